@@ -1,0 +1,148 @@
+//! How one file changes the settings beneath it.
+
+use super::file::{Approvals, Backend, ConfigFile, Reads};
+use super::Config;
+use crate::{ErrorCode, Refusal};
+
+impl Config {
+    /// Applies a file that the host chose: whatever it says wins.
+    pub fn apply(&mut self, file: &ConfigFile) -> Result<(), Refusal> {
+        self.layer(file, true)
+    }
+
+    /// Applies the workspace's own file, which a repository or a command may have written.
+    pub fn narrow(&mut self, file: &ConfigFile) -> Result<(), Refusal> {
+        self.layer(file, false)
+    }
+
+    fn layer(&mut self, file: &ConfigFile, trusted: bool) -> Result<(), Refusal> {
+        refuse_unenforceable(file, trusted)?;
+        let (settings, limits) = (&file.settings, &file.settings.limits);
+        let mut layer = Layer { trusted, ignored: Vec::new() };
+
+        layer.set("mode", &mut self.mode, settings.mode);
+        layer.set("environment", &mut self.environment, settings.environment);
+        let current = &mut self.limits;
+        layer.set("limits.timeout", &mut current.timeout, limits.timeout.map(|time| time.0));
+        layer.set("limits.max_lifetime", &mut current.max_lifetime, limits.max_lifetime.map(|time| time.0));
+        layer.set("limits.grace", &mut current.grace, limits.grace.map(|time| time.0));
+        layer.set("limits.stored_output", &mut current.stored_output, limits.stored_output.map(|size| size.0));
+        layer.set("limits.on_output_limit", &mut current.on_output_limit, limits.on_output_limit);
+        match limits.state {
+            Some(size) if trusted => (current.state, current.workspace_state) = (size.0, None),
+            Some(size) if size.0 > current.state => layer.ignored.push("limits.state"),
+            Some(size) => current.workspace_state = Some(size.0),
+            None => {}
+        }
+        self.pipefail = settings.pipefail.unwrap_or(self.pipefail);
+        match &settings.shell {
+            Some(shell) if trusted => self.shell.clone_from(shell),
+            Some(shell) if *shell != self.shell => layer.ignored.push("shell"),
+            _ => {}
+        }
+        if !settings.allow.is_empty() {
+            layer.ignored.push("allow");
+        }
+
+        let path = file.path.display();
+        if !layer.ignored.is_empty() {
+            self.warnings.push(format!(
+                "{path} can only narrow the settings, so these are ignored: {}. \
+                 Set them in the user's config file or with --config.",
+                layer.ignored.join(", ")
+            ));
+        }
+        if settings.track_changes == Some(true) || settings.store.is_some() {
+            self.warnings.push(format!("{path}: `track_changes` and `[store]` have no effect in this version."));
+        }
+        Ok(())
+    }
+}
+
+struct Layer {
+    trusted: bool,
+    ignored: Vec<&'static str>,
+}
+
+impl Layer {
+    /// Sets a value whose order runs from narrow to wide.
+    fn set<T: Ord>(&mut self, key: &'static str, current: &mut T, wanted: Option<T>) {
+        match wanted {
+            Some(wanted) if self.trusted || wanted <= *current => *current = wanted,
+            Some(_) => self.ignored.push(key),
+            None => {}
+        }
+    }
+}
+
+/// Running on without a restriction that someone asked for would be failing open.
+fn refuse_unenforceable(file: &ConfigFile, trusted: bool) -> Result<(), Refusal> {
+    let settings = &file.settings;
+    let asked = [
+        (settings.backend == Some(Backend::Landlock), r#"backend = "landlock""#),
+        (settings.approvals == Some(Approvals::Always), r#"approvals = "always""#),
+        (settings.reads == Some(Reads::Strict), r#"reads = "strict""#),
+        (trusted && !settings.allow.is_empty(), "allow"),
+        (!settings.deny.is_empty(), "deny"),
+        (!settings.rules.is_empty(), "rules"),
+    ];
+    match asked.iter().find(|(is_set, _)| *is_set) {
+        None => Ok(()),
+        Some((_, setting)) => Err(Refusal::new(
+            ErrorCode::InvalidConfig,
+            format!("{}: this version cannot enforce `{setting}`. Remove it.", file.path.display()),
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::Mode;
+
+    fn file(text: &str) -> Result<ConfigFile, Refusal> {
+        ConfigFile::parse("stockade.toml".as_ref(), text)
+    }
+
+    #[test]
+    fn the_workspace_file_narrows_and_names_what_it_could_not_widen() {
+        let mut config = Config::default();
+        let text = "mode = 'full-access'\nshell = './sh'\n[limits]\ntimeout = '1m'\ngrace = '1h'\nstate = '1MiB'";
+        config.narrow(&file(text).unwrap()).unwrap();
+
+        let mut expected = Config { warnings: config.warnings.clone(), ..Config::default() };
+        expected.limits.timeout = Duration::from_secs(60);
+        expected.limits.workspace_state = Some(1 << 20);
+        assert_eq!(config, expected);
+        assert!(config.warnings[0].contains("mode, limits.grace, shell"), "{:?}", config.warnings);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_any_other() {
+        let mut config = Config::default();
+        config.apply(&file("\u{feff}mode = \"full-access\"\r\n[limits]\r\nstate = \"2 gib\"\r\n").unwrap()).unwrap();
+        assert_eq!((config.mode, config.limits.state), (Mode::FullAccess, 2 << 30));
+    }
+
+    #[test]
+    fn errors_name_their_line() {
+        for (text, expected) in [
+            ("\n\nmoed = 'workspace'", "line 3: unknown field `moed`"),
+            ("[limits]\ntimeout = 30", "line 2: expected a duration"),
+            ("[limits]\ntimeout = '0s'", "line 2: expected a duration above zero"),
+            ("[limits]\nstate = 'lots'", "line 2: expected a size"),
+            ("mode = 'Workspace'", "line 1: unknown variant `Workspace`"),
+        ] {
+            let message = file(text).unwrap_err().message;
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_restriction_that_cannot_be_enforced_is_an_error() {
+        let refusal = Config::default().narrow(&file("deny = ['read:.env']").unwrap()).unwrap_err();
+        assert!(refusal.message.contains("cannot enforce `deny`"), "{refusal}");
+    }
+}

@@ -1,0 +1,115 @@
+//! The settings in force, and their defaults.
+
+mod file;
+mod layers;
+mod units;
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use file::ConfigFile;
+
+use crate::{ErrorCode, Refusal};
+
+/// How much of the host a command may change, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Only the session's `/tmp` is writable.
+    ReadOnly,
+    /// The workspace and the session's `/tmp` are writable.
+    Workspace,
+    /// Nothing is confined.
+    FullAccess,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl FromStr for Mode {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
+            .map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))
+    }
+}
+
+/// What a failure in an early stage of a script's last pipeline means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pipefail {
+    /// The script runs as written, and the result reports the failure.
+    Report,
+    /// The shell's own `pipefail` option.
+    On,
+    Off,
+}
+
+/// Which of the caller's variables a command inherits, from fewest to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Environment {
+    Minimal,
+    Inherit,
+}
+
+/// What happens once a job has stored all that it may, the stricter first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnOutputLimit {
+    Kill,
+    Rotate,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub timeout: Duration,
+    pub max_lifetime: Duration,
+    pub grace: Duration,
+    pub stored_output: u64,
+    pub on_output_limit: OnOutputLimit,
+    /// For the whole state folder.
+    pub state: u64,
+    /// For this workspace's share of it: a workspace's file must not evict another's logs.
+    pub workspace_state: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Config {
+    pub mode: Mode,
+    pub shell: String,
+    pub pipefail: Pipefail,
+    pub environment: Environment,
+    pub limits: Limits,
+    /// Settings that were read and not applied.
+    pub warnings: Vec<String>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Workspace,
+            shell: "bash".into(),
+            pipefail: Pipefail::Report,
+            environment: Environment::Inherit,
+            limits: Limits {
+                timeout: Duration::from_secs(15 * 60),
+                max_lifetime: Duration::from_secs(24 * 3600),
+                grace: Duration::from_secs(3),
+                stored_output: 64 << 20,
+                on_output_limit: OnOutputLimit::Rotate,
+                state: 5 << 30,
+                workspace_state: None,
+            },
+            warnings: Vec::new(),
+        }
+    }
+}

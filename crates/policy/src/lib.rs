@@ -1,0 +1,17 @@
+//! What a command may do, decided without touching the system.
+//!
+//! A [`Config`] is folded from its layers, [`plan`] turns a [`Request`] into a [`Plan`], and only
+//! [`Plan::authorize`] makes the [`AuthorizedPlan`] that launching accepts.
+//!
+//! This crate is internal to `stockade` and has no stable API.
+
+mod config;
+mod environment;
+mod plan;
+mod refusal;
+mod request;
+
+pub use config::{Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail};
+pub use plan::{AuthorizedPlan, Caller, Plan, plan};
+pub use refusal::{ErrorCode, Refusal};
+pub use request::{Input, MAX_INPUT_BYTES, Program, Request};

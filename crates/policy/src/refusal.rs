@@ -1,0 +1,55 @@
+use serde::{Deserialize, Serialize};
+
+/// Why a request was refused. Nothing ran and nothing changed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The kind of cause, for programs.
+    pub code: ErrorCode,
+    /// The cause and what to do next, for people and models.
+    pub message: String,
+}
+
+impl Refusal {
+    /// A refusal with this code and message.
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    /// A refusal of a malformed request.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::InvalidArgument, message)
+    }
+}
+
+/// The kinds of [`Refusal`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    /// An argument is missing, unknown, of the wrong type or out of range.
+    InvalidArgument,
+    /// No tool has that name.
+    UnknownTool,
+    /// The request is over a size limit.
+    TooLarge,
+    /// The working folder is missing or lies outside the workspace.
+    InvalidWorkdir,
+    /// The session has no such job.
+    NotFound,
+    /// The key was used before with another request.
+    KeyConflict,
+    /// The request asks for more than the host allows.
+    NotPermitted,
+    /// A configuration file, the workspace or the session name is unusable.
+    InvalidConfig,
+    /// The sandbox could not be set up.
+    SandboxUnavailable,
+    /// The state folder is unsafe, unwritable or full.
+    StateUnavailable,
+    /// A stored record cannot be read.
+    CorruptRecord,
+    /// One of Stockade's own processes failed.
+    Internal,
+}
