@@ -1,0 +1,20 @@
+//! Jobs that outlive whoever started them.
+//!
+//! A caller asks its session's keeper for a supervisor, which records the job, runs it and keeps its
+//! output. From then on any process can follow the job through the state folder and the
+//! supervisor's socket.
+//!
+//! This crate is internal to `stockade` and has no stable API.
+
+mod client;
+mod keeper;
+mod protocol;
+mod state;
+mod supervisor;
+
+pub use client::{Interrupt, Job, Launcher, Passthrough, Wake};
+pub use keeper::run_keeper_if_asked;
+pub use protocol::Delivery;
+pub use state::{
+    Backend, Limit, Listing, Outcome, Reclaimed, Record, SandboxInfo, Session, SessionName, Status,
+};

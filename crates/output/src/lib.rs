@@ -1,0 +1,75 @@
+//! A job's output: stored in constant memory and bounded disk, and read back by cursor.
+//!
+//! Each stream is a run of segment files named after the offset of their first byte, such as
+//! `stdout.0` and `stdout.8388608`. Bytes that were rotated out or never stored are simply missing,
+//! so a cursor means the same byte for as long as the job is kept.
+//!
+//! This crate is internal to `stockade` and has no stable API.
+
+mod excerpt;
+mod page;
+mod reader;
+mod utf8;
+mod writer;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use excerpt::{Excerpt, excerpts};
+pub use page::{Page, page};
+pub use reader::Log;
+pub use writer::LogWriter;
+
+/// One of a job's two output streams.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stream {
+    /// Standard output.
+    #[default]
+    Stdout,
+    /// Standard error.
+    Stderr,
+}
+
+impl Stream {
+    /// Both streams, in the order of every `[T; 2]` that holds something for each.
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
+    fn segment_name(self, offset: u64) -> String {
+        format!("{self}.{offset}")
+    }
+}
+
+impl fmt::Display for Stream {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[cfg(test)]
+mod testing {
+    use super::*;
+
+    /// The logs of a finished job that printed this, in chunks, under a cap.
+    pub fn stored(output: [&[u8]; 2], cap: u64) -> (tempfile::TempDir, [Log; 2]) {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || std::fs::File::open(folder.path()).unwrap();
+        let mut writer = LogWriter::new(open().into(), cap);
+        for (stream, bytes) in Stream::BOTH.into_iter().zip(output) {
+            bytes.chunks(100).for_each(|chunk| writer.write(stream, chunk));
+        }
+        let logs = Log::open_both(open(), Some(writer.produced())).unwrap();
+        (folder, logs)
+    }
+
+    pub fn seeded() -> proptest::test_runner::Config {
+        let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+        proptest::test_runner::Config {
+            cases: 200,
+            rng_seed,
+            failure_persistence: None,
+            ..Default::default()
+        }
+    }
+}

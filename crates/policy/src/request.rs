@@ -106,7 +106,10 @@ impl Request {
         match &self.key {
             Some(key) if key.len() > MAX_KEY_BYTES => Err(Refusal::new(
                 ErrorCode::TooLarge,
-                format!("`key` is {} bytes, over the limit of {MAX_KEY_BYTES}. Use a shorter one.", key.len()),
+                format!(
+                    "`key` is {} bytes, over the limit of {MAX_KEY_BYTES}. Use a shorter one.",
+                    key.len()
+                ),
             )),
             _ => Ok(()),
         }
@@ -159,7 +162,8 @@ fn check_size(what: &str, size: usize, limit: usize) -> Result<(), Refusal> {
         return Ok(());
     }
     let limit = bytesize::ByteSize(limit as u64);
-    let message = format!("{what} is too large: {size} bytes, over the limit of {limit}. Put the data in a file.");
+    let message =
+        format!("{what} is too large: {size} bytes, over the limit of {limit}. Put the data in a file.");
     Err(Refusal::new(ErrorCode::TooLarge, message))
 }
 

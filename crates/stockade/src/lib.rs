@@ -1,0 +1,145 @@
+//! Runs commands for an AI agent: confined by the kernel, durable across crashes, with bounded output.
+//!
+//! ```no_run
+//! use stockade::{ExecCommand, Status, Stockade};
+//!
+//! fn main() -> Result<(), stockade::Refusal> {
+//!     stockade::init();
+//!     let stockade = Stockade::builder().workspace("my-project").build()?;
+//!     let result = stockade.exec_command(ExecCommand::script("cargo test"))?;
+//!     assert_eq!(result.status, Status::Completed, "{}", result.text);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Calls block, and a [`Stockade`] can be shared between threads. From async code, make them on a
+//! blocking pool. Jobs belong to their session and not to this process: the `stockade` command, and
+//! the next run of your program, see the same ones.
+
+#![deny(missing_docs)]
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use stockade_toolbox::{
+    Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, Progress, ReadOutput, Refusal,
+    SandboxInfo, Status, Stream, ToolResult, Wait, WaitMode, WriteStdin,
+};
+use stockade_toolbox::{Options, Toolbox};
+
+static INITIALIZED: AtomicBool = AtomicBool::new(false);
+
+/// Lets this program serve as Stockade's background process. Call it first in `main`.
+///
+/// Stockade starts that process by running the current executable again. There this function does
+/// not return; everywhere else it returns at once. It must run before any thread is started, so
+/// outside `#[tokio::main]`. Where you do not own `main`, use [`Builder::program`].
+pub fn init() {
+    stockade_toolbox::run_keeper_if_asked();
+    INITIALIZED.store(true, Ordering::Relaxed);
+}
+
+/// The host's choices. Each has the default that it has on the command line.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Builder(Options);
+
+impl Builder {
+    /// The folder that commands work in.
+    pub fn workspace(self, folder: impl Into<PathBuf>) -> Self {
+        Self(Options { workspace: Some(folder.into()), ..self.0 })
+    }
+
+    /// The session that owns the jobs, a `/tmp` and a loopback network.
+    pub fn session(self, name: impl Into<String>) -> Self {
+        Self(Options { session: Some(name.into()), ..self.0 })
+    }
+
+    /// A configuration file that wins over the user's and the workspace's.
+    pub fn config(self, file: impl Into<PathBuf>) -> Self {
+        Self(Options { config: Some(file.into()), ..self.0 })
+    }
+
+    /// Wins over every configuration file.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self(Options { mode: Some(mode), ..self.0 })
+    }
+
+    /// Where records and output are kept.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self(Options { state: Some(folder.into()), ..self.0 })
+    }
+
+    /// A `stockade` binary of this version to use as the background process, in place of [`init`].
+    pub fn program(self, path: impl Into<PathBuf>) -> Self {
+        Self(Options { keeper_program: Some(path.into()), ..self.0 })
+    }
+
+    /// Checks the choices and the configuration, and takes a copy of the environment. Starts nothing.
+    pub fn build(self) -> Result<Stockade, Refusal> {
+        if self.0.keeper_program.is_none() && !INITIALIZED.load(Ordering::Relaxed) {
+            let message =
+                "Call stockade::init() first in main, or name a stockade binary with Builder::program.";
+            return Err(Refusal::new(ErrorCode::InvalidConfig, message));
+        }
+        let toolbox = Toolbox::new(self.0)?;
+        toolbox.config()?;
+        Ok(Stockade { toolbox: Arc::new(toolbox), control: None })
+    }
+}
+
+/// One session's tools. An `Err` from any of them means that nothing ran and nothing changed.
+#[derive(Debug, Clone)]
+pub struct Stockade {
+    toolbox: Arc<Toolbox>,
+    control: Option<Arc<CallControl>>,
+}
+
+impl Stockade {
+    /// Starts from the defaults.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The same session, with calls that `control` can cut short and that report progress to it.
+    #[must_use]
+    pub fn with_control(&self, control: Arc<CallControl>) -> Self {
+        Self { toolbox: Arc::clone(&self.toolbox), control: Some(control) }
+    }
+
+    /// Calls a tool by name, with arguments as a model wrote them. A refusal is a result here.
+    pub fn call(&self, tool: &str, arguments: serde_json::Value) -> ToolResult {
+        self.toolbox.call(tool, arguments, self.control.as_deref())
+    }
+
+    /// Runs a command and waits for it. A command that fails is still `Ok`.
+    pub fn exec_command(&self, command: ExecCommand) -> Result<ToolResult, Refusal> {
+        self.toolbox.exec_command(command, self.control.as_deref())
+    }
+
+    /// Sends a job input or waits for it, and returns the output that no call has returned yet.
+    pub fn write_stdin(&self, write: WriteStdin) -> Result<ToolResult, Refusal> {
+        self.toolbox.write_stdin(write, self.control.as_deref())
+    }
+
+    /// Reads a page of a job's stored output.
+    pub fn read_output(&self, read: ReadOutput) -> Result<ToolResult, Refusal> {
+        self.toolbox.read_output(read, self.control.as_deref())
+    }
+
+    /// Ends a job and all its processes, and returns once they are gone.
+    pub fn stop_command(&self, job_id: u64) -> Result<ToolResult, Refusal> {
+        self.toolbox.stop_command(job_id)
+    }
+
+    /// Lists the live jobs and the latest finished ones, in [`ToolResult::jobs`].
+    pub fn list_commands(&self) -> Result<ToolResult, Refusal> {
+        self.toolbox.list_commands()
+    }
+
+    /// Builds a sandbox, and says what it enforces and what it does not.
+    pub fn sandbox_status(&self) -> Result<ToolResult, Refusal> {
+        self.toolbox.sandbox_status()
+    }
+}

@@ -1,0 +1,24 @@
+//! The tools, behind every door: the CLI, the MCP server and the Rust library all call a [`Toolbox`].
+//!
+//! This crate is internal to `stockade` and has no stable API, apart from what that re-exports.
+
+mod arguments;
+mod catalog;
+mod control;
+mod host;
+mod result;
+mod text;
+mod tools;
+mod wait;
+
+pub use catalog::{INSTRUCTIONS, TOOLS, Tool};
+pub use control::{CallControl, Progress};
+pub use host::{Options, Toolbox};
+pub use result::{JobSummary, ToolResult};
+pub use stockade_jobs::{
+    Backend, Job, Limit, Passthrough, Reclaimed, Record, SandboxInfo, Status, Wake, run_keeper_if_asked,
+};
+pub use stockade_output::Stream;
+pub use stockade_policy::{ErrorCode, Input, Mode, Program, Refusal, Request};
+pub use tools::{ExecCommand, ReadOutput, WriteStdin, summarize};
+pub use wait::{Wait, WaitMode};

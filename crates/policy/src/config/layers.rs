@@ -1,7 +1,7 @@
 //! How one file changes the settings beneath it.
 
-use super::file::{Approvals, Backend, ConfigFile, Reads};
 use super::Config;
+use super::file::{Approvals, Backend, ConfigFile, Reads};
 use crate::{ErrorCode, Refusal};
 
 impl Config {
@@ -26,7 +26,11 @@ impl Config {
         layer.set("limits.timeout", &mut current.timeout, limits.timeout.map(|time| time.0));
         layer.set("limits.max_lifetime", &mut current.max_lifetime, limits.max_lifetime.map(|time| time.0));
         layer.set("limits.grace", &mut current.grace, limits.grace.map(|time| time.0));
-        layer.set("limits.stored_output", &mut current.stored_output, limits.stored_output.map(|size| size.0));
+        layer.set(
+            "limits.stored_output",
+            &mut current.stored_output,
+            limits.stored_output.map(|size| size.0),
+        );
         layer.set("limits.on_output_limit", &mut current.on_output_limit, limits.on_output_limit);
         match limits.state {
             Some(size) if trusted => (current.state, current.workspace_state) = (size.0, None),
@@ -53,7 +57,8 @@ impl Config {
             ));
         }
         if settings.track_changes == Some(true) || settings.store.is_some() {
-            self.warnings.push(format!("{path}: `track_changes` and `[store]` have no effect in this version."));
+            self.warnings
+                .push(format!("{path}: `track_changes` and `[store]` have no effect in this version."));
         }
         Ok(())
     }
@@ -109,7 +114,8 @@ mod tests {
     #[test]
     fn the_workspace_file_narrows_and_names_what_it_could_not_widen() {
         let mut config = Config::default();
-        let text = "mode = 'full-access'\nshell = './sh'\n[limits]\ntimeout = '1m'\ngrace = '1h'\nstate = '1MiB'";
+        let text =
+            "mode = 'full-access'\nshell = './sh'\n[limits]\ntimeout = '1m'\ngrace = '1h'\nstate = '1MiB'";
         config.narrow(&file(text).unwrap()).unwrap();
 
         let mut expected = Config { warnings: config.warnings.clone(), ..Config::default() };
@@ -122,7 +128,9 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_like_any_other() {
         let mut config = Config::default();
-        config.apply(&file("\u{feff}mode = \"full-access\"\r\n[limits]\r\nstate = \"2 gib\"\r\n").unwrap()).unwrap();
+        config
+            .apply(&file("\u{feff}mode = \"full-access\"\r\n[limits]\r\nstate = \"2 gib\"\r\n").unwrap())
+            .unwrap();
         assert_eq!((config.mode, config.limits.state), (Mode::FullAccess, 2 << 30));
     }
 

@@ -23,8 +23,19 @@ const ENDINGS: &[&str] = &[
 const KEY_KINDS: &[&str] = &["ACCESS", "API", "ENCRYPTION", "PRIVATE", "SIGNING", "SSH"];
 
 /// Prefixes that their issuers give to tokens so that scanners can find them.
-const TOKEN_PREFIXES: &[&str] =
-    &["ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "glpat-", "sk-ant-", "sk-proj-", "sk_live_", "xoxb-", "xoxp-"];
+const TOKEN_PREFIXES: &[&str] = &[
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "ghu_",
+    "github_pat_",
+    "glpat-",
+    "sk-ant-",
+    "sk-proj-",
+    "sk_live_",
+    "xoxb-",
+    "xoxp-",
+];
 
 pub(super) fn is_credential(name: &str, value: &str) -> bool {
     names_a_credential(name) || holds_a_credential(value)
@@ -94,9 +105,15 @@ mod tests {
 
     #[test]
     fn harmless_variables_stay() {
-        for name in
-            ["TOKENIZERS_PARALLELISM", "PWD", "PATH", "GIT_AUTHOR_NAME", "KEYTIMEOUT", "MAX_TOKENS", "GIT_CONFIG_KEY_0"]
-        {
+        for name in [
+            "TOKENIZERS_PARALLELISM",
+            "PWD",
+            "PATH",
+            "GIT_AUTHOR_NAME",
+            "KEYTIMEOUT",
+            "MAX_TOKENS",
+            "GIT_CONFIG_KEY_0",
+        ] {
             assert!(!is_credential(name, "x"), "{name}");
         }
         for value in ["http://proxy:3128", "ssh://git@host:22/repo", "http://host:80/@scope/name"] {

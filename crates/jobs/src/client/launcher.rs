@@ -1,0 +1,164 @@
+//! Gets a supervisor from the session's keeper, starting the keeper if there is none.
+
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use stockade_policy::{AuthorizedPlan, ErrorCode, Mode, Refusal};
+use stockade_sandbox::sys::Channel;
+use stockade_sandbox::{Confinement, Inherited, Layout};
+
+use crate::keeper::KEEPER_NAME;
+use crate::protocol::{Admission, Hello, Launch, Ready, VERSION};
+use crate::state::{KEEPER_SOCKET, unusable};
+use crate::{Job, Session};
+
+/// How long one of our own processes may take to answer.
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+/// A keeper can exit just as it is called, and so can the spare that it chose.
+const ATTEMPTS: usize = 5;
+
+/// For a caller that passes its own streams through to the job.
+#[derive(Debug, Clone, Copy)]
+pub struct Passthrough<'a> {
+    pub stdin: BorrowedFd<'a>,
+    /// Receive all output as [`crate::Wake::Chunk`]. The job then runs no faster than it is taken.
+    pub follow: bool,
+    pub merge_streams: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Launcher<'a> {
+    pub session: &'a Session,
+    /// A program whose `main` starts with [`crate::run_keeper_if_asked`].
+    pub keeper_program: &'a Path,
+    /// `None` in full-access mode.
+    pub layout: Option<&'a Layout>,
+}
+
+impl Launcher<'_> {
+    /// Builds a sandbox and runs nothing in it, to learn what the kernel enforces.
+    pub fn probe(&self) -> Result<Option<Confinement>, Refusal> {
+        retry(|| Ok(self.supervisor()?.map(|(_, confinement)| confinement)))
+    }
+
+    /// Returns once the command runs or has failed to start. After an error nothing ran.
+    pub fn launch(
+        &self,
+        plan: &AuthorizedPlan,
+        passthrough: Option<Passthrough<'_>>,
+    ) -> Result<Job, Refusal> {
+        let plan = plan.plan();
+        let expected = (plan.mode != Mode::FullAccess).then_some(plan.mode == Mode::Workspace);
+        if self.layout.map(|layout| layout.workspace_writable) != expected {
+            return Err(failed(&io::Error::other("the sandbox does not match the mode")));
+        }
+        let launch = Launch {
+            plan: plan.clone(),
+            inherited: Inherited::from_this_process().map_err(|error| failed(&error))?,
+            follow: passthrough.is_some_and(|passthrough| passthrough.follow),
+            merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
+        };
+        let stdin = passthrough.map(|passthrough| passthrough.stdin);
+        let (admission, supervisor) = retry(|| {
+            let mut supervisor = match self.supervisor()? {
+                Ok((supervisor, _)) => supervisor,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+            supervisor.send_with(&launch, stdin.as_slice())?;
+            Ok(Ok((await_admission(&mut supervisor)?, supervisor)))
+        })?;
+        match admission {
+            Admission::New(id) => Ok(Job::launched(self.session, id, supervisor)),
+            Admission::Existing(id) => Ok(Job::repeated(self.session, id)),
+            Admission::Refused(refusal) => Err(refusal),
+        }
+    }
+
+    fn supervisor(&self) -> io::Result<Result<(Channel, Option<Confinement>), Refusal>> {
+        let mut channel = match self.connect() {
+            Ok(channel) => channel,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        channel.send(&Hello { version: VERSION.into(), layout: self.layout.cloned() })?;
+        let ready: Ready = channel.receive(Some(Instant::now() + PATIENCE))?;
+        Ok(ready.map(|confinement| (channel, confinement)))
+    }
+
+    fn connect(&self) -> Result<Channel, Refusal> {
+        let dir = &self.session.dir;
+        let connect = || dir.connect(KEEPER_SOCKET).map(|stream| stream.map(Channel::new)).map_err(unusable);
+        if let Some(channel) = connect()? {
+            return Ok(channel);
+        }
+        let _starting = dir.lock().map_err(unusable)?;
+        if let Some(channel) = connect()? {
+            return Ok(channel);
+        }
+        // Listening before the keeper exists lets callers queue, so none has to wait for it to start.
+        dir.remove(KEEPER_SOCKET);
+        let listener = dir.listen(KEEPER_SOCKET).map_err(unusable)?;
+        let channel = connect()?.ok_or_else(|| failed(&io::ErrorKind::NotConnected.into()))?;
+        self.start_keeper(listener.into()).map_err(|error| {
+            let program = self.keeper_program.display();
+            Refusal::new(
+                ErrorCode::Internal,
+                format!("Nothing ran: {program} did not start as a keeper: {error}."),
+            )
+        })?;
+        Ok(channel)
+    }
+
+    fn start_keeper(&self, listener: OwnedFd) -> io::Result<()> {
+        let session = self.session;
+        let status = Command::new(self.keeper_program)
+            .arg0(KEEPER_NAME)
+            .args([session.state_path(), &session.workspace, session.name.as_str().as_ref()])
+            .env_clear()
+            // The program may not load without it.
+            .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
+            .stdin(listener)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?
+            .wait();
+        match status {
+            Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
+            // A caller that ignores SIGCHLD gets no status.
+            _ => Ok(()),
+        }
+    }
+}
+
+fn await_admission(supervisor: &mut Channel) -> io::Result<Admission> {
+    match supervisor.receive(Some(Instant::now() + PATIENCE)) {
+        Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+            // From here the supervisor's answer fails, so that it cannot start what we report as not run.
+            rustix::net::shutdown(&*supervisor, rustix::net::Shutdown::Read)?;
+            supervisor.try_receive().ok().flatten().ok_or(error)
+        }
+        answered => answered,
+    }
+}
+
+/// Safe because a connection that closes before its admission has started nothing.
+fn retry<T>(mut attempt: impl FnMut() -> io::Result<Result<T, Refusal>>) -> Result<T, Refusal> {
+    let mut result = attempt();
+    for _ in 1..ATTEMPTS {
+        match &result {
+            Err(error) if error.kind() != io::ErrorKind::TimedOut => result = attempt(),
+            _ => break,
+        }
+    }
+    result.map_err(|error| failed(&error))?
+}
+
+fn failed(error: &io::Error) -> Refusal {
+    let message = format!(
+        "Nothing ran: the session's keeper did not provide a supervisor ({error}). Retry, or use another session."
+    );
+    Refusal::new(ErrorCode::Internal, message)
+}

@@ -1,0 +1,81 @@
+//! What callers, keepers and supervisors say to each other.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use stockade_output::Stream;
+use stockade_policy::{Plan, Refusal};
+use stockade_sandbox::{Confinement, Inherited, Layout};
+
+/// Raise the number with any change to the launch messages or to the types inside them.
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+
+/// A caller's first message. A keeper that cannot read it, or has another version, steps down.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub version: String,
+    /// `None` asks for no confinement.
+    pub layout: Option<Layout>,
+}
+
+/// The answer to [`Hello`]: a sandbox stands ready.
+pub(crate) type Ready = Result<Option<Confinement>, Refusal>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub plan: Plan,
+    pub inherited: Inherited,
+    /// Send all output to the caller, at the pace that it reads.
+    pub follow: bool,
+    /// Give the command one pipe for both streams, which keeps their order.
+    pub merge_streams: bool,
+}
+
+/// The answer to [`Launch`]. The command does not start before it has been sent.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Admission {
+    New(u64),
+    /// The key belongs to this earlier job.
+    Existing(u64),
+    Refused(Refusal),
+}
+
+/// To a supervisor. Jobs outlive upgrades, so variants are only ever added, at the end.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Control {
+    Stop,
+    Signal(i32),
+    Input {
+        bytes: ByteBuf,
+        eof: bool,
+    },
+    /// Send one [`Update::Output`] once both streams together exceed this many bytes.
+    WakeOnOutput(u64),
+    /// The follower's reader went away: let the command meet a broken pipe too.
+    CloseStream(Stream),
+    LendNamespaces,
+}
+
+/// From a supervisor, under the same rule as [`Control`].
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Update {
+    /// The record as it is stored, sent on connecting and on each change.
+    Record(String),
+    Output,
+    Chunk(Stream, ByteBuf),
+    Input(Delivery),
+    /// The session's namespaces come with it, if the job is confined.
+    Namespaces,
+}
+
+/// What became of input sent to a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Delivery {
+    /// It is in the job's pipe, or queued for it.
+    Accepted,
+    /// The job has ended, or its input is closed.
+    Closed,
+    /// The job has left too much earlier input unread.
+    Full,
+    /// The supervisor did not answer, so it may or may not have arrived.
+    Unconfirmed,
+}

@@ -1,0 +1,106 @@
+//! Clearing out what no job will need again.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use serde::Serialize;
+use stockade_policy::{Limits, Refusal};
+
+use super::admission::COUNTER;
+use super::ledger::Ledger;
+use super::prune::{all_sessions, delete_if_finished};
+use super::record::unix_ms;
+use super::session::{DESCRIPTION, Description, TMP};
+use super::{Dir, Session, unusable};
+
+const STALE_AFTER_SECONDS: i64 = 7 * 86_400;
+const DISCARDED_TMP: &str = "tmp.discarded";
+
+/// What a clean-up removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Reclaimed {
+    /// Finished jobs, with their output.
+    pub jobs: u64,
+    /// Whole sessions, whose workspaces are gone.
+    pub sessions: u64,
+    /// Disk space, that of temporary files included.
+    pub bytes: u64,
+}
+
+impl Session {
+    /// Prunes to the limits and clears stale sessions. `all` also empties this one.
+    pub fn collect_garbage(&self, limits: &Limits, all: bool) -> Result<Reclaimed, Refusal> {
+        let collect = || {
+            let mut reclaimed = Reclaimed::default();
+            if all {
+                for job in self.dir.job_folders() {
+                    delete_if_finished(&self.dir, job.id, &mut reclaimed);
+                }
+                reclaimed.bytes += clear_tmp(&self.dir)?;
+            }
+            for session in all_sessions(&self.root).filter(|session| is_stale(session) && is_idle(session)) {
+                reclaimed.bytes += clear_tmp(&session)?;
+                if workspace_is_gone(&session) {
+                    reclaimed.bytes += remove_tree(session.path())?;
+                    reclaimed.sessions += 1;
+                }
+            }
+            let pruned = self.enforce(None, limits)?;
+            Ok(Reclaimed {
+                jobs: reclaimed.jobs + pruned.jobs,
+                bytes: reclaimed.bytes + pruned.bytes,
+                ..reclaimed
+            })
+        };
+        collect().map_err(unusable)
+    }
+}
+
+fn is_stale(session: &Dir) -> bool {
+    let last_launch = session.stat(COUNTER).or_else(|| session.stat(DESCRIPTION));
+    last_launch.is_some_and(|stat| (unix_ms() / 1000) as i64 - stat.st_mtime > STALE_AFTER_SECONDS)
+}
+
+fn is_idle(session: &Dir) -> bool {
+    !session
+        .job_folders()
+        .any(|job| job.is_locked() && !matches!(job.record(), Ok(Some(record)) if !record.is_live()))
+}
+
+fn workspace_is_gone(session: &Dir) -> bool {
+    let description =
+        session.read(DESCRIPTION).ok().flatten().and_then(|json| serde_json::from_slice(&json).ok());
+    matches!(description, Some(Description { version: 1, workspace }) if matches!(workspace.try_exists(), Ok(false)))
+}
+
+/// Does nothing while a job runs there.
+fn clear_tmp(session: &Dir) -> io::Result<u64> {
+    let discard = || match session.stat(DISCARDED_TMP) {
+        Some(_) => session.at(DISCARDED_TMP, remove_tree(&session.path().join(DISCARDED_TMP))),
+        None => Ok(0),
+    };
+    let from_before = discard()?;
+    let admission = Ledger::lock(session, COUNTER)?;
+    if session.stat(TMP).is_some() && is_idle(session) {
+        session.rename(TMP, DISCARDED_TMP)?;
+    }
+    drop(admission);
+    Ok(from_before + discard()?)
+}
+
+/// Returns the bytes freed. Commands leave folders that even their owner cannot write or enter.
+fn remove_tree(root: &Path) -> io::Result<u64> {
+    let (mut bytes, mut pending) = (0, vec![root.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        bytes += metadata.blocks() * 512;
+        if metadata.is_dir() {
+            fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+            pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
+        }
+    }
+    fs::remove_dir_all(root).map(|()| bytes)
+}

@@ -1,0 +1,93 @@
+//! One job's folder, as its readers see it.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+
+use rustix::fs::{FlockOperation, OFlags};
+use stockade_output::Log;
+use stockade_policy::{ErrorCode, Refusal};
+
+use super::ledger::Ledger;
+use super::{Dir, Record, unusable};
+
+pub(super) const RECORD: &str = "record.json";
+pub(super) const LOCK: &str = "lock";
+pub(super) const CONTROL_SOCKET: &str = "control.sock";
+const RETURNED: &str = "returned";
+
+#[derive(Debug)]
+pub(crate) struct JobFolder {
+    pub id: u64,
+    pub dir: Dir,
+}
+
+impl JobFolder {
+    /// Whether the supervisor, or any process of the job, lives.
+    pub fn is_locked(&self) -> bool {
+        let lock = self.dir.file(LOCK, OFlags::RDONLY);
+        lock.is_ok_and(|lock| rustix::fs::flock(lock, FlockOperation::NonBlockingLockShared).is_err())
+    }
+
+    /// The record, corrected for a supervisor that died. `None` for a job that was never admitted.
+    pub fn record(&self) -> Result<Option<Record>, Refusal> {
+        match self.stored_record()? {
+            // It may have finished between the two looks, so read again.
+            Some(record) if record.is_live() && !self.is_locked() => self.last_record(),
+            record => Ok(record),
+        }
+    }
+
+    /// The record of a job whose supervisor is known to be gone.
+    fn last_record(&self) -> Result<Option<Record>, Refusal> {
+        let mut record = self.stored_record()?;
+        record.iter_mut().filter(|record| record.is_live()).for_each(Record::abandon);
+        Ok(record)
+    }
+
+    fn stored_record(&self) -> Result<Option<Record>, Refusal> {
+        let json = self.dir.read(RECORD).map_err(unusable)?;
+        json.map(|json| Record::parse(&json)).transpose().map_err(|cause| {
+            let message = format!(
+                "The record of job {} is corrupt or unreadable, so its outcome is unknown: {cause}. \
+                 Its output is in {}; `stockade gc --all` removes it.",
+                self.id,
+                self.dir.path().display()
+            );
+            Refusal::new(ErrorCode::CorruptRecord, message)
+        })
+    }
+
+    pub fn connect(&self) -> io::Result<Option<UnixStream>> {
+        self.dir.connect(CONTROL_SOCKET)
+    }
+
+    pub fn logs(&self, record: &Record) -> io::Result<[Log; 2]> {
+        self.dir.at("", Log::open_both(&self.dir, record.produced))
+    }
+
+    /// Lets `advance` move the cursors up to which output has been returned, one caller at a time.
+    pub fn with_returned<T>(&self, advance: impl FnOnce(&mut [u64; 2]) -> T) -> T {
+        // On a full disk, returning output twice is better than not returning it.
+        let ledger = Ledger::lock(&self.dir, RETURNED).ok();
+        let before = ledger.as_ref().and_then(Ledger::read).unwrap_or_default();
+        let mut cursors = before;
+        let result = advance(&mut cursors);
+        if let Some(ledger) = ledger.filter(|_| cursors != before) {
+            let _ = ledger.write(&cursors);
+        }
+        result
+    }
+
+    /// Bytes on disk, the folder's own included.
+    pub fn size(&self) -> u64 {
+        let names = self.dir.names().unwrap_or_default();
+        let entries = names.iter().map(String::as_str).chain(["."]);
+        entries.filter_map(|name| self.dir.stat(name)).map(|stat| stat.st_blocks as u64 * 512).sum()
+    }
+
+    /// The record goes first, so that a reader finds the job whole or not at all.
+    pub fn delete(self) -> io::Result<()> {
+        self.dir.remove(RECORD);
+        std::fs::remove_dir_all(self.dir.path())
+    }
+}

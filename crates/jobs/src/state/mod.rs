@@ -1,0 +1,43 @@
+//! The state folder.
+//!
+//! ```text
+//! usage                                  bytes held by finished jobs
+//! workspaces/HASH/sessions/NAME/
+//!     session.json  counter  keeper.sock  keeper.pid  tmp/
+//!     keys/HASH                          the job that a key ran
+//!     jobs/ID/record.json  stdout.N  stderr.N  returned  lock  control.sock
+//! ```
+
+mod admission;
+mod dir;
+mod gc;
+mod job_folder;
+mod ledger;
+mod prune;
+mod record;
+mod session;
+
+pub(crate) use admission::{Admitted, NewJob};
+pub(crate) use dir::Dir;
+pub use gc::Reclaimed;
+pub(crate) use job_folder::JobFolder;
+pub use record::{Backend, Limit, Outcome, Record, SandboxInfo, Status};
+pub(crate) use session::KEEPER_SOCKET;
+pub use session::{Listing, Session, SessionName};
+
+use std::io;
+
+use stockade_policy::{ErrorCode, Refusal};
+
+pub(crate) fn unusable(error: io::Error) -> Refusal {
+    let fix = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            "Its disk is full: free some space, run `stockade gc --all`,"
+        }
+        _ => "Repair that,",
+    };
+    let message = format!(
+        "The state folder cannot be used: {error}. {fix} or set STOCKADE_STATE_DIR to another folder."
+    );
+    Refusal::new(ErrorCode::StateUnavailable, message)
+}

@@ -1,0 +1,152 @@
+//! One session's place in the state folder.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use stockade_policy::{ErrorCode, Refusal};
+
+use super::dir::found;
+use super::{Dir, JobFolder, Record, unusable};
+
+pub(crate) const KEEPER_SOCKET: &str = "keeper.sock";
+pub(super) const WORKSPACES: &str = "workspaces";
+pub(super) const SESSIONS: &str = "sessions";
+pub(super) const USAGE: &str = "usage";
+pub(super) const DESCRIPTION: &str = "session.json";
+pub(super) const JOBS: &str = "jobs";
+pub(super) const TMP: &str = "tmp";
+
+/// Safe to use as a file name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SessionName(String);
+
+impl SessionName {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for SessionName {
+    type Err = Refusal;
+
+    fn from_str(name: &str) -> Result<Self, Refusal> {
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if is_plain && (1..=64).contains(&name.len()) && !name.starts_with('.') {
+            return Ok(Self(name.into()));
+        }
+        let message = format!(
+            "{name:.80?} is not a session name. Use 1 to 64 letters, digits, `.`, `_` or `-`, and no `.` first."
+        );
+        Err(Refusal::new(ErrorCode::InvalidConfig, message))
+    }
+}
+
+/// Says whose a session's folder is, since the folder's name is a hash.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Description {
+    pub version: u32,
+    pub workspace: PathBuf,
+}
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// Oldest first. A corrupt record is an error in its own entry.
+    pub jobs: Vec<(u64, Result<Record, Refusal>)>,
+    pub left_out: usize,
+}
+
+#[derive(Debug)]
+pub struct Session {
+    pub(crate) root: Dir,
+    pub(crate) workspace_dir: Dir,
+    pub(crate) dir: Dir,
+    pub(crate) workspace: PathBuf,
+    pub(crate) name: SessionName,
+}
+
+impl Session {
+    /// Opens the session, creating it if need be. `workspace` has its links resolved.
+    pub fn open(state: &Path, workspace: &Path, name: &SessionName) -> Result<Self, Refusal> {
+        let open = || {
+            let root = Dir::root(state, &[WORKSPACES, USAGE, "lost+found"])?;
+            let hash = hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12]);
+            let workspace_dir = root.open_or_create(WORKSPACES)?.open_or_create(&hash)?;
+            let dir = workspace_dir.open_or_create(SESSIONS)?.open_or_create(name.as_str())?;
+            if dir.stat(DESCRIPTION).is_none() {
+                let description = Description { version: 1, workspace: workspace.into() };
+                dir.write_atomically(DESCRIPTION, &serde_json::to_vec(&description)?, false)?;
+            }
+            Ok(Self { root, workspace_dir, dir, workspace: workspace.into(), name: name.clone() })
+        };
+        open().map_err(unusable)
+    }
+
+    /// The state folder, with its links resolved.
+    pub fn state_path(&self) -> &Path {
+        self.root.path()
+    }
+
+    /// The folder that confined jobs see as `/tmp`, created if need be.
+    pub fn tmp(&self) -> Result<PathBuf, Refusal> {
+        match self.dir.stat(TMP) {
+            Some(stat)
+                if stat.st_mode & 0o700 == 0o700
+                    && rustix::fs::FileType::from_raw_mode(stat.st_mode).is_dir() => {}
+            _ => drop(self.dir.open_or_create(TMP).map_err(unusable)?),
+        }
+        Ok(self.dir.path().join(TMP))
+    }
+
+    /// Every live job, and the newest `finished` of the others.
+    pub fn list(&self, finished: usize) -> Result<Listing, Refusal> {
+        let (mut listed, mut ended, mut left_out) = (Vec::new(), 0, 0);
+        let Some(jobs) = found(self.dir.open(JOBS)).map_err(unusable)? else { return Ok(Listing::default()) };
+        for id in job_ids(&jobs).map_err(unusable)?.into_iter().rev() {
+            let record = match found(open_job(&jobs, id)).map_err(unusable) {
+                Ok(Some(folder)) if ended >= finished && !folder.is_locked() => {
+                    left_out += 1;
+                    continue;
+                }
+                opened => opened.and_then(|folder| folder.map_or(Ok(None), |folder| folder.record())),
+            };
+            if let Some(record) = record.transpose() {
+                ended += usize::from(!record.as_ref().is_ok_and(Record::is_live));
+                listed.push((id, record));
+            }
+        }
+        listed.reverse();
+        Ok(Listing { jobs: listed, left_out })
+    }
+
+    pub(crate) fn job_folder(&self, id: u64) -> io::Result<Option<JobFolder>> {
+        found(self.dir.open(JOBS).and_then(|jobs| open_job(&jobs, id)))
+    }
+}
+
+fn open_job(jobs: &Dir, id: u64) -> io::Result<JobFolder> {
+    Ok(JobFolder { id, dir: jobs.open(&id.to_string())? })
+}
+
+/// In ascending order.
+pub(super) fn job_ids(jobs: &Dir) -> io::Result<Vec<u64>> {
+    let mut ids: Vec<u64> = jobs.names()?.iter().filter_map(|name| name.parse().ok()).collect();
+    ids.sort_unstable();
+    Ok(ids)
+}
+
+impl Dir {
+    /// The job folders of the session in this folder that can be opened, newest first.
+    pub fn job_folders(&self) -> impl Iterator<Item = JobFolder> + use<> {
+        self.open(JOBS).into_iter().flat_map(|jobs| {
+            job_ids(&jobs)
+                .unwrap_or_default()
+                .into_iter()
+                .rev()
+                .filter_map(move |id| open_job(&jobs, id).ok())
+        })
+    }
+}

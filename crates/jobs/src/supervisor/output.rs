@@ -1,0 +1,93 @@
+//! Moves the job's output from its pipes to disk.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::pipe::PipeFlags;
+use stockade_output::{LogWriter, Stream};
+use stockade_policy::{Limits, OnOutputLimit};
+
+const CHUNK: usize = 256 << 10;
+const DEFAULT_PIPE_SIZE: usize = 64 << 10;
+
+pub(super) struct OutputPipes {
+    pipes: [Option<OwnedFd>; 2],
+    buffer: Vec<u8>,
+    pub log: LogWriter,
+    stop_at_cap: bool,
+    /// Output was dropped because `on_output_limit` is `kill`.
+    pub overflowed: bool,
+}
+
+impl OutputPipes {
+    pub fn new(folder: OwnedFd, limits: &Limits) -> Self {
+        Self {
+            pipes: [None, None],
+            buffer: Vec::with_capacity(CHUNK),
+            log: LogWriter::new(folder, limits.stored_output),
+            stop_at_cap: limits.on_output_limit == OnOutputLimit::Kill,
+            overflowed: false,
+        }
+    }
+
+    /// Returns the command's end.
+    pub fn open(&mut self, stream: Stream) -> io::Result<OwnedFd> {
+        let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+        rustix::io::ioctl_fionbio(&read, true)?;
+        self.pipes[stream as usize] = Some(read);
+        Ok(write)
+    }
+
+    pub fn pipe(&self, stream: Stream) -> Option<&OwnedFd> {
+        self.pipes[stream as usize].as_ref()
+    }
+
+    pub fn close(&mut self, stream: Stream) {
+        self.pipes[stream as usize] = None;
+    }
+
+    pub fn total(&self) -> u64 {
+        self.log.produced().iter().sum()
+    }
+
+    /// Stores one chunk and passes it on. Returns how many bytes were read.
+    pub fn pump(&mut self, stream: Stream, pass_on: &mut impl FnMut(Stream, &[u8])) -> usize {
+        let Some(pipe) = &self.pipes[stream as usize] else { return 0 };
+        self.buffer.clear();
+        let read = match rustix::io::read(pipe, spare_capacity(&mut self.buffer)) {
+            Err(Errno::AGAIN | Errno::INTR) => return 0,
+            Ok(0) | Err(_) => {
+                self.close(stream);
+                return 0;
+            }
+            Ok(read) => read,
+        };
+        if read == DEFAULT_PIPE_SIZE {
+            // Only a job that fills its pipe gets a larger one: pipe memory is rationed per user.
+            let _ = rustix::pipe::fcntl_setpipe_size(pipe, CHUNK);
+        }
+        if self.stop_at_cap && read as u64 > self.log.room() {
+            self.buffer.truncate(self.log.room() as usize);
+            self.overflowed = true;
+        }
+        self.log.write(stream, &self.buffer);
+        pass_on(stream, &self.buffer);
+        read
+    }
+
+    /// Takes what the pipes hold now, and does not chase a writer that keeps going.
+    pub fn drain(&mut self, pass_on: &mut impl FnMut(Stream, &[u8])) {
+        for stream in Stream::BOTH {
+            let mut held =
+                self.pipe(stream).and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
+            while held > 0 {
+                match self.pump(stream, pass_on) {
+                    0 => break,
+                    read => held = held.saturating_sub(read as u64),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What one stream held at one moment.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::{Dir, Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::Stream;
+
+/// Its segments are held open, so rotation cannot change it.
+#[derive(Debug)]
+pub struct Log {
+    stream: Stream,
+    segments: Vec<(Range<u64>, File)>,
+    end: u64,
+    complete: bool,
+}
+
+impl Log {
+    /// Opens a job's logs. `produced` is each stream's final length, once the job has ended.
+    pub fn open_both(folder: impl AsFd, produced: Option<[u64; 2]>) -> io::Result<[Self; 2]> {
+        let mut logs = Stream::BOTH.map(|stream| {
+            let end = produced.map_or(0, |produced| produced[stream as usize]);
+            Self { stream, segments: Vec::new(), end, complete: produced.is_some() }
+        });
+        if produced == Some([0; 2]) {
+            return Ok(logs);
+        }
+        for entry in Dir::read_from(&folder)? {
+            let entry = entry?;
+            let Some((stream, offset)) = entry.file_name().to_str().ok().and_then(parse_name) else {
+                continue;
+            };
+            let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let file = match rustix::fs::openat(&folder, entry.file_name(), flags, Mode::empty()) {
+                Err(Errno::NOENT) => continue,
+                opened => File::from(opened?),
+            };
+            let end = offset.saturating_add(file.metadata()?.len());
+            let log = &mut logs[stream as usize];
+            log.end = log.end.max(end);
+            log.segments.push((offset..end, file));
+        }
+        logs.iter_mut().for_each(|log| log.segments.sort_by_key(|(range, _)| range.start));
+        Ok(logs)
+    }
+
+    pub fn stream(&self) -> Stream {
+        self.stream
+    }
+
+    /// The cursor after the last byte.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// Whether the stream can no longer grow.
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    /// The unbroken stretches that are stored from `cursor` on.
+    pub fn runs(&self, cursor: u64) -> Vec<Range<u64>> {
+        let mut runs: Vec<Range<u64>> = Vec::new();
+        for (range, _) in self.segments.iter().filter(|(range, _)| range.end > cursor.max(range.start)) {
+            match runs.last_mut() {
+                Some(run) if run.end == range.start => run.end = range.end,
+                _ => runs.push(range.start.max(cursor)..range.end),
+            }
+        }
+        runs
+    }
+
+    /// Reads a range that lies within one of the [`Self::runs`].
+    pub fn read(&self, wanted: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (wanted.end - wanted.start) as usize];
+        for (range, file) in &self.segments {
+            let (start, end) = (range.start.max(wanted.start), range.end.min(wanted.end));
+            if start < end {
+                let part = (start - wanted.start) as usize..(end - wanted.start) as usize;
+                file.read_exact_at(&mut bytes[part], start - range.start)?;
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+fn parse_name(name: &str) -> Option<(Stream, u64)> {
+    let (stream, offset) = name.split_once('.')?;
+    Some((Stream::BOTH.into_iter().find(|known| known.to_string() == stream)?, offset.parse().ok()?))
+}

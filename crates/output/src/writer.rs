@@ -1,0 +1,160 @@
+//! Stores output within a cap, keeping each stream's head and newest tail.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use crate::Stream;
+
+/// Two heads and two tails are never evicted, which leaves half the cap to rotate through.
+const SEGMENTS_PER_CAP: u64 = 8;
+
+#[derive(Debug)]
+pub struct LogWriter {
+    folder: OwnedFd,
+    cap: u64,
+    stored: u64,
+    produced: [u64; 2],
+    open: [Option<(Segment, File)>; 2],
+    /// Oldest first.
+    closed: VecDeque<Segment>,
+    lost: Option<(u64, io::Error)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Segment {
+    stream: Stream,
+    offset: u64,
+    length: u64,
+}
+
+impl LogWriter {
+    pub fn new(folder: OwnedFd, cap: u64) -> Self {
+        Self {
+            folder,
+            cap,
+            stored: 0,
+            produced: [0; 2],
+            open: [None, None],
+            closed: VecDeque::new(),
+            lost: None,
+        }
+    }
+
+    /// How many bytes each stream has had, stored or not.
+    pub fn produced(&self) -> [u64; 2] {
+        self.produced
+    }
+
+    /// How many more bytes fit before anything is rotated out.
+    pub fn room(&self) -> u64 {
+        self.cap.saturating_sub(self.produced.iter().sum())
+    }
+
+    /// How many bytes could not be stored, and the first reason.
+    pub fn lost(&self) -> Option<&(u64, io::Error)> {
+        self.lost.as_ref()
+    }
+
+    /// Never fails, since a full disk must not stop the job: see [`Self::lost`].
+    pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let taken = self.append(stream, bytes).unwrap_or_else(|error| {
+                // The next bytes start a new segment, which leaves these as a hole.
+                self.close(stream);
+                self.lost.get_or_insert((0, error)).0 += bytes.len() as u64;
+                bytes.len()
+            });
+            self.produced[stream as usize] += taken as u64;
+            bytes = &bytes[taken..];
+        }
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        for segment in &self.closed {
+            let name = segment.stream.segment_name(segment.offset);
+            rustix::fs::fdatasync(rustix::fs::openat(&self.folder, name, OFlags::CLOEXEC, Mode::empty())?)?;
+        }
+        self.open.iter().flatten().try_for_each(|(_, file)| file.sync_data())
+    }
+
+    fn append(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<usize> {
+        let segment_size = self.cap.div_ceil(SEGMENTS_PER_CAP);
+        let index = stream as usize;
+        let used = self.open[index].as_ref().map_or(0, |(segment, _)| segment.length);
+        let length = (segment_size - used).min(bytes.len() as u64);
+        self.evict_for(length)?;
+
+        let (segment, file) = match &mut self.open[index] {
+            Some(open) => open,
+            slot => {
+                let offset = self.produced[index];
+                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+                let file =
+                    rustix::fs::openat(&self.folder, stream.segment_name(offset), flags, Mode::from(0o600))?;
+                slot.insert((Segment { stream, offset, length: 0 }, file.into()))
+            }
+        };
+        let written = file.write(&bytes[..length as usize])?;
+        segment.length += written as u64;
+        self.stored += written as u64;
+        if segment.length == segment_size {
+            self.close(stream);
+        }
+        Ok(written)
+    }
+
+    fn close(&mut self, stream: Stream) {
+        match self.open[stream as usize].take() {
+            Some((segment, _)) if segment.length > 0 => self.closed.push_back(segment),
+            Some((empty, _)) => drop(self.remove(empty)),
+            None => {}
+        }
+    }
+
+    fn evict_for(&mut self, incoming: u64) -> io::Result<()> {
+        while self.stored + incoming > self.cap {
+            let is_newest =
+                |segment: &Segment| segment.offset + segment.length == self.produced[segment.stream as usize];
+            let oldest = self.closed.iter().position(|segment| segment.offset > 0 && !is_newest(segment));
+            let Some(segment) = oldest.and_then(|oldest| self.closed.remove(oldest)) else { break };
+            self.stored -= segment.length;
+            self.remove(segment)?;
+        }
+        Ok(())
+    }
+
+    fn remove(&self, segment: Segment) -> io::Result<()> {
+        Ok(rustix::fs::unlinkat(&self.folder, segment.stream.segment_name(segment.offset), AtFlags::empty())?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use crate::testing::{seeded, stored};
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn rotation_keeps_the_cap_and_both_ends(lengths in [1..6000usize, 1..6000usize], cap in 64..4000u64) {
+            let output = lengths.map(|length| (0..length).map(|n| (n % 251) as u8).collect::<Vec<_>>());
+            let (folder, logs) = stored([&output[0], &output[1]], cap);
+
+            let on_disk: u64 = folder.path().read_dir().unwrap().map(|f| f.unwrap().metadata().unwrap().len()).sum();
+            prop_assert!(on_disk <= cap);
+            for (log, bytes) in logs.iter().zip(&output) {
+                let runs = log.runs(0);
+                prop_assert_eq!((runs[0].start, runs.last().unwrap().end), (0, bytes.len() as u64));
+                for run in runs {
+                    prop_assert_eq!(&log.read(run.clone()).unwrap()[..], &bytes[run.start as usize..run.end as usize]);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The supervisor's side of a sandbox.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{SetupError, Step};
+use crate::init::{self, Order};
+use crate::sys::{self, Channel};
+use crate::tree::{self, Process};
+use crate::{Command, Confinement, ExecError, Layout, SessionNamespaces};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    /// The command ended. Unless it was `alone`, processes that it started live on.
+    Exited { exit: Exit, alone: bool },
+    /// No process is left. Without an `Exited` before it, how the command ended is not known.
+    Empty,
+}
+
+/// One job's processes. Readable when there is an [`Event`]; dropping it kills them.
+#[derive(Debug)]
+pub struct Sandbox {
+    init: Pid,
+    channel: Channel,
+    launcher: Option<Channel>,
+    confinement: Option<Confinement>,
+}
+
+impl Sandbox {
+    /// Moves this process into the session's namespaces, so it can be called only once.
+    pub fn confined(session: &SessionNamespaces, layout: &Layout) -> Result<Self, SetupError> {
+        session.enter()?;
+        sys::unshare(UnshareFlags::NEWPID).step("create a pid namespace")?;
+        Self::prepare(Some(layout))
+    }
+
+    /// Confines nothing, and still accounts for every process.
+    pub fn unconfined() -> Result<Self, SetupError> {
+        std::fs::metadata("/proc/thread-self/children")
+            .step("follow the job's processes")
+            .map_err(|error| error.fix("Full-access mode needs a kernel built with CONFIG_PROC_CHILDREN."))?;
+        // An unconfined command can kill its init; its processes then fall to us.
+        rustix::process::set_child_subreaper(Some(Pid::INIT)).step("adopt the job's orphans")?;
+        Self::prepare(None)
+    }
+
+    fn prepare(layout: Option<&Layout>) -> Result<Self, SetupError> {
+        let (init, mut channel) =
+            sys::fork(c"stockade-init", &[], |supervisor| init::main(supervisor, layout))
+                .step("fork init")?;
+        let confinement = channel.receive::<init::Ready>(None).step("hear from init")??;
+        let launcher = channel.take_descriptors().pop().map(Channel::new);
+        Ok(Self { init, channel, launcher, confinement })
+    }
+
+    pub fn confinement(&self) -> Option<Confinement> {
+        self.confinement
+    }
+
+    /// Starts the command with `descriptors` and no others, and returns once it runs.
+    /// `lock` stays open for as long as any of its processes lives.
+    pub fn start(
+        &mut self,
+        command: &Command,
+        descriptors: &[BorrowedFd<'_>],
+        lock: BorrowedFd<'_>,
+    ) -> Result<(), ExecError> {
+        let lost = |error| ExecError { exit_code: 126, message: format!("the sandbox ended early: {error}") };
+        let mut launcher = self.launcher.take().ok_or_else(|| lost(io::ErrorKind::NotConnected.into()))?;
+        self.channel.send_with(&Order::Hold, &[lock]).map_err(lost)?;
+        launcher.send_with(command, descriptors).map_err(lost)?;
+        launcher.receive(None).map_or(Ok(()), Err)
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.channel.try_receive().unwrap_or_else(|_| {
+            self.clear_up_after_init();
+            Some(Event::Empty)
+        })
+    }
+
+    /// Signals the command's process group, as a terminal would.
+    pub fn signal_command(&mut self, signal: i32) {
+        let _ = self.channel.post(&Order::SignalCommand(signal));
+    }
+
+    /// Signals every process. Unconfined, one that forks just then can be missed: repeat a kill.
+    pub fn signal_all(&mut self, signal: Signal) {
+        if self.confinement.is_some() {
+            let _ = self.channel.post(&Order::SignalNamespace(signal.as_raw()));
+        } else {
+            self.processes().iter().for_each(|process| process.signal(signal));
+            // The job may have stopped init, which has to report the deaths.
+            let _ = rustix::process::kill_process(self.init, Signal::CONT);
+        }
+    }
+
+    /// The job's live processes, parents first.
+    pub fn processes(&self) -> Vec<Process> {
+        tree::descendants(self.init)
+    }
+
+    fn clear_up_after_init(&self) {
+        if self.confinement.is_some() {
+            // The kernel lets a namespace's init be reaped only after everything in it.
+            let _ = rustix::process::waitpid(Some(self.init), WaitOptions::empty());
+        } else {
+            tree::kill_descendants();
+        }
+    }
+
+    /// Kills what is left, and waits until init is gone too.
+    pub fn close(self) {
+        let Self { init, channel, launcher, .. } = self;
+        drop((channel, launcher));
+        let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
+    }
+}
+
+impl AsFd for Sandbox {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}

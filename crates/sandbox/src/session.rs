@@ -1,0 +1,98 @@
+//! The user and network namespaces that a session's jobs share.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::process::{Pid, WaitOptions, getegid, geteuid};
+use rustix::thread::{CapabilitySet, LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
+
+use crate::error::{SetupError, Step};
+use crate::sys::{self, Channel};
+
+const ALLOW_USER_NAMESPACES: &str = "Allow unprivileged user namespaces: set the sysctl user.max_user_namespaces above 0; \
+    on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, or give stockade an AppArmor profile with `userns`; \
+    in Docker add --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined. \
+    One sandbox cannot be started inside another. `--mode full-access` runs commands with no sandbox.";
+
+/// Kept alive by these descriptors alone: no process needs to stay inside.
+#[derive(Debug)]
+pub struct SessionNamespaces {
+    user: OwnedFd,
+    network: OwnedFd,
+}
+
+impl SessionNamespaces {
+    pub fn create() -> Result<Self, SetupError> {
+        let (pid, channel) = sys::fork(c"stockade-setup", &[], build).step("start the namespace helper")?;
+        let namespaces = collect(pid, channel);
+        let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
+        namespaces.map_err(|error| error.fix(ALLOW_USER_NAMESPACES))
+    }
+
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
+        [self.user.as_fd(), self.network.as_fd()]
+    }
+
+    /// The inverse of [`Self::descriptors`], in another process.
+    pub fn from_descriptors(descriptors: Vec<OwnedFd>) -> Option<Self> {
+        let [user, network] = descriptors.try_into().ok()?;
+        Some(Self { user, network })
+    }
+
+    pub(crate) fn enter(&self) -> Result<(), SetupError> {
+        move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))
+            .step("enter the session's user namespace")?;
+        move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))
+            .step("enter the session's network namespace")
+    }
+}
+
+type Report = Result<(), SetupError>;
+
+/// The helper's side. It waits twice: for its ids to be mapped, and for its namespaces to be opened.
+fn build(mut parent: Channel) {
+    let mut stage = |report: Report| parent.send(&report).is_ok() && parent.receive::<()>(None).is_ok();
+    let created = sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET);
+    if stage(created.step("create user and network namespaces")) {
+        stage(configure());
+    }
+}
+
+fn configure() -> Report {
+    sys::bring_up_loopback().step("bring up the loopback interface")?;
+    // A nested user namespace would hand mount rights back.
+    fs::write("/proc/sys/user/max_user_namespaces", "0").step("forbid nested user namespaces")?;
+    fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the loopback's low ports")
+}
+
+fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupError> {
+    let folder = format!("/proc/{}", pid.as_raw_nonzero());
+    helper.receive::<Report>(None).step("hear from the namespace helper")??;
+    map_ids(&folder).step("map the user and group ids")?;
+    helper
+        .send(&())
+        .and_then(|()| helper.receive::<Report>(None))
+        .step("hear from the namespace helper")??;
+    let open =
+        |kind| File::open(format!("{folder}/ns/{kind}")).map(OwnedFd::from).step("open the new namespaces");
+    Ok(SessionNamespaces { user: open("user")?, network: open("net")? })
+}
+
+/// Ids mean the same inside as outside. Root maps every id, so that files keep their owners.
+fn map_ids(folder: &str) -> io::Result<()> {
+    let needed = CapabilitySet::SETUID | CapabilitySet::SETGID;
+    let may_map_all = rustix::thread::capabilities(None)?.effective.contains(needed);
+    fs::write(format!("{folder}/setgroups"), "deny")?;
+    for (file, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
+        let map = if may_map_all {
+            let ours = fs::read_to_string(format!("/proc/self/{file}"))?;
+            let fields: Vec<&str> = ours.split_whitespace().collect();
+            fields.chunks_exact(3).map(|range| format!("{0} {0} {1}\n", range[0], range[2])).collect()
+        } else {
+            format!("{own} {own} 1\n")
+        };
+        fs::write(format!("{folder}/{file}"), map)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! Typed messages and descriptors between Stockade's own processes.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::Instant;
+
+use rustix::io::Errno;
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Poll;
+
+/// Holds the largest request, whose parts are each limited to 4 MiB.
+const MAX_FRAME: usize = 32 << 20;
+const ANCILLARY_SPACE: usize = rustix::cmsg_space!(ScmRights(8));
+
+/// A Unix socket carrying frames: a little-endian `u32` length, then a `postcard` value.
+#[derive(Debug)]
+pub struct Channel {
+    socket: OwnedFd,
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+    descriptors: Vec<OwnedFd>,
+}
+
+impl Channel {
+    pub fn new(socket: impl Into<OwnedFd>) -> Self {
+        Self { socket: socket.into(), inbox: Vec::new(), outbox: Vec::new(), descriptors: Vec::new() }
+    }
+
+    pub fn pair() -> io::Result<(Self, Self)> {
+        UnixStream::pair().map(|(one, other)| (Self::new(one), Self::new(other)))
+    }
+
+    /// Sends a message, waiting for room.
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.send_with(message, &[])
+    }
+
+    pub fn send_with(
+        &mut self,
+        message: &impl Serialize,
+        mut descriptors: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
+        self.encode(message)?;
+        while self.has_backlog() {
+            if self.write(descriptors, SendFlags::empty())? {
+                descriptors = &[];
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends a message without waiting. What does not fit stays for [`Self::flush`].
+    pub fn post(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.encode(message)?;
+        self.flush()
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        while self.has_backlog() && self.write(&[], SendFlags::DONTWAIT)? {}
+        Ok(())
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// The next message, if a whole one has arrived. A closed channel is `UnexpectedEof`.
+    ///
+    /// Call it until it gives `None` before polling: messages may already be buffered.
+    pub fn try_receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        loop {
+            let length = self.inbox.first_chunk().map_or(0, |header| u32::from_le_bytes(*header) as usize);
+            if length > MAX_FRAME {
+                return Err(io::ErrorKind::InvalidData.into());
+            }
+            if let Some(frame) = self.inbox.get(4..4 + length) {
+                let message = postcard::from_bytes(frame);
+                self.inbox.drain(..4 + length);
+                return message.map(Some).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error));
+            }
+            if !self.read(4 + length - self.inbox.len())? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Waits for the next message. Past `deadline` the error is `TimedOut`.
+    pub fn receive<T: DeserializeOwned>(&mut self, deadline: Option<Instant>) -> io::Result<T> {
+        loop {
+            if let Some(message) = self.try_receive()? {
+                return Ok(message);
+            }
+            if Poll::default().readable(self, ()).wait(deadline)?.is_empty() {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+        }
+    }
+
+    /// The descriptors that came with the messages received so far.
+    pub fn take_descriptors(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.descriptors)
+    }
+
+    fn encode(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
+        if body.len() > MAX_FRAME {
+            return Err(io::Error::other("the message is too large"));
+        }
+        self.outbox.extend((body.len() as u32).to_le_bytes());
+        self.outbox.extend(body);
+        Ok(())
+    }
+
+    fn write(&mut self, descriptors: &[BorrowedFd<'_>], flags: SendFlags) -> io::Result<bool> {
+        let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        if !descriptors.is_empty() && !ancillary.push(SendAncillaryMessage::ScmRights(descriptors)) {
+            return Err(io::Error::other("too many descriptors for one message"));
+        }
+        let bytes = [IoSlice::new(&self.outbox)];
+        match rustix::net::sendmsg(&self.socket, &bytes, &mut ancillary, flags | SendFlags::NOSIGNAL) {
+            Ok(sent) => drop(self.outbox.drain(..sent)),
+            Err(Errno::AGAIN | Errno::INTR) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        }
+        Ok(true)
+    }
+
+    fn read(&mut self, missing: usize) -> io::Result<bool> {
+        let held = self.inbox.len();
+        self.inbox.resize(held + missing.clamp(2 << 10, 256 << 10), 0);
+        let mut space = [MaybeUninit::uninit(); ANCILLARY_SPACE];
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+        let buffer = &mut [IoSliceMut::new(&mut self.inbox[held..])];
+        let received =
+            rustix::net::recvmsg(&self.socket, buffer, &mut ancillary, flags).map(|message| message.bytes);
+        self.inbox.truncate(held + received.unwrap_or(0));
+        for message in ancillary.drain() {
+            if let RecvAncillaryMessage::ScmRights(descriptors) = message {
+                self.descriptors.extend(descriptors);
+            }
+        }
+        match received {
+            Ok(0) | Err(Errno::CONNRESET) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) => Ok(true),
+            Err(Errno::AGAIN | Errno::INTR) => Ok(false),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}

@@ -1,0 +1,19 @@
+//! Safe wrappers over the system calls that `std` and `rustix` lack or leave unsafe.
+
+mod channel;
+mod namespace;
+mod poll;
+mod process;
+mod signals;
+
+pub use channel::Channel;
+pub(crate) use namespace::{bring_up_loopback, set_mount_attributes, unshare};
+pub use poll::Poll;
+pub(crate) use process::place_descriptors;
+pub use process::{daemonize, fork};
+pub use signals::Signals;
+pub(crate) use signals::{reset_signals, signal_namespace};
+
+fn check<T: PartialEq + From<i8>>(returned: T) -> std::io::Result<T> {
+    if returned == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(returned) }
+}

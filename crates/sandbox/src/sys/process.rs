@@ -1,0 +1,85 @@
+//! Forking, and what a new process keeps of its parent.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustix::process::Pid;
+
+use super::{Channel, check, reset_signals};
+
+/// Runs `child` in a new process called `name`, with a channel to this one.
+///
+/// The child has only the standard streams, its channel and `keep`, and must use no other
+/// descriptor that it captured. Fails in a process with more than one thread.
+pub fn fork(name: &CStr, keep: &[BorrowedFd<'_>], child: impl FnOnce(Channel)) -> io::Result<(Pid, Channel)> {
+    let (ours, theirs) = Channel::pair()?;
+    if let Some(pid) = fork_single_threaded()? {
+        return Ok((pid, ours));
+    }
+    let mut kept: Vec<u32> = keep.iter().chain([&theirs.as_fd()]).map(|fd| fd.as_raw_fd() as u32).collect();
+    kept.sort_unstable();
+    // Unwinding further would run the parent's code a second time.
+    let ran = close_all_but(&kept).is_ok()
+        && rustix::thread::set_name(name).is_ok()
+        && catch_unwind(AssertUnwindSafe(|| child(theirs))).is_ok();
+    exit(i32::from(!ran))
+}
+
+/// Continues in a process with a session of its own and nothing of its caller but the standard
+/// streams. Call it first in `main`, before anything is opened.
+pub fn daemonize() -> io::Result<()> {
+    close_all_but(&[])?;
+    reset_signals()?;
+    rustix::process::setsid()?;
+    if fork_single_threaded()?.is_some() {
+        exit(0);
+    }
+    Ok(rustix::process::chdir("/")?)
+}
+
+/// Gives `descriptors` these `numbers` for the program that this process is about to become.
+///
+/// Whatever held those numbers is replaced, so the only thing left to do is `exec` or exit.
+pub(crate) fn place_descriptors(descriptors: Vec<OwnedFd>, numbers: &[i32]) -> io::Result<()> {
+    let above = numbers.iter().max().map_or(0, |highest| highest + 1);
+    let moved: Vec<OwnedFd> = descriptors
+        .into_iter()
+        .map(|fd| rustix::io::fcntl_dupfd_cloexec(fd, above))
+        .collect::<Result<_, _>>()?;
+    for (&target, fd) in numbers.iter().zip(&moved) {
+        // SAFETY: `dup2` touches no memory. Every source lies above every target, so none is
+        // overwritten, and the owner of a replaced descriptor does not use it again.
+        check(unsafe { libc::dup2(fd.as_raw_fd(), target) })?;
+    }
+    Ok(())
+}
+
+fn fork_single_threaded() -> io::Result<Option<Pid>> {
+    // The folder has a link for each thread, besides `.` and `..`.
+    if rustix::fs::stat("/proc/self/task")?.st_nlink > 3 {
+        return Err(io::Error::other("cannot fork a process that has several threads"));
+    }
+    // SAFETY: this is the only thread, so the child inherits no lock that another thread holds.
+    Ok(Pid::from_raw(check(unsafe { libc::fork() })?))
+}
+
+/// `kept` is sorted.
+fn close_all_but(kept: &[u32]) -> io::Result<()> {
+    let mut first = 3;
+    for &fd in kept.iter().chain([&u32::MAX]) {
+        if fd > first {
+            // SAFETY: the owners of these descriptors are in frames that this process never
+            // returns to, or belong to the program that came before `exec`.
+            check(unsafe { libc::syscall(libc::SYS_close_range, first, fd - 1, 0) })?;
+        }
+        first = first.max(fd.saturating_add(1));
+    }
+    Ok(())
+}
+
+fn exit(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions. Unlike `exit`, it flushes none of the parent's buffers.
+    unsafe { libc::_exit(code) }
+}

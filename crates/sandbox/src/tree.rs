@@ -1,0 +1,104 @@
+//! A job's processes, as `/proc` shows them.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::time::Duration;
+
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Process {
+    pub pid: Pid,
+    pub parent: i32,
+    state: char,
+    threads: u64,
+    /// With the pid, this names one process for all time.
+    started: u64,
+}
+
+impl Process {
+    fn read(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+        // The name before the last parenthesis is the process's to choose. Field 3 comes next.
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            pid,
+            parent: number(4)? as i32,
+            state: fields.first()?.chars().next()?,
+            threads: number(20)?,
+            started: number(22)?,
+        })
+    }
+
+    /// Whether it is working, as opposed to waiting for something that may never come.
+    pub fn is_busy(&self) -> bool {
+        matches!(self.state, 'R' | 'D')
+    }
+
+    /// A main thread that has exited shows as a zombie while the other threads run on.
+    fn is_alive(&self) -> bool {
+        !matches!(self.state, 'Z' | 'X') || self.threads > 1
+    }
+
+    /// The start of its command line.
+    pub fn command_line(&self) -> String {
+        let mut line = Vec::new();
+        let path = format!("/proc/{}/cmdline", self.pid.as_raw_nonzero());
+        let _ = File::open(path).and_then(|file| file.take(200).read_to_end(&mut line));
+        String::from_utf8_lossy(&line).replace(char::is_control, " ").trim().into()
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        // The descriptor pins whichever process has the pid now; the start time shows that it is ours.
+        if let Ok(pidfd) = rustix::process::pidfd_open(self.pid, PidfdFlags::empty())
+            && Self::read(self.pid).is_some_and(|now| now.started == self.started)
+        {
+            let _ = rustix::process::pidfd_send_signal(pidfd, signal);
+        }
+    }
+}
+
+/// The live processes below `root`, parents first.
+pub(crate) fn descendants(root: Pid) -> Vec<Process> {
+    let mut found = children(root);
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children(process.pid));
+        next += 1;
+    }
+    found.retain(Process::is_alive);
+    found
+}
+
+fn children(parent: Pid) -> Vec<Process> {
+    let parent = parent.as_raw_nonzero().get();
+    let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
+    let listed: String =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    listed
+        .split_whitespace()
+        .filter_map(|pid| Process::read(Pid::from_raw(pid.parse().ok()?)?))
+        .filter(|child| child.parent == parent)
+        .collect()
+}
+
+/// Kills and reaps everything below this process, which is a subreaper.
+pub(crate) fn kill_descendants() {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        descendants(rustix::process::getpid()).iter().for_each(|process| process.signal(Signal::KILL));
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Err(Errno::CHILD) => return,
+                Ok(Some(_)) => {}
+                _ => break,
+            }
+        }
+        // Backs off, since a process started through `sudo` cannot be killed at all.
+        std::thread::sleep(pause);
+        pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}

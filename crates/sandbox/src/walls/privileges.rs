@@ -1,0 +1,33 @@
+//! Gives up the capabilities that built the sandbox, for good.
+
+use std::path::Path;
+
+use rustix::io::Errno;
+use rustix::process::{DumpableBehavior, geteuid};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
+    // Root is often given a workspace that another user owns, as in a container with a mounted
+    // checkout. These let it work there; read-only mounts and Landlock do not yield to them.
+    let kept = if geteuid().is_root() && rustix::fs::stat(workspace)?.st_uid != 0 {
+        CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN
+    } else {
+        CapabilitySet::empty()
+    };
+    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        if !kept.contains(capability) {
+            match thread::remove_capability_from_bounding_set(capability) {
+                // Past the last one that this kernel has.
+                Err(Errno::INVAL) => break,
+                removed => removed?,
+            }
+        }
+    }
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
+    )?;
+    thread::set_no_new_privs(true)?;
+    // Commands share init's uid, and must not trace it or borrow its descriptors.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+}

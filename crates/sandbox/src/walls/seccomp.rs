@@ -1,0 +1,69 @@
+//! Refuses, with `EPERM`, the system calls that ordinary work never needs.
+
+use std::collections::BTreeMap;
+
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    sock_filter,
+};
+
+const REFUSED: &[libc::c_long] = &[
+    // Keyrings are not namespaced, and hold the user's credentials.
+    libc::SYS_add_key,
+    libc::SYS_keyctl,
+    libc::SYS_request_key,
+    // Large attack surfaces; io_uring also makes calls that this filter would not see.
+    libc::SYS_bpf,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    libc::SYS_io_uring_setup,
+    libc::SYS_perf_event_open,
+    libc::SYS_userfaultfd,
+    // Ways to change or leave the view of the file system, should a capability ever be regained.
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    libc::SYS_mount,
+    libc::SYS_mount_setattr,
+    libc::SYS_move_mount,
+    libc::SYS_open_by_handle_at,
+    libc::SYS_open_tree,
+    libc::SYS_pivot_root,
+    libc::SYS_setns,
+    libc::SYS_umount2,
+    // The kernel's log, which is the host's.
+    libc::SYS_syslog,
+];
+
+/// Calls refused by the value of one argument: the call, the argument's index, the value.
+const REFUSED_WITH: &[(libc::c_long, u8, u64)] = &[
+    // Typing into a terminal on another process's behalf.
+    (libc::SYS_ioctl, 1, libc::TIOCSTI as _),
+    (libc::SYS_ioctl, 1, libc::TIOCLINUX as _),
+    // Reaches the hypervisor from any network namespace.
+    (libc::SYS_socket, 0, libc::AF_VSOCK as _),
+];
+
+/// x32 calls pass the architecture check, under numbers with this bit set.
+const X32_BIT: u32 = 0x4000_0000;
+
+pub(super) fn install() -> Result<(), seccompiler::Error> {
+    let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
+    for &(call, index, value) in REFUSED_WITH {
+        // The kernel reads only the low half of these arguments, so only that may be compared.
+        let condition = SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
+        rules.entry(call).or_default().push(SeccompRule::new(vec![condition])?);
+    }
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    // The compiled filter kills a process that calls through another architecture's ABI.
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter =
+        BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refuse.clone(), architecture)?)?;
+
+    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let refuse_x32 = [
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, X32_BIT),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, refuse.into()),
+    ];
+    seccompiler::apply_filter(&[&refuse_x32[..], &filter].concat())
+}

@@ -1,0 +1,60 @@
+//! The job's own `/dev` and `/proc`.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::symlink;
+
+use rustix::mount::MountAttrFlags;
+
+use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, pin};
+
+const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
+
+const NODES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+/// Device nodes cannot be made in a user namespace, so the host's are carried over.
+pub(super) struct Devices(Vec<Tree>);
+
+impl Devices {
+    pub fn collect() -> io::Result<Self> {
+        // Read-only stops `chmod` on the host's node, and not writes to the device.
+        NODES.iter().map(|node| Tree::copy_of(node, NO_SUID | READ_ONLY)).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn mount(self) -> io::Result<()> {
+        Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at("/dev")?;
+        for (node, tree) in NODES.iter().zip(self.0) {
+            tree.attach(File::create(node)?)?;
+        }
+        for (link, target) in LINKS {
+            symlink(target, link)?;
+        }
+        fs::create_dir("/dev/shm")?;
+        Tree::new("tmpfs", &[("mode", "1777")], PLAIN)?.attach_at("/dev/shm")?;
+        fs::create_dir("/dev/pts")?;
+        Tree::new("devpts", &[("mode", "620"), ("ptmxmode", "666")], NO_SUID | NO_EXEC)?.attach_at("/dev/pts")
+    }
+}
+
+pub(super) fn mount_proc() -> io::Result<()> {
+    Tree::new("proc", &[], PLAIN | NO_EXEC)?.attach_at("/proc")?;
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    // The kernel's own entries belong to uid 0, which needs no capability to write or `chmod` them.
+    for entry in fs::read_dir("/proc")? {
+        let entry = entry?;
+        if entry.file_name() != "1" && !entry.file_type()?.is_symlink() {
+            pin(entry.path(), READ_ONLY)?;
+        }
+    }
+    Ok(())
+}

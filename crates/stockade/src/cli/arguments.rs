@@ -1,0 +1,121 @@
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use stockade_toolbox::{Mode, Options};
+
+/// Runs commands for AI agents: confined by the kernel, durable across crashes, with bounded output.
+#[derive(Debug, Parser)]
+#[command(version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The folder to work in [default: the nearest with .git or stockade.toml, else the current one]
+    #[arg(short = 'C', long, global = true, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// The session that owns the jobs [default: $STOCKADE_SESSION, else "default"]
+    #[arg(long, global = true, value_name = "NAME")]
+    session: Option<String>,
+    /// A configuration file that wins over the user's and the workspace's
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// read-only, workspace or full-access
+    #[arg(long, global = true)]
+    mode: Option<Mode>,
+    #[arg(long, global = true, value_name = "PERMISSION", hide = true)]
+    allow: Vec<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl From<Global> for Options {
+    fn from(Global { workspace, session, config, mode, allow, json: _ }: Global) -> Self {
+        Self { workspace, session, config, mode, allow, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run one command in the sandbox, as if typed
+    #[command(
+        after_help = "Examples:\n  stockade run -- cargo test\n  stockade run --timeout 30s -c 'make | tee log'"
+    )]
+    Run(Run),
+    /// Make one tool call as a model would, and print the result as JSON
+    #[command(after_help = "Example:\n  stockade call exec_command '{\"cmd\": \"ls\"}'")]
+    Call {
+        /// The tool's name, such as exec_command
+        tool: String,
+        /// A JSON object, or - to read one from standard input
+        #[arg(value_name = "JSON")]
+        arguments: Option<OsString>,
+    },
+    /// Serve the tools over MCP on standard input and output
+    Mcp {
+        /// Send each result's fields as structured content too
+        #[arg(long)]
+        structured: bool,
+    },
+    /// List the session's jobs
+    Ps,
+    /// Print a job's stored output, each stream to its own
+    Logs {
+        id: u64,
+        /// Keep printing until the job ends
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Wait for a job, and exit as it did
+    Wait { id: u64 },
+    /// End a job and all its processes
+    Stop {
+        #[arg(required_unless_present = "all")]
+        id: Option<u64>,
+        /// Every live job in the session
+        #[arg(long, conflicts_with = "id")]
+        all: bool,
+    },
+    /// Show what is enforced here, what is not, and how to fix that
+    Status,
+    /// Prune finished jobs to limits.state, and clear sessions unused for a week
+    Gc {
+        /// Also remove this session's finished jobs and, if nothing runs, its /tmp
+        #[arg(long)]
+        all: bool,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    /// A shell script to run in place of a program
+    #[arg(short = 'c', value_name = "SCRIPT", conflicts_with = "argv", allow_hyphen_values = true)]
+    pub script: Option<String>,
+    /// End the command after this long, such as 30s [default: limits.timeout]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    pub timeout: Option<Duration>,
+    /// Start it in the background, and print its job id
+    #[arg(long)]
+    pub detach: bool,
+    /// Run at most once: the same key again replays the first job
+    #[arg(long)]
+    pub key: Option<String>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required_unless_present = "script", trailing_var_arg = true)]
+    pub argv: Vec<OsString>,
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+        Duration::ZERO => Err("it must be above zero".into()),
+        duration => Ok(duration),
+    }
+}

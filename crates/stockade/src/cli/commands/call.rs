@@ -1,0 +1,40 @@
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+
+use serde_json::Value;
+use stockade_toolbox::{ErrorCode, Refusal, ToolResult, Toolbox};
+
+use crate::cli::mcp::MAX_MESSAGE_BYTES;
+use crate::cli::print_json;
+
+pub fn call(
+    toolbox: Result<Toolbox, Refusal>,
+    tool: &str,
+    arguments: Option<OsString>,
+) -> anyhow::Result<u8> {
+    let json = match arguments {
+        None => b"{}".to_vec(),
+        Some(dash) if dash == "-" => {
+            let mut json = Vec::new();
+            io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut json)?;
+            json
+        }
+        Some(json) => json.into_vec(),
+    };
+    let result = toolbox.and_then(|toolbox| Ok(toolbox.call(tool, parse(&json)?, None)));
+    print_json(&result.unwrap_or_else(ToolResult::from))?;
+    Ok(0)
+}
+
+fn parse(json: &[u8]) -> Result<Value, Refusal> {
+    if json.len() > MAX_MESSAGE_BYTES {
+        let message = "The arguments are too large: over 32 MiB of JSON, where a script may be 4 MiB. Put the data in a file.";
+        return Err(Refusal::new(ErrorCode::TooLarge, message));
+    }
+    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(|error| {
+        Refusal::invalid(format!(
+            r#"The arguments are not valid JSON: {error}. Give an object such as {{"cmd": "ls"}}."#
+        ))
+    })
+}

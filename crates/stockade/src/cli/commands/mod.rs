@@ -1,0 +1,15 @@
+//! One file for each verb that is more than a call to the toolbox.
+
+mod call;
+mod gc;
+mod logs;
+mod run;
+mod stop;
+mod wait;
+
+pub use call::call;
+pub use gc::gc;
+pub use logs::logs;
+pub use run::run;
+pub use stop::stop;
+pub use wait::wait;

@@ -1,0 +1,31 @@
+use stockade_toolbox::{Job, Status, Toolbox};
+
+use crate::cli::{exit, print_json, warn};
+
+pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
+    let mut job = toolbox.job(id)?;
+    while !job.has_outcome() {
+        job.wait(None, None);
+    }
+    conclude(&job, json)
+}
+
+/// Says what an exit code alone would not, and returns that code.
+pub(super) fn conclude(job: &Job, json: bool) -> anyhow::Result<u8> {
+    let result = stockade_toolbox::summarize(job, json);
+    if json {
+        print_json(&result)?;
+    } else {
+        match (result.status, result.limit) {
+            (Status::TimedOut, _) => warn(format_args!("job {} timed out", job.id())),
+            (Status::Canceled, _) => warn(format_args!("job {} was stopped", job.id())),
+            (_, Some(limit)) => warn(format_args!("job {} was ended at its {limit} limit", job.id())),
+            _ if !result.pipeline.is_empty() => {
+                warn(format_args!("the last pipeline's stages exited with {:?}", result.pipeline))
+            }
+            _ => {}
+        }
+        result.notes.iter().for_each(warn);
+    }
+    Ok(exit::of_job(&result))
+}

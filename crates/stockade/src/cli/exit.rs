@@ -1,0 +1,32 @@
+//! Exit codes, after `timeout`, `env` and the shell.
+
+use stockade_toolbox::{ErrorCode, Limit, Refusal, Status, ToolResult};
+
+const OUTPUT_LIMIT: u8 = 122;
+const TIMED_OUT: u8 = 124;
+pub const STOCKADE_FAILED: u8 = 125;
+const REFUSED: u8 = 126;
+const NOT_FOUND: u8 = 127;
+pub const BROKEN_PIPE: u8 = 128 + 13;
+
+pub fn of_job(result: &ToolResult) -> u8 {
+    match (result.status, result.exit_code, result.signal) {
+        (Status::TimedOut, ..) => TIMED_OUT,
+        _ if result.limit == Some(Limit::Output) => OUTPUT_LIMIT,
+        (_, Some(code), _) => code as u8,
+        (_, _, Some(signal)) => (128 + signal) as u8,
+        _ => STOCKADE_FAILED,
+    }
+}
+
+pub fn of_refusal(refusal: &Refusal) -> u8 {
+    match refusal.code {
+        ErrorCode::NotFound => NOT_FOUND,
+        ErrorCode::InvalidArgument
+        | ErrorCode::InvalidWorkdir
+        | ErrorCode::KeyConflict
+        | ErrorCode::NotPermitted
+        | ErrorCode::TooLarge => REFUSED,
+        _ => STOCKADE_FAILED,
+    }
+}

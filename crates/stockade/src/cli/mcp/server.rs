@@ -1,0 +1,132 @@
+//! Maps MCP's requests, progress and cancellation onto the toolbox.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, InitializeResult,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+use stockade_toolbox::{
+    CallControl, ErrorCode, INSTRUCTIONS, Progress, Refusal, Status, TOOLS, ToolResult, Toolbox,
+};
+use tokio::sync::{mpsc, watch};
+
+/// Once input has ended, calls get this long to finish, so that piping requests in works.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Server {
+    pub toolbox: Result<Arc<Toolbox>, Refusal>,
+    pub structured: bool,
+    /// True once the client has closed our input.
+    pub closing: watch::Receiver<bool>,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> InitializeResult {
+        InitializeResult::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("stockade", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = TOOLS.iter().map(|tool| {
+            let annotations = ToolAnnotations::new().read_only(tool.read_only);
+            Tool::new(tool.name, tool.description, tool.input_schema()).with_annotations(annotations)
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let result = match &self.toolbox {
+            Ok(toolbox) => self.call(Arc::clone(toolbox), request, context).await?,
+            Err(refusal) => refusal.clone().into(),
+        };
+        if let Some(refusal) = result.error.as_ref().filter(|refusal| refusal.code == ErrorCode::UnknownTool)
+        {
+            return Err(ErrorData::invalid_params(refusal.message.clone(), None));
+        }
+        let content = vec![ContentBlock::text(result.text.clone())];
+        let mut response = match result.status {
+            Status::Refused => CallToolResult::error(content),
+            _ => CallToolResult::success(content),
+        };
+        if self.structured {
+            response.structured_content = Some(serde_json::to_value(result).map_err(internal)?);
+        }
+        Ok(response.into())
+    }
+}
+
+impl Server {
+    async fn call(
+        &self,
+        toolbox: Arc<Toolbox>,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ToolResult, ErrorData> {
+        let token = context.meta.get_progress_token();
+        let (reports, mut progress) = mpsc::channel::<Progress>(8);
+        let mut control = CallControl::new().map_err(internal)?;
+        if token.is_some() {
+            control = control.on_progress(move |report| drop(reports.try_send(report)));
+        }
+        let control = Arc::new(control);
+        let mut call = tokio::task::spawn_blocking({
+            let control = Arc::clone(&control);
+            move || {
+                toolbox.call(
+                    &request.name,
+                    request.arguments.map_or(Value::Null, Value::Object),
+                    Some(&control),
+                )
+            }
+        });
+
+        let cut_short = async {
+            let mut closing = self.closing.clone();
+            let client_left = async {
+                let _ = closing.wait_for(|closing| *closing).await;
+                tokio::time::sleep(LAST_WAIT).await;
+            };
+            // A client that leaves has not asked for anything to stop.
+            tokio::select! {
+                () = context.ct.cancelled() => control.cancel(),
+                () = client_left => control.interrupt(),
+            }
+            std::future::pending().await
+        };
+        let relay_progress = async {
+            while let Some((report, token)) = progress.recv().await.zip(token.clone()) {
+                let Progress { job_id, waited, output, .. } = report;
+                let message = if output.is_empty() { format!("job {job_id} is running") } else { output };
+                let notification =
+                    ProgressNotificationParam::new(token, waited.as_secs_f64()).with_message(message);
+                let _ = context.peer.notify_progress(notification).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            result = &mut call => result.map_err(internal),
+            never = cut_short => never,
+            never = relay_progress => never,
+        }
+    }
+}
+
+fn internal(error: impl ToString) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}

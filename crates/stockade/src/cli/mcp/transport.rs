@@ -1,0 +1,144 @@
+//! One JSON message a line. Unlike the stock transport, it bounds a line and answers a bad one.
+
+use std::io;
+use std::sync::Arc;
+
+use rmcp::RoleServer;
+use rmcp::model::ErrorCode;
+use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
+use rmcp::transport::io::{StdioReader, StdioWriter};
+use rmcp::transport::{Transport, stdio_pipes};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::sync::{Mutex, watch};
+
+/// A 4 MiB script still fits when every character of it is escaped.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+pub(super) struct Lines {
+    input: BufReader<StdioReader>,
+    output: Arc<Mutex<StdioWriter>>,
+    /// Kept here because `receive` can be dropped in the middle of a line.
+    line: Vec<u8>,
+    overlong: bool,
+    input_ended: watch::Sender<bool>,
+}
+
+impl Lines {
+    pub fn stdio(input_ended: watch::Sender<bool>) -> Self {
+        let (input, output) = stdio_pipes();
+        let (input, output) = (BufReader::with_capacity(64 << 10, input), Arc::new(Mutex::new(output)));
+        Self { input, output, line: Vec::new(), overlong: false, input_ended }
+    }
+
+    /// Reads up to the next line end. Returns false at the end of input.
+    async fn read_line(&mut self) -> bool {
+        loop {
+            let available = self.input.fill_buf().await.unwrap_or_default();
+            if available.is_empty() {
+                return !self.line.is_empty();
+            }
+            let end = available.iter().position(|&byte| byte == b'\n');
+            let length = end.map_or(available.len(), |end| end + 1);
+            self.overlong |= self.line.len() + length > MAX_MESSAGE_BYTES;
+            if !self.overlong {
+                self.line.extend(&available[..length]);
+            }
+            self.input.consume(length);
+            if end.is_some() {
+                return true;
+            }
+        }
+    }
+
+    async fn reject(&self, line: &[u8], code: ErrorCode, message: String) {
+        let reply =
+            json!({"jsonrpc": "2.0", "id": leading_id(line), "error": {"code": code.0, "message": message}});
+        // A task of its own, so that dropping `receive` cannot leave half a line written.
+        let _ = tokio::spawn(write_line(Arc::clone(&self.output), serde_json::to_vec(&reply))).await;
+    }
+}
+
+impl Transport<RoleServer> for Lines {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<RoleServer>,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        write_line(Arc::clone(&self.output), serde_json::to_vec(&message))
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
+        while self.read_line().await {
+            let whole = std::mem::take(&mut self.line);
+            let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole).trim_ascii();
+            if std::mem::take(&mut self.overlong) {
+                let message = "The message is too large: over 32 MiB, where a script may be 4 MiB. Put the data in a file.";
+                self.reject(line, ErrorCode::INVALID_REQUEST, message.into()).await;
+                continue;
+            }
+            match serde_json::from_slice(line) {
+                Ok(message) => return Some(message),
+                Err(_) if line.is_empty() => {}
+                Err(_) => match serde_json::from_slice::<Value>(line) {
+                    Err(error) => {
+                        self.reject(
+                            line,
+                            ErrorCode::PARSE_ERROR,
+                            format!("The line is not valid JSON: {error}."),
+                        )
+                        .await
+                    }
+                    // A notification gets no answer, whatever is wrong with it.
+                    Ok(value) if value.get("method").is_some() && value.get("id").is_none() => {}
+                    Ok(_) => {
+                        let message = "The line is not a JSON-RPC 2.0 request that MCP knows. Check its method and params.";
+                        self.reject(line, ErrorCode::INVALID_REQUEST, message.into()).await;
+                    }
+                },
+            }
+        }
+        self.input_ended.send_replace(true);
+        None
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.output.lock().await.flush().await
+    }
+}
+
+async fn write_line(output: Arc<Mutex<StdioWriter>>, json: serde_json::Result<Vec<u8>>) -> io::Result<()> {
+    let mut line = json?;
+    line.push(b'\n');
+    let mut output = output.lock().await;
+    output.write_all(&line).await?;
+    output.flush().await
+}
+
+/// The message's id if it comes before whatever is wrong, so that the client's call fails and does not hang.
+fn leading_id(line: &[u8]) -> Value {
+    struct Finder<'a>(&'a mut Value);
+
+    impl<'de> serde::de::Visitor<'de> for Finder<'_> {
+        type Value = ();
+
+        fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_map<Map: serde::de::MapAccess<'de>>(self, mut map: Map) -> Result<(), Map::Error> {
+            while map.next_key::<String>()?.is_some_and(|key| key != "id") {
+                map.next_value::<serde::de::IgnoredAny>()?;
+            }
+            map.next_value().map(|id| *self.0 = id)
+        }
+    }
+
+    let mut id = Value::Null;
+    let _ = serde::Deserializer::deserialize_map(
+        &mut serde_json::Deserializer::from_slice(line),
+        Finder(&mut id),
+    );
+    if id.is_string() || id.is_number() { id } else { Value::Null }
+}

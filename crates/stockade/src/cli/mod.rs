@@ -1,0 +1,69 @@
+//! The `stockade` command: parse, call the toolbox, print.
+
+mod arguments;
+mod commands;
+mod exit;
+mod mcp;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use stockade_toolbox::{Refusal, ToolResult, Toolbox};
+
+use arguments::{Cli, Command};
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // The usual 2 could be taken for the exit code of a command that ran.
+            return if error.use_stderr() { exit::STOCKADE_FAILED.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    let json = cli.global.json;
+    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return exit::BROKEN_PIPE;
+        }
+        let refusal = error.downcast_ref::<Refusal>();
+        match refusal.filter(|_| json) {
+            Some(refusal) => drop(print_json(&ToolResult::from(refusal.clone()))),
+            None => warn(format_args!("{error:#}")),
+        }
+        refusal.map_or(exit::STOCKADE_FAILED, exit::of_refusal)
+    }))
+}
+
+fn dispatch(cli: Cli) -> anyhow::Result<u8> {
+    let json = cli.global.json;
+    let toolbox = Toolbox::new(cli.global.into());
+    match cli.command {
+        Command::Run(run) => commands::run(&toolbox?, run, json),
+        Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
+        Command::Mcp { structured } => mcp::serve(toolbox, structured),
+        Command::Ps => print(&toolbox?.list(usize::MAX)?, json).map(|()| 0),
+        Command::Logs { id, follow } => commands::logs(&toolbox?, id, follow, json),
+        Command::Wait { id } => commands::wait(&toolbox?, id, json),
+        Command::Stop { id, all: _ } => commands::stop(&toolbox?, id, json),
+        Command::Status => print(&toolbox?.sandbox_status()?, json).map(|()| 0),
+        Command::Gc { all } => commands::gc(&toolbox?, all, json),
+    }
+}
+
+fn print(result: &ToolResult, json: bool) -> anyhow::Result<()> {
+    if json { print_json(result) } else { print_line(&result.text) }
+}
+
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print_line(&serde_json::to_string(value)?)
+}
+
+fn print_line(line: &str) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+fn warn(message: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "stockade: {message}");
+}

@@ -1,0 +1,6 @@
+mod cli;
+
+fn main() -> std::process::ExitCode {
+    stockade::init();
+    cli::main()
+}

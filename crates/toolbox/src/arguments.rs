@@ -1,0 +1,118 @@
+//! Checks a model's JSON against a tool's parameters, forgiving the ways in which models spell values.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use stockade_policy::Refusal;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Kind {
+    Text,
+    Count,
+    Flag,
+    List,
+    OneOf(&'static [&'static str]),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Required,
+    Optional,
+    /// Accepted, and left out of the schema.
+    Unlisted,
+}
+
+/// Both the schema and the check are made from these, so they cannot disagree.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Parameter {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub presence: Presence,
+    pub description: &'static str,
+}
+
+impl Parameter {
+    pub fn schema(&self) -> Value {
+        let mut schema = match self.kind {
+            Kind::Text => json!({"type": "string"}),
+            Kind::Count => json!({"type": "integer"}),
+            Kind::Flag => json!({"type": "boolean"}),
+            Kind::List => json!({"type": "array", "items": {"type": "string"}}),
+            Kind::OneOf(choices) => json!({"type": "string", "enum": choices}),
+        };
+        if !self.description.is_empty() {
+            schema["description"] = self.description.into();
+        }
+        schema
+    }
+
+    /// `None` for a value that means "not given".
+    fn normalize(&self, value: Value) -> Result<Option<Value>, Refusal> {
+        let is_blank = |value: &Value| match value {
+            Value::Null => true,
+            _ if self.presence == Presence::Required => false,
+            Value::String(text) => text.is_empty(),
+            Value::Array(items) => items.is_empty(),
+            _ => value.as_f64() == Some(0.0),
+        };
+        let value = match (self.kind, value) {
+            (Kind::Count | Kind::Flag | Kind::List, Value::String(text)) => {
+                serde_json::from_str(&text).unwrap_or(Value::String(text))
+            }
+            (_, value) => value,
+        };
+        if is_blank(&value) {
+            return Ok(None);
+        }
+        let expected = match (self.kind, &value) {
+            (Kind::Text, Value::String(_)) | (Kind::Flag, Value::Bool(_)) => return Ok(Some(value)),
+            (Kind::List, Value::Array(items)) if items.iter().all(Value::is_string) => {
+                return Ok(Some(value));
+            }
+            (Kind::OneOf(choices), Value::String(text)) if choices.contains(&&**text) => {
+                return Ok(Some(value));
+            }
+            (Kind::Count, _) => match whole_number(&value) {
+                Some(number) => return Ok(Some(number.into())),
+                None => "a whole number, zero or more".into(),
+            },
+            (Kind::Text, _) => "a string".into(),
+            (Kind::Flag, _) => "true or false".into(),
+            (Kind::List, _) => "a list of strings".into(),
+            (Kind::OneOf(choices), _) => format!("one of {}", choices.join(", ")),
+        };
+        Err(Refusal::invalid(format!("`{}` must be {expected}, not {:.80}.", self.name, value.to_string())))
+    }
+}
+
+fn whole_number(value: &Value) -> Option<u64> {
+    value
+        .as_u64()
+        .or_else(|| value.as_f64().filter(|number| *number >= 0.0 && number.fract() == 0.0).map(|n| n as u64))
+}
+
+pub(crate) fn parse<'a, T: DeserializeOwned>(
+    tool: &str,
+    parameters: impl Iterator<Item = &'a Parameter> + Clone,
+    arguments: Value,
+) -> Result<T, Refusal> {
+    let given = match arguments {
+        Value::Object(given) => given,
+        Value::Null => Map::new(),
+        _ => return Err(Refusal::invalid(format!("The arguments of {tool} must be a JSON object."))),
+    };
+    let mut checked = Map::new();
+    for (name, value) in given {
+        let Some(parameter) = parameters.clone().find(|parameter| parameter.name == name) else {
+            let listed = parameters.filter(|parameter| parameter.presence != Presence::Unlisted);
+            let names = listed.map(|parameter| parameter.name).collect::<Vec<_>>().join(", ");
+            let names = if names.is_empty() { "none" } else { &names };
+            return Err(Refusal::invalid(format!("{tool} has no argument `{name:.80}`. It takes: {names}.")));
+        };
+        checked.extend(parameter.normalize(value)?.map(|value| (name, value)));
+    }
+    let mut required = parameters.filter(|parameter| parameter.presence == Presence::Required);
+    if let Some(missing) = required.find(|parameter| !checked.contains_key(parameter.name)) {
+        return Err(Refusal::invalid(format!("{tool} needs the argument `{}`.", missing.name)));
+    }
+    serde_json::from_value(checked.into()).map_err(|error| Refusal::invalid(format!("{tool}: {error}.")))
+}

@@ -1,0 +1,180 @@
+//! The tools as a model learns of them, and calling one by name.
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value};
+use stockade_policy::{ErrorCode, Refusal};
+
+use crate::arguments::{self, Kind, Parameter, Presence};
+use crate::{CallControl, ToolResult, Toolbox};
+
+pub const INSTRUCTIONS: &str = "Stockade runs shell commands in a sandbox, as jobs that survive restarts. \
+    Calls block until something happens, so never sleep or poll in a loop: wait with write_stdin. \
+    Output is trimmed for you and stored in full, so there is no need to pipe it to head or tail.";
+
+#[derive(Debug)]
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// It changes nothing, so repeating it is harmless.
+    pub read_only: bool,
+    own_parameters: &'static [Parameter],
+    waits: bool,
+    run: fn(&Tool, &Toolbox, Value, Option<&CallControl>) -> Result<ToolResult, Refusal>,
+}
+
+const fn optional(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+    Parameter { name, kind, presence: Presence::Optional, description }
+}
+
+const fn unlisted(name: &'static str, kind: Kind) -> Parameter {
+    Parameter { name, kind, presence: Presence::Unlisted, description: "" }
+}
+
+const JOB_ID: Parameter =
+    Parameter { name: "job_id", kind: Kind::Count, presence: Presence::Required, description: "" };
+
+const WAIT: &[Parameter] = &[
+    optional("yield_time_ms", Kind::Count, "Longest wait, up to 600000. The job runs on."),
+    optional(
+        "wait_mode",
+        Kind::OneOf(&["completion", "output"]),
+        "Return when the job ends, or at new output.",
+    ),
+    optional("max_output_tokens", Kind::Count, "Default 2048, up to 16384."),
+];
+
+#[derive(Deserialize)]
+struct JobId {
+    job_id: u64,
+}
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "exec_command",
+        description: "Run a command and wait for it, 45 s by default. If it is still running then, it goes on as a \
+            job: wait for it with write_stdin, and do not run it again. Each call starts fresh in the workspace. \
+            The workspace and /tmp are writable and the network is off, unless sandbox_status says otherwise. \
+            Long output keeps its head and tail; read_output has the rest.",
+        read_only: false,
+        own_parameters: &[
+            optional("cmd", Kind::Text, "A bash script. Give this or argv."),
+            optional("argv", Kind::List, "A program and its arguments, with no shell."),
+            optional("workdir", Kind::Text, "A folder in the workspace."),
+            optional("env", Kind::List, "NAME=value pairs."),
+            optional("stdin", Kind::Text, "Input, followed by EOF."),
+            optional(
+                "background",
+                Kind::Flag,
+                "For servers and watchers: return at once, and keep stdin open.",
+            ),
+            optional(
+                "timeout_ms",
+                Kind::Count,
+                "Kill the job after this long. Default 15 min; 24 h in the background.",
+            ),
+            optional(
+                "key",
+                Kind::Text,
+                "Run at most once: repeating the call with this key returns the same job.",
+            ),
+            unlisted("permissions", Kind::List),
+            unlisted("sandbox_permissions", Kind::OneOf(&["use_default", "require_escalated"])),
+            unlisted("justification", Kind::Text),
+        ],
+        waits: true,
+        run: |tool, toolbox, arguments, control| toolbox.exec_command(tool.parse(arguments)?, control),
+    },
+    Tool {
+        name: "write_stdin",
+        description: "Wait for a job, or send it input. Without chars it blocks until the job ends, 45 s by default: \
+            one long wait beats many short ones. Returns only output that was not returned before.",
+        read_only: false,
+        own_parameters: &[
+            JOB_ID,
+            optional("chars", Kind::Text, "Input to send. End a line with \\n."),
+            optional("eof", Kind::Flag, "Then close the job's input."),
+        ],
+        waits: true,
+        run: |tool, toolbox, arguments, control| toolbox.write_stdin(tool.parse(arguments)?, control),
+    },
+    Tool {
+        name: "read_output",
+        description: "Read a page of a job's stored output, whether it is running or finished. Repeatable. \
+            Returns at once unless told to wait.",
+        read_only: true,
+        own_parameters: &[
+            JOB_ID,
+            optional("stream", Kind::OneOf(&["stdout", "stderr"]), "Default stdout."),
+            optional("cursor", Kind::Count, "Byte offset: 0, or one that a result named."),
+        ],
+        waits: true,
+        run: |tool, toolbox, arguments, control| toolbox.read_output(tool.parse(arguments)?, control),
+    },
+    Tool {
+        name: "stop_command",
+        description: "End a job and every process that it started. Returns once they are gone.",
+        read_only: false,
+        own_parameters: &[JOB_ID],
+        waits: false,
+        run: |tool, toolbox, arguments, _| toolbox.stop_command(tool.parse::<JobId>(arguments)?.job_id),
+    },
+    Tool {
+        name: "list_commands",
+        description: "List this session's jobs, those from before a restart included.",
+        read_only: true,
+        own_parameters: &[],
+        waits: false,
+        run: |tool, toolbox, arguments, _| {
+            tool.parse::<IgnoredAny>(arguments).and_then(|_| toolbox.list_commands())
+        },
+    },
+    Tool {
+        name: "sandbox_status",
+        description: "Show the workspace, and what the sandbox does and does not enforce here.",
+        read_only: true,
+        own_parameters: &[],
+        waits: false,
+        run: |tool, toolbox, arguments, _| {
+            tool.parse::<IgnoredAny>(arguments).and_then(|_| toolbox.sandbox_status())
+        },
+    },
+];
+
+impl Tool {
+    /// A flat JSON Schema: some model APIs reject unions and references.
+    pub fn input_schema(&self) -> Map<String, Value> {
+        let listed = self.parameters().filter(|parameter| parameter.presence != Presence::Unlisted);
+        let properties: Map<_, _> =
+            listed.map(|parameter| (parameter.name.into(), parameter.schema())).collect();
+        let required = self.parameters().filter(|parameter| parameter.presence == Presence::Required);
+        let required: Vec<_> = required.map(|parameter| parameter.name).collect();
+
+        let mut schema =
+            Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+        if !required.is_empty() {
+            schema.insert("required".into(), required.into());
+        }
+        schema
+    }
+
+    fn parameters(&self) -> impl Iterator<Item = &Parameter> + Clone {
+        self.own_parameters.iter().chain(if self.waits { WAIT } else { &[] })
+    }
+
+    fn parse<T: DeserializeOwned>(&self, arguments: Value) -> Result<T, Refusal> {
+        arguments::parse(self.name, self.parameters(), arguments)
+    }
+}
+
+impl Toolbox {
+    /// Makes one call with a model's authority. A refusal is a result like any other.
+    pub fn call(&self, name: &str, arguments: Value, control: Option<&CallControl>) -> ToolResult {
+        let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else {
+            let names = TOOLS.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
+            let message = format!("There is no tool `{name:.80}`. The tools are: {names}.");
+            return Refusal::new(ErrorCode::UnknownTool, message).into();
+        };
+        (tool.run)(tool, self, arguments, control).unwrap_or_else(ToolResult::from)
+    }
+}

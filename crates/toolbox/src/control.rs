@@ -1,0 +1,79 @@
+//! Influence over a call that is under way.
+
+use std::fmt;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use stockade_jobs::Interrupt;
+
+/// News of a job that a call is waiting for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The job.
+    pub job_id: u64,
+    /// How long this call has waited.
+    pub waited: Duration,
+    /// The newest output, up to 1 KiB. Empty when the job has been silent.
+    pub output: String,
+}
+
+type Listener = Box<dyn Fn(Progress) + Send + Sync>;
+
+/// Lets another thread cut one call short, and hears of its progress.
+pub struct CallControl {
+    interrupt: Interrupt,
+    interrupted: AtomicBool,
+    canceled: AtomicBool,
+    pub(crate) listener: Option<Listener>,
+}
+
+impl CallControl {
+    /// Fails only when the process is out of file descriptors.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: Interrupt::new()?,
+            interrupted: false.into(),
+            canceled: false.into(),
+            listener: None,
+        })
+    }
+
+    /// Calls `listener` on the waiting thread: at most four times a second, and at least every five seconds.
+    #[must_use]
+    pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Ends the call's wait. The job is not touched.
+    pub fn interrupt(&self) {
+        self.interrupted.store(true, Ordering::SeqCst);
+        self.interrupt.raise();
+    }
+
+    /// Ends the call's wait, and stops the job if this call launched it.
+    pub fn cancel(&self) {
+        self.canceled.store(true, Ordering::SeqCst);
+        self.interrupt();
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn is_canceled(&self) -> bool {
+        self.canceled.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.interrupt.as_fd()
+    }
+}
+
+impl fmt::Debug for CallControl {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("CallControl").field("interrupted", &self.interrupted).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,67 @@
+//! Which folder is the workspace.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::Refusal;
+
+use super::misconfigured;
+
+pub(super) const CONFIG_FILE: &str = "stockade.toml";
+
+/// The result has its links resolved.
+pub(super) fn find(chosen: Option<&Path>, home: Option<&Path>) -> Result<PathBuf, Refusal> {
+    let start = chosen.unwrap_or(Path::new("."));
+    let unusable = |problem: &dyn std::fmt::Display| {
+        misconfigured(format!(
+            "The workspace {start:?} cannot be used: {problem}. Name another folder with -C."
+        ))
+    };
+    let start = start.canonicalize().map_err(|error| unusable(&error))?;
+    if !start.is_dir() {
+        return Err(unusable(&"it is not a folder"));
+    }
+    let is_too_wide =
+        |folder: &Path| folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder));
+    let workspace = match chosen {
+        Some(_) => &start,
+        None if is_too_wide(&start) => {
+            return Err(misconfigured(format!(
+                "{} is too wide to become the workspace by default. Change to a project's folder, or name one with -C.",
+                start.display()
+            )));
+        }
+        None => start
+            .ancestors()
+            .take_while(|folder| !is_too_wide(folder))
+            .find(|f| is_project(f))
+            .unwrap_or(&start),
+    };
+    workspace.to_str().map(PathBuf::from).ok_or_else(|| unusable(&"its path is not valid UTF-8"))
+}
+
+fn is_project(folder: &Path) -> bool {
+    // Anyone can leave a `.git` in a folder such as /tmp.
+    let is_shared = || folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o1002 == 0o1002);
+    [".git", CONFIG_FILE].iter().any(|marker| folder.join(marker).symlink_metadata().is_ok()) && !is_shared()
+}
+
+/// Commands write the workspace and must not reach the state, so neither may hold the other.
+pub(super) fn check_apart(workspace: &Path, state: &Path) -> Result<(), Refusal> {
+    let existing =
+        state.ancestors().find_map(|part| Some((part.canonicalize().ok()?, state.strip_prefix(part).ok()?)));
+    let resolved = existing.map_or(state.into(), |(real, rest)| real.join(rest));
+    if resolved.starts_with(workspace) || workspace.starts_with(&resolved) {
+        return Err(misconfigured(format!(
+            "The state folder {} and the workspace {} overlap. Set STOCKADE_STATE_DIR to a folder outside the workspace.",
+            state.display(),
+            workspace.display()
+        )));
+    }
+    match resolved.to_str() {
+        Some(_) => Ok(()),
+        None => Err(misconfigured(format!(
+            "The state folder {state:?} is not valid UTF-8. Set STOCKADE_STATE_DIR."
+        ))),
+    }
+}

@@ -1,0 +1,179 @@
+//! What a call returns.
+
+use serde::Serialize;
+use stockade_jobs::{Backend, Job, Limit, Record, SandboxInfo, Status};
+use stockade_policy::{Mode, Refusal};
+
+/// The result of any tool. In JSON, fields that say nothing are left out.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// How the job stands, or the call if it is about no job.
+    pub status: Status,
+    /// The job, unique in its session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_id: Option<u64>,
+    /// The command's exit code. A command that died of a signal has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The number of the signal that the command died of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+    /// How long the command ran, or has run so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wall_ms: Option<u64>,
+    /// Standard output, within the budget.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stdout: String,
+    /// Standard error, within the same budget.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stderr: String,
+    /// How many bytes of output this result passes over.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub omitted_bytes: u64,
+    /// From `read_output`: where the next page starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_cursor: Option<u64>,
+    /// From `read_output`: whether more is stored already.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub has_more: Option<bool>,
+    /// Each stage's exit code, when an early stage of the last pipeline failed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipeline: Vec<i32>,
+    /// The limit that ended the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+    /// The first ten processes that outlived the command.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<String>,
+    /// The sandbox as the job was launched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<SandboxInfo>,
+    /// From `list_commands`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<Vec<JobSummary>>,
+    /// From `sandbox_status`: the mode that the next command gets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// From `sandbox_status`: what would confine it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Backend>,
+    /// From `sandbox_status`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enforced: Option<Vec<String>>,
+    /// From `sandbox_status`, each with its fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_enforced: Option<Vec<String>>,
+    /// Whatever else the caller should know: a clamped value, lost output, undelivered input.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// Why the call was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Refusal>,
+    /// The whole result, as a model reads it.
+    pub text: String,
+}
+
+/// One entry of `list_commands`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct JobSummary {
+    /// The job.
+    pub job_id: u64,
+    /// How it stands.
+    pub status: Status,
+    /// The first 500 characters of its command.
+    pub command: String,
+    /// The command's exit code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The signal that the command died of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+    /// How long the command ran, or has run so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wall_ms: Option<u64>,
+    /// The processes that outlived the command, as they were when it ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<String>,
+    /// Why the job's record cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Refusal>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
+impl ToolResult {
+    pub(crate) fn new(status: Status) -> Self {
+        Self {
+            status,
+            job_id: None,
+            exit_code: None,
+            signal: None,
+            wall_ms: None,
+            stdout: String::new(),
+            stderr: String::new(),
+            omitted_bytes: 0,
+            next_cursor: None,
+            has_more: None,
+            pipeline: Vec::new(),
+            limit: None,
+            left_running: Vec::new(),
+            sandbox: None,
+            jobs: None,
+            mode: None,
+            backend: None,
+            enforced: None,
+            not_enforced: None,
+            notes: Vec::new(),
+            error: None,
+            text: String::new(),
+        }
+    }
+
+    /// How a job stands, without its output or text.
+    pub(crate) fn of_job(job: &Job, mut notes: Vec<String>) -> Self {
+        let mut result = Self { job_id: Some(job.id()), ..Self::new(Status::Unknown) };
+        match job.record() {
+            Err(refusal) => notes.push(refusal.message.clone()),
+            Ok(record) => {
+                result.status = record.status();
+                result.wall_ms = record.wall_ms();
+                result.sandbox = Some(record.sandbox);
+                result.left_running.clone_from(&record.left_running);
+                notes.extend_from_slice(&record.notes);
+                if let Some(outcome) = &record.outcome {
+                    (result.exit_code, result.signal, result.limit) =
+                        (outcome.exit_code, outcome.signal, outcome.limit);
+                    result.pipeline.clone_from(&outcome.pipeline);
+                }
+            }
+        }
+        Self { notes, ..result }
+    }
+}
+
+impl From<Refusal> for ToolResult {
+    fn from(refusal: Refusal) -> Self {
+        Self { text: format!("refused: {refusal}"), error: Some(refusal), ..Self::new(Status::Refused) }
+    }
+}
+
+impl JobSummary {
+    pub(crate) fn new(job_id: u64, record: Result<Record, Refusal>) -> Self {
+        let known = record.as_ref().ok();
+        let outcome = known.and_then(|record| record.outcome.as_ref());
+        Self {
+            job_id,
+            status: known.map_or(Status::Unknown, Record::status),
+            command: known.map(|record| record.command.clone()).unwrap_or_default(),
+            exit_code: outcome.and_then(|outcome| outcome.exit_code),
+            signal: outcome.and_then(|outcome| outcome.signal),
+            wall_ms: known.and_then(Record::wall_ms),
+            left_running: known.map(|record| record.left_running.clone()).unwrap_or_default(),
+            error: record.err(),
+        }
+    }
+}

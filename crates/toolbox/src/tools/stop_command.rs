@@ -1,0 +1,44 @@
+use std::time::{Duration, Instant};
+
+use stockade_jobs::{Job, Wake};
+use stockade_policy::Refusal;
+
+use super::{Since, report};
+use crate::{ToolResult, Toolbox, Wait};
+
+/// A process in an uninterruptible sleep can outlast `SIGKILL` for ever.
+const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(40);
+
+impl Toolbox {
+    pub fn stop_command(&self, job_id: u64) -> Result<ToolResult, Refusal> {
+        let mut job = self.job(job_id)?;
+        let mut notes = Vec::new();
+        if !job.is_live() {
+            notes.push("The job had already ended.".into());
+        }
+        stop(&mut job, &mut notes);
+        let budget = Wait::default().budget(&mut notes);
+        Ok(report(&job, Since::LastReturned, budget, notes, None))
+    }
+
+    /// Stops a job for a person, and leaves its output for the model.
+    pub fn stop(&self, job_id: u64) -> Result<ToolResult, Refusal> {
+        let mut job = self.job(job_id)?;
+        let mut notes = Vec::new();
+        stop(&mut job, &mut notes);
+        Ok(ToolResult::of_job(&job, notes).described())
+    }
+}
+
+pub(super) fn stop(job: &mut Job, notes: &mut Vec<String>) {
+    job.request_stop();
+    let grace = Duration::from_millis(job.record().map_or(0, |record| record.grace_ms));
+    let deadline = Instant::now().checked_add(grace + PATIENCE_AFTER_KILL);
+    while job.is_live() {
+        if job.wait(deadline, None) == Wake::Deadline {
+            return notes.push(
+                "The job has NOT ended: a process has survived SIGKILL, or its supervisor is frozen.".into(),
+            );
+        }
+    }
+}
