@@ -1,1 +1,99 @@
-fn main() {}
+//! Measures Stockade against a bare spawn and bubblewrap, taking turns so that noise hits all alike.
+
+mod mcp;
+mod measure;
+mod scratch;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use serde_json::json;
+
+use mcp::Client;
+use measure::{Schedule, compare};
+use scratch::Scratch;
+
+/// One GiB, in lines.
+const FLOOD: &str = "yes 'a line of ordinary build output, of no great length' | head -c 1073741824";
+
+#[derive(Parser)]
+struct Arguments {
+    /// The release build to measure
+    stockade: PathBuf,
+    /// Samples of each short measurement
+    #[arg(long, default_value_t = 400)]
+    samples: usize,
+}
+
+fn main() -> Result<()> {
+    let Arguments { stockade, samples } = Arguments::parse();
+    let scratch = Scratch::new(stockade.canonicalize().context("cannot find the binary")?)?;
+    println!("| Measure | Stockade | Baseline | Ratio |\n| --- | --- | --- | --- |");
+    warm_calls(&scratch, samples)?;
+    runs(&scratch, samples)?;
+    flood(&scratch)
+}
+
+fn warm_calls(scratch: &Scratch, samples: usize) -> Result<()> {
+    let mut client = Client::start(scratch)?;
+    let mut echo = || client.expect("exec_command", json!({"cmd": "echo hello"}), "hello").map(drop);
+    let mut bare = || expect_output(scratch.command("bash").args(["-c", "echo hello"]), "hello\n");
+    let paced = Schedule { samples, in_a_row: 1, pause: Duration::from_millis(20) };
+    compare("MCP `echo`, 20 ms between calls", "bare `bash -c`", paced, &mut echo, &mut bare)?;
+    let back_to_back = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
+    compare("MCP `echo`, back to back", "bare `bash -c`", back_to_back, &mut echo, &mut bare)
+}
+
+fn runs(scratch: &Scratch, samples: usize) -> Result<()> {
+    let mut run = || expect_output(scratch.stockade().args(["run", "--", "true"]), "");
+    let mut bubblewrap = || {
+        let mut command = scratch.command("bwrap");
+        command.args(["--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/"]);
+        command.args(["--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind"]);
+        expect_output(command.args([scratch.workspace(), scratch.workspace()]).args(["--", "true"]), "")
+            .context("is Debian's bubblewrap package installed?")
+    };
+    let schedule = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
+    compare(
+        "`stockade run -- true`, live session, back to back",
+        "bubblewrap",
+        schedule,
+        &mut run,
+        &mut bubblewrap,
+    )
+}
+
+fn flood(scratch: &Scratch) -> Result<()> {
+    let mut client = Client::start(scratch)?;
+    let mut through_mcp = || client.expect("exec_command", json!({"cmd": FLOOD}), "bytes omitted").map(drop);
+    let mut through_cat =
+        || expect_output(scratch.command("bash").args(["-c", &format!("{FLOOD} | cat >/dev/null")]), "");
+    let schedule = Schedule { samples: 5, in_a_row: 1, pause: Duration::ZERO };
+    compare(
+        "1 GiB of output through MCP",
+        "piped to `cat >/dev/null`",
+        schedule,
+        &mut through_mcp,
+        &mut through_cat,
+    )?;
+
+    // The leftover keeps the job's processes alive, so that their peaks can be read afterwards.
+    let result =
+        client.expect("exec_command", json!({"cmd": format!("{FLOOD}; sleep 600 &")}), "Left running")?;
+    let peaks = scratch.peak_memory(client.pid())?;
+    client.expect("stop_command", json!({"job_id": result["job_id"]}), "stopped")?;
+    println!("\nPeak resident memory after 1 GiB of output:\n\n| Process | MiB |\n| --- | --- |");
+    for (name, kib) in peaks {
+        println!("| {name} | {:.1} |", kib as f64 / 1024.0);
+    }
+    Ok(())
+}
+
+fn expect_output(command: &mut Command, expected: &str) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output()?;
+    ensure!(output.status.success() && output.stdout == expected.as_bytes(), "{command:?} gave {output:?}");
+    Ok(())
+}

@@ -21,15 +21,12 @@ pub struct Log {
 }
 
 impl Log {
-    /// Opens a job's logs. `produced` is each stream's final length, once the job has ended.
+    /// Opens a job's logs. Once it has ended, `produced` is how long each stream is known to be.
     pub fn open_both(folder: impl AsFd, produced: Option<[u64; 2]>) -> io::Result<[Self; 2]> {
         let mut logs = Stream::BOTH.map(|stream| {
             let end = produced.map_or(0, |produced| produced[stream as usize]);
             Self { stream, segments: Vec::new(), end, complete: produced.is_some() }
         });
-        if produced == Some([0; 2]) {
-            return Ok(logs);
-        }
         for entry in Dir::read_from(&folder)? {
             let entry = entry?;
             let Some((stream, offset)) = entry.file_name().to_str().ok().and_then(parse_name) else {

@@ -4,9 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::symlink;
 
-use rustix::mount::MountAttrFlags;
+use rustix::mount::{MountAttrFlags, MountFlags};
 
-use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, pin};
+use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree};
 
 const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 
@@ -45,16 +45,18 @@ impl Devices {
 }
 
 pub(super) fn mount_proc() -> io::Result<()> {
-    Tree::new("proc", &[], PLAIN | NO_EXEC)?.attach_at("/proc")?;
     if !rustix::process::geteuid().is_root() {
-        return Ok(());
+        return Tree::new("proc", &[], PLAIN | NO_EXEC)?.attach_at("/proc");
     }
     // The kernel's own entries belong to uid 0, which needs no capability to write or `chmod` them.
+    // Each is bound onto itself while the whole is read-only, and so stays read-only afterwards.
+    Tree::new("proc", &[], PLAIN | NO_EXEC | READ_ONLY)?.attach_at("/proc")?;
     for entry in fs::read_dir("/proc")? {
         let entry = entry?;
         if entry.file_name() != "1" && !entry.file_type()?.is_symlink() {
-            pin(entry.path(), READ_ONLY)?;
+            rustix::mount::mount_bind(entry.path(), entry.path())?;
         }
     }
-    Ok(())
+    let writable = MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    Ok(rustix::mount::mount_remount("/proc", writable, "")?)
 }

@@ -1,0 +1,49 @@
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+#[derive(Clone, Copy)]
+pub struct Schedule {
+    pub samples: usize,
+    /// How many samples one side takes before the other's turn.
+    pub in_a_row: usize,
+    /// Before each sample, and not counted.
+    pub pause: Duration,
+}
+
+pub type Subject<'a> = &'a mut dyn FnMut() -> Result<()>;
+
+/// Prints one table row: both medians, and their ratio.
+pub fn compare(
+    name: &str,
+    baseline_name: &str,
+    schedule: Schedule,
+    ours: Subject<'_>,
+    baseline: Subject<'_>,
+) -> Result<()> {
+    ours()?;
+    baseline()?;
+    let (mut our_times, mut baseline_times) = (Vec::new(), Vec::new());
+    while our_times.len() < schedule.samples {
+        take_turn(schedule, ours, &mut our_times)?;
+        take_turn(schedule, baseline, &mut baseline_times)?;
+    }
+    let (ours, baseline) = (median_ms(our_times), median_ms(baseline_times));
+    println!("| {name} | {ours:.2} ms | {baseline:.2} ms, {baseline_name} | {:.2}× |", ours / baseline);
+    Ok(())
+}
+
+fn take_turn(schedule: Schedule, subject: Subject<'_>, times: &mut Vec<Duration>) -> Result<()> {
+    for _ in 0..schedule.in_a_row {
+        std::thread::sleep(schedule.pause);
+        let started = Instant::now();
+        subject()?;
+        times.push(started.elapsed());
+    }
+    Ok(())
+}
+
+fn median_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort_unstable();
+    times.get(times.len() / 2).map_or(f64::NAN, |median| median.as_secs_f64() * 1000.0)
+}

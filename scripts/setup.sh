@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Installers shared by the scripts, which source this from the top of the checkout.
+
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+venv="$target/venv"
+
+# Each argument is PROGRAM:PACKAGE. Installs the Debian packages of the programs that are missing.
+install_programs() {
+    local pair missing=()
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    [ ${#missing[@]} -eq 0 ] || install_packages "${missing[@]}"
+}
+
+install_packages() {
+    local as_root=()
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    echo "Installing: $*"
+    if ! { "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }; then
+        echo "Could not install them. Install the equivalents of: $*" >&2
+        return 1
+    fi
+}
+
+install_python_tools() {
+    cmp -s tests/clients/requirements.txt "$venv/installed" && return
+    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv || return
+    python3 -m venv "$venv" &&
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/clients/requirements.txt &&
+        cp tests/clients/requirements.txt "$venv/installed"
+}
+
+install_node_tools() {
+    cmp -s tests/clients/package-lock.json tests/clients/node_modules/installed && return
+    install_programs node:nodejs npm:npm &&
+        (cd tests/clients && npm ci --silent && cp package-lock.json node_modules/installed)
+}

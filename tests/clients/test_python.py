@@ -1,0 +1,116 @@
+"""Drives `stockade mcp` with the official Python client, in both protocol generations."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from mcp import Client, StdioServerParameters
+
+BINARY = os.environ["STOCKADE_TEST_BINARY"]
+
+MANIFEST = '[package]\nname = "demo"\nversion = "0.1.0"\nedition = "2021"\n'
+
+# The build script holds the build halfway, until the test has killed the server.
+BUILD_SCRIPT = 'fn main() { std::fs::read("gate").unwrap(); }\n'
+
+LIBRARY = """
+#[test]
+fn passes() { assert_eq!(1 + 1, 2); }
+
+#[test]
+fn fails() { assert_eq!(1 + 1, 3); }
+"""
+
+
+class Base(unittest.IsolatedAsyncioTestCase):
+    def setUp(self):
+        self.root = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        self.workspace = self.root / "workspace"
+        self.workspace.mkdir()
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.root),
+            "STOCKADE_STATE_DIR": str(self.root / "state"),
+            "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
+        }
+        self.addCleanup(self.end_session)
+
+    def end_session(self):
+        subprocess.run([BINARY, "stop", "--all"], env=self.env, cwd=self.workspace, capture_output=True)
+        for pid_file in self.root.glob("state/workspaces/*/sessions/*/keeper.pid"):
+            os.kill(int(pid_file.read_text()), signal.SIGTERM)
+
+    def client(self, mode="auto"):
+        script = 'echo $$ >../server.pid; exec "$0" mcp --structured'
+        server = StdioServerParameters(
+            command="sh", args=["-c", script, BINARY], env=self.env, cwd=self.workspace
+        )
+        return Client(server, mode=mode)
+
+    async def call(self, client, tool, **arguments):
+        return (await client.call_tool(tool, arguments)).structured_content
+
+    async def call_until(self, client, marker, **arguments):
+        """Starts a command, and returns its pending call once progress has shown `marker`."""
+        seen = asyncio.Event()
+
+        async def on_progress(_progress, _total, message):
+            if marker in message:
+                seen.set()
+
+        call = asyncio.create_task(client.call_tool("exec_command", arguments, progress_callback=on_progress))
+        await asyncio.wait_for(seen.wait(), 60)
+        return call
+
+
+class Generations(Base):
+    async def check(self, mode, version):
+        async with self.client(mode) as client:
+            self.assertEqual(client.protocol_version, version)
+            self.assertIn("exec_command", [tool.name for tool in (await client.list_tools()).tools])
+
+            result = await client.call_tool("exec_command", {"cmd": "echo hello; exit 3"})
+            self.assertFalse(result.is_error)
+            self.assertRegex(result.content[0].text, r"^failed, exit 3 .*\n\[stdout\]\nhello\n$")
+            self.assertTrue((await client.call_tool("exec_command", {"cmdd": "true"})).is_error)
+
+            pending = await self.call_until(client, "begun", cmd="echo begun; sleep 600")
+            self.assertEqual(
+                (await self.call(client, "exec_command", cmd="echo beside"))["stdout"], "beside\n"
+            )
+            pending.cancel()
+            self.assertEqual((await self.call(client, "write_stdin", job_id=2))["status"], "canceled")
+
+    async def test_initialize(self):
+        await self.check("legacy", "2025-11-25")
+
+    async def test_2026_07_28(self):
+        await self.check("auto", "2026-07-28")
+
+
+class CargoProject(Base):
+    async def test_a_build_survives_its_server(self):
+        (self.workspace / "src").mkdir()
+        for name, text in {"Cargo.toml": MANIFEST, "build.rs": BUILD_SCRIPT, "src/lib.rs": LIBRARY}.items():
+            (self.workspace / name).write_text(text)
+        os.mkfifo(self.workspace / "gate")
+
+        async with self.client() as client:
+            pending = await self.call_until(client, "Compiling demo", cmd="cargo test 2>&1")
+            os.kill(int((self.root / "server.pid").read_text()), signal.SIGKILL)
+            with contextlib.suppress(Exception):
+                await pending
+
+        async with self.client() as client:
+            [job] = (await self.call(client, "list_commands"))["jobs"]
+            self.assertEqual(job["status"], "running")
+            (self.workspace / "gate").write_text("")
+            result = await self.call(client, "read_output", job_id=job["job_id"], yield_time_ms=120_000)
+
+        self.assertEqual((result["status"], result["exit_code"], result["has_more"]), ("failed", 101, False))
+        self.assertRegex(result["stdout"], r"(?s)Compiling demo.*1 passed; 1 failed")

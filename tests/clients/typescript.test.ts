@@ -1,0 +1,50 @@
+// Drives `stockade mcp` with the official TypeScript client.
+
+import assert from "node:assert/strict";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { test, type TestContext } from "node:test";
+
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+
+async function connect(context: TestContext) {
+  const root = mkdtempSync("/var/tmp/stockade-");
+  const [cwd, state] = [join(root, "workspace"), join(root, "state")];
+  mkdirSync(cwd);
+  const client = new Client({ name: "test", version: "0" });
+  const env = { HOME: root, STOCKADE_STATE_DIR: state };
+  await client.connect(new StdioClientTransport({ command: process.env.STOCKADE_TEST_BINARY!, args: ["mcp"], cwd, env }));
+  context.after(async () => {
+    await client.close();
+    for (const workspace of readdirSync(join(state, "workspaces"))) {
+      process.kill(Number(readFileSync(join(state, "workspaces", workspace, "sessions/default/keeper.pid"), "utf8")));
+    }
+    rmSync(root, { recursive: true, maxRetries: 5 });
+  });
+  const call = async (name: string, args: Record<string, unknown>) => {
+    const result = await client.callTool({ name, arguments: args });
+    return (result.content as { text: string }[])[0].text;
+  };
+  return { client, call };
+}
+
+test("lists the tools and talks to a background job", async (context) => {
+  const { client, call } = await connect(context);
+  const { tools } = await client.listTools();
+  assert.equal(tools.find((tool) => tool.name === "read_output")?.annotations?.readOnlyHint, true);
+
+  assert.match(await call("exec_command", { argv: ["sort"], background: true }), /^running \(job 1/);
+  assert.match(await call("write_stdin", { job_id: 1, chars: "b\na\n", eof: true }), /^completed.*\n\[stdout\]\na\nb\n$/);
+  assert.match(await call("read_output", { job_id: 2 }), /^refused: Job 2 was not found/);
+});
+
+test("shows live output, and an abort stops the job", async (context) => {
+  const { client, call } = await connect(context);
+  const abort = new AbortController();
+  const onprogress = ({ message }: { message?: string }) => message === "begun\n" && abort.abort();
+  const request = { name: "exec_command", arguments: { cmd: "echo begun; sleep 600" } };
+
+  await assert.rejects(client.callTool(request, undefined, { signal: abort.signal, onprogress }));
+  assert.match(await call("write_stdin", { job_id: 1 }), /^canceled/);
+});
