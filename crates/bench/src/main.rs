@@ -16,8 +16,9 @@ use mcp::Client;
 use measure::{Schedule, compare};
 use scratch::Scratch;
 
-/// One GiB, in lines.
-const FLOOD: &str = "yes 'a line of ordinary build output, of no great length' | head -c 1073741824";
+/// One GiB, in lines that do not fold.
+const FLOOD: &str =
+    "yes $'a line of ordinary build output\\nand another, of no great length' | head -c 1073741824";
 
 #[derive(Parser)]
 struct Arguments {
@@ -34,6 +35,7 @@ fn main() -> Result<()> {
     println!("| Measure | Stockade | Baseline | Ratio |\n| --- | --- | --- | --- |");
     warm_calls(&scratch, samples)?;
     runs(&scratch, samples)?;
+    prompt(&scratch, samples)?;
     flood(&scratch)
 }
 
@@ -64,6 +66,22 @@ fn runs(scratch: &Scratch, samples: usize) -> Result<()> {
         &mut run,
         &mut bubblewrap,
     )
+}
+
+fn prompt(scratch: &Scratch, samples: usize) -> Result<()> {
+    let mut client = Client::start(scratch)?;
+    let job_id =
+        client.expect("exec_command", json!({"cmd": "python3 -q", "tty": true}), ">>> ")?["job_id"].take();
+    let mut round_trip = || {
+        let result =
+            client.expect("write_stdin", json!({"job_id": job_id, "chars": "6 * 7\n"}), "\n42\n>>> ")?;
+        ensure!(result["waiting_for_input"] == true, "{result}");
+        Ok(())
+    };
+    let mut bare = || expect_output(scratch.command("bash").args(["-c", "echo hello"]), "hello\n");
+    let schedule = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
+    compare("Python prompt round trip through MCP", "bare `bash -c`", schedule, &mut round_trip, &mut bare)?;
+    client.expect("stop_command", json!({"job_id": job_id}), "canceled").map(drop)
 }
 
 fn flood(scratch: &Scratch) -> Result<()> {

@@ -1,18 +1,22 @@
 //! What callers, keepers and supervisors say to each other.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use stockade_output::Stream;
+use stockade_output::{Screen, Size, Stream};
 use stockade_policy::{Plan, Refusal};
 use stockade_sandbox::{Confinement, Inherited, Layout};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 
 /// A caller's first message. A keeper that cannot read it, or has another version, steps down.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Hello {
     pub version: String,
+    /// What the caller's children would inherit and could not undo. A keeper with another steps down too.
+    pub lineage: String,
     /// `None` asks for no confinement.
     pub layout: Option<Layout>,
 }
@@ -28,6 +32,8 @@ pub(crate) struct Launch {
     pub follow: bool,
     /// Give the command one pipe for both streams, which keeps their order.
     pub merge_streams: bool,
+    /// A delegated cgroup that the host has named.
+    pub cgroup: Option<PathBuf>,
 }
 
 /// The answer to [`Launch`]. The command does not start before it has been sent.
@@ -53,6 +59,17 @@ pub(crate) enum Control {
     /// The follower's reader went away: let the command meet a broken pipe too.
     CloseStream(Stream),
     LendNamespaces,
+    /// Send one [`Update::Prompt`] once the job waits on its terminal.
+    WakeOnPrompt,
+    /// Send one [`Update::Port`] once this port has a listener.
+    WakeOnPort(u16),
+    /// Answered by [`Update::Terminal`].
+    Inspect,
+    /// A person takes the terminal over. Answered by [`Update::Input`].
+    Attach(Size),
+    /// From the person at the terminal, who also sends its size.
+    Keys(ByteBuf),
+    Resize(Size),
 }
 
 /// From a supervisor, under the same rule as [`Control`].
@@ -65,6 +82,18 @@ pub(crate) enum Update {
     Input(Delivery),
     /// The session's namespaces come with it, if the job is confined.
     Namespaces,
+    /// With both streams' total length at that moment.
+    Prompt(u64),
+    Port,
+    Terminal(Option<TerminalState>),
+    /// The command that this caller attends was suspended, and waits for `SIGCONT`.
+    Suspended,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TerminalState {
+    pub screen: Screen,
+    pub is_waiting: bool,
 }
 
 /// What became of input sent to a job.
@@ -78,4 +107,8 @@ pub enum Delivery {
     Full,
     /// The supervisor did not answer, so it may or may not have arrived.
     Unconfirmed,
+    /// The terminal would have clipped a line of it.
+    LineTooLong,
+    /// A person is at the terminal.
+    Occupied,
 }

@@ -1,25 +1,25 @@
-//! A job's output: stored in constant memory and bounded disk, and read back by cursor.
-//!
-//! Each stream is a run of segment files named after the offset of their first byte, such as
-//! `stdout.0` and `stdout.8388608`. Bytes that were rotated out or never stored are simply missing,
-//! so a cursor means the same byte for as long as the job is kept.
+//! A job's output: stored in constant memory and bounded disk, then paged, searched and rendered.
 //!
 //! This crate is internal to `stockade` and has no stable API.
 
-mod excerpt;
+mod emulator;
 mod page;
-mod reader;
+mod render;
+mod search;
+mod store;
 mod utf8;
-mod writer;
+mod watch;
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use excerpt::{Excerpt, excerpts};
+pub use emulator::{Emulator, Screen, View};
 pub use page::{Page, page};
-pub use reader::Log;
-pub use writer::LogWriter;
+pub use render::{Excerpt, Size, excerpts, latest};
+pub use search::{Matches, Pattern, grep};
+pub use store::{Log, LogWriter, Piece, Replay};
+pub use watch::Watcher;
 
 /// One of a job's two output streams.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,8 @@ mod refusal;
 mod request;
 
 pub use config::{Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail};
-pub use plan::{AuthorizedPlan, Caller, Plan, plan};
+pub use plan::{AuthorizedPlan, Caller, ContextPlan, Plan, plan};
 pub use refusal::{ErrorCode, Refusal};
-pub use request::{Input, MAX_INPUT_BYTES, Program, Request};
+pub use request::{
+    Context, Input, MAX_INPUT_BYTES, MAX_TERMINAL_LINE, Program, Request, Terminal, longest_line,
+};

@@ -7,7 +7,9 @@ use std::time::Duration;
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
-use crate::{Config, ErrorCode, Input, Limits, Mode, Pipefail, Program, Refusal, Request, environment};
+use crate::{
+    Config, ErrorCode, Input, Limits, Mode, Pipefail, Program, Refusal, Request, Terminal, environment,
+};
 
 /// What planning needs to know of the process that asks.
 #[derive(Debug, Clone, Copy)]
@@ -31,13 +33,23 @@ pub struct Plan {
     pub background: bool,
     pub lifetime: Duration,
     pub limits: Limits,
-    pub end_leftovers: bool,
+    pub terminal: Option<Terminal>,
+    pub context: Option<ContextPlan>,
+    pub attended: bool,
     /// The at-most-once key, and the fingerprint of the request that it stands for.
     pub key: Option<(String, String)>,
     /// Where the plan departs from the request.
     pub notes: Vec<String>,
     /// What the request wants beyond the configured sandbox.
     extra_access: Vec<String>,
+}
+
+/// The context to save the shell's state in.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ContextPlan {
+    pub name: String,
+    /// What a call with no context would have got. Only changes to it are saved.
+    pub base_environment: Vec<(OsString, OsString)>,
 }
 
 /// A plan that policy allows. Nothing else can be launched.
@@ -53,11 +65,25 @@ impl AuthorizedPlan {
 pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Plan, Refusal> {
     request.validate()?;
     check_workdir(&request.workdir, config.mode, caller.workspace)?;
-    let environment = environment::build(&request, config, caller)?;
+    let context = request.context.as_ref();
+    if context.is_some() && matches!(request.program, Program::Script(_)) && !caller.shell.ends_with("bash") {
+        return Err(Refusal::invalid(
+            "`context` needs bash, and the host has configured another shell. Leave it out.",
+        ));
+    }
+    let workdir =
+        context.and_then(|context| context.folder.clone()).unwrap_or_else(|| request.workdir.clone());
+    let base = environment::base(&request, config, caller);
+    let context = context.map(|context| ContextPlan {
+        name: context.name.clone(),
+        base_environment: base.clone().into_iter().collect(),
+    });
+    let environment = environment::complete(base, &request, &workdir)?;
     let key = request.key.clone().map(|key| (key, request.fingerprint()));
 
     let ceiling = config.limits.max_lifetime;
-    let default = if request.background { ceiling } else { config.limits.timeout };
+    let default =
+        if request.background || request.terminal.is_some() { ceiling } else { config.limits.timeout };
     let mut notes = Vec::new();
     if let Some(asked) = request.timeout.filter(|&asked| asked > ceiling) {
         notes.push(format!(
@@ -76,13 +102,15 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         program: request.program,
         shell: caller.shell.into(),
         pipefail: config.pipefail,
-        workdir: request.workdir,
+        workdir,
         environment,
         input: request.input,
         background: request.background,
         lifetime: request.timeout.unwrap_or(default).min(ceiling),
         limits: config.limits.clone(),
-        end_leftovers: request.end_leftovers,
+        terminal: request.terminal,
+        context,
+        attended: request.attended,
         key,
         notes,
         extra_access,

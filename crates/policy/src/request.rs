@@ -14,6 +14,8 @@ use crate::{ErrorCode, Refusal};
 pub const MAX_INPUT_BYTES: usize = 4 << 20;
 /// The kernel's `MAX_ARG_STRLEN`, less the terminating NUL.
 const MAX_WORD_BYTES: usize = (128 << 10) - 1;
+/// A terminal in canonical mode drops whatever a line holds beyond this.
+pub const MAX_TERMINAL_LINE: usize = 4095;
 const MAX_KEY_BYTES: usize = 1024;
 const PREVIEW_CHARS: usize = 500;
 
@@ -53,6 +55,36 @@ pub enum Input {
     Caller,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terminal {
+    pub rows: u16,
+    pub columns: u16,
+    /// Which of standard input, output and error it is.
+    pub streams: [bool; 3],
+}
+
+impl Default for Terminal {
+    /// A screenful fits the default output budget.
+    fn default() -> Self {
+        Self { rows: 40, columns: 120, streams: [true; 3] }
+    }
+}
+
+/// A named shell state, as the last call of that name left it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Context {
+    pub name: String,
+    /// Takes the place of the request's `workdir`.
+    pub folder: Option<PathBuf>,
+    /// Changes to the environment that a call would get anyway. `None` is an `unset`.
+    pub variables: Vec<(OsString, Option<OsString>)>,
+}
+
+/// In bytes, without its line end.
+pub fn longest_line(input: &[u8]) -> usize {
+    input.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::len).max().unwrap_or(0)
+}
+
 #[derive(Debug, Clone)]
 pub struct Request {
     pub program: Program,
@@ -64,8 +96,10 @@ pub struct Request {
     pub background: bool,
     pub timeout: Option<Duration>,
     pub key: Option<String>,
-    /// Whether processes that outlive the command end with it.
-    pub end_leftovers: bool,
+    pub terminal: Option<Terminal>,
+    pub context: Option<Context>,
+    /// A person runs it as if typed, so what it leaves running ends with it.
+    pub attended: bool,
     pub permissions: Vec<String>,
     pub escalate: bool,
 }
@@ -80,7 +114,9 @@ impl Request {
             background: false,
             timeout: None,
             key: None,
-            end_leftovers: false,
+            terminal: None,
+            context: None,
+            attended: false,
             permissions: Vec::new(),
             escalate: false,
         }
@@ -102,6 +138,11 @@ impl Request {
         check_words("env", self.env.iter().map(String::as_bytes))?;
         if let Input::Text(text) = &self.input {
             check_size("`stdin`", text.len(), MAX_INPUT_BYTES)?;
+            if self.terminal.is_some() && longest_line(text.as_bytes()) > MAX_TERMINAL_LINE {
+                let message =
+                    "`stdin` has a line of over 4095 bytes, which a terminal would clip. Leave out `tty`.";
+                return Err(Refusal::new(ErrorCode::TooLarge, message));
+            }
         }
         match &self.key {
             Some(key) if key.len() > MAX_KEY_BYTES => Err(Refusal::new(
@@ -137,6 +178,13 @@ impl Request {
         }
         if self.background {
             field("background", b"");
+        }
+        // Whether a person's `run` has a terminal depends on where it is typed.
+        if self.terminal.is_some() && !self.attended {
+            field("tty", b"");
+        }
+        if let Some(context) = &self.context {
+            field("context", context.name.as_bytes());
         }
         if let Some(timeout) = self.timeout {
             field("timeout", timeout.as_millis().to_string().as_bytes());

@@ -1,30 +1,17 @@
 //! The process that waits inside the sandbox and then becomes the command.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
-use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
+use crate::Inherited;
 use crate::sys::{self, Channel};
-
-/// Above any number that the command's own descriptors take.
-const SPARE_DESCRIPTOR: i32 = 64;
-
-const RESOURCES: [Resource; 9] = [
-    Resource::As,
-    Resource::Core,
-    Resource::Cpu,
-    Resource::Data,
-    Resource::Fsize,
-    Resource::Memlock,
-    Resource::Nofile,
-    Resource::Nproc,
-    Resource::Stack,
-];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Command {
@@ -33,47 +20,10 @@ pub struct Command {
     pub argv: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     pub workdir: PathBuf,
-    /// The number that each descriptor sent with the command gets.
-    pub descriptor_numbers: Vec<i32>,
     pub inherited: Inherited,
-}
-
-/// What a child would inherit from the caller, were the caller its parent.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Inherited {
-    umask: u32,
-    soft_limits: [Option<u64>; RESOURCES.len()],
-}
-
-impl Inherited {
-    pub fn from_this_process() -> io::Result<Self> {
-        // The `umask` call can only read by writing, which other threads would see.
-        let status = std::fs::read("/proc/self/status")?;
-        let umask = String::from_utf8_lossy(&status)
-            .lines()
-            .find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok())
-            .ok_or_else(|| io::Error::other("/proc/self/status has no umask"))?;
-        Ok(Self { umask, soft_limits: RESOURCES.map(|resource| getrlimit(resource).current) })
-    }
-
-    /// Frees this process from the umask and soft limits of whoever started it.
-    pub fn discard() -> io::Result<()> {
-        // An unlimited stack changes the memory layout of every program started below.
-        let soft_limits = RESOURCES.map(|resource| match resource {
-            Resource::Stack | Resource::Core => getrlimit(resource).current,
-            _ => None,
-        });
-        Self { umask: 0o077, soft_limits }.apply()
-    }
-
-    fn apply(&self) -> io::Result<()> {
-        rustix::process::umask(Mode::from_raw_mode(self.umask));
-        for (resource, wanted) in RESOURCES.into_iter().zip(self.soft_limits) {
-            let maximum = getrlimit(resource).maximum;
-            setrlimit(resource, Rlimit { current: wanted.into_iter().chain(maximum).min(), maximum })?;
-        }
-        Ok(())
-    }
+    /// Hard limits, for each process.
+    pub file_size: Option<u64>,
+    pub open_files: Option<u64>,
 }
 
 /// The command could not be started.
@@ -84,41 +34,49 @@ pub struct ExecError {
     pub message: String,
 }
 
-/// A successful `exec` closes the channel, which is how the supervisor knows.
-pub(crate) fn await_and_exec(mut supervisor: Channel) {
-    let prepared = rustix::process::setsid().map_err(io::Error::from).and_then(|_| sys::reset_signals());
-    let Ok(command) = supervisor.receive::<Command>(None) else { return };
-    let descriptors = supervisor.take_descriptors();
-    let Ok(moved) = rustix::io::fcntl_dupfd_cloexec(&supervisor, SPARE_DESCRIPTOR) else {
-        let _ = supervisor.send(&ExecError { exit_code: 126, message: "too many open files".into() });
-        return;
-    };
-    drop(supervisor);
-
-    let cannot = |what: &dyn std::fmt::Display, error| ExecError {
-        exit_code: 126,
-        message: format!("{what}: {error}"),
-    };
-    let ready = prepared
-        .and_then(|()| sys::place_descriptors(descriptors, &command.descriptor_numbers))
-        .and_then(|()| command.inherited.apply())
-        .map_err(|error| cannot(&"cannot prepare the process", error))
-        .and_then(|()| {
-            std::env::set_current_dir(&command.workdir).map_err(|e| cannot(&command.workdir.display(), e))
-        });
-    let error = ready.err().unwrap_or_else(|| match exec(&command) {
-        error if error.kind() == io::ErrorKind::NotFound => {
-            ExecError { exit_code: 127, message: format!("{}: command not found", command.program.display()) }
-        }
-        error => cannot(&command.program.display(), error),
-    });
-    let _ = Channel::new(moved).send(&error);
+impl ExecError {
+    pub fn new(what: impl Display, cause: io::Error) -> Self {
+        Self { exit_code: 126, message: format!("{what}: {cause}") }
+    }
 }
 
-fn exec(command: &Command) -> io::Error {
+/// A successful `exec` closes the channel, which is how the supervisor knows.
+pub(crate) fn await_and_exec(mut supervisor: Channel) {
+    let reset = sys::reset_signals();
+    let Ok(command) = supervisor.receive::<Command>(None) else { return };
+    let prepared = reset.and_then(|()| prepare(&command, supervisor.take_descriptors()));
+    let error = match prepared.map(|()| std::env::set_current_dir(&command.workdir)) {
+        Err(error) => ExecError::new("cannot prepare the process", error),
+        Ok(Err(error)) => ExecError::new(command.workdir.display(), error),
+        Ok(Ok(())) => exec(&command),
+    };
+    let _ = supervisor.send(&error);
+}
+
+fn prepare(command: &Command, descriptors: Vec<OwnedFd>) -> io::Result<()> {
+    let [stdin, stdout, stderr] = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
+    rustix::stdio::dup2_stdin(stdin)?;
+    rustix::stdio::dup2_stdout(stdout)?;
+    rustix::stdio::dup2_stderr(stderr)?;
+    command.inherited.apply()?;
+    for (resource, most) in [(Resource::Fsize, command.file_size), (Resource::Nofile, command.open_files)] {
+        if most.is_some() {
+            let most = most.into_iter().chain(getrlimit(resource).maximum).min();
+            setrlimit(resource, Rlimit { current: most, maximum: most })?;
+        }
+    }
+    Ok(())
+}
+
+fn exec(command: &Command) -> ExecError {
     let mut process = std::process::Command::new(&command.program);
     if let Some((name, arguments)) = command.argv.split_first() {
         process.arg0(name).args(arguments);
     }
-    process.env_clear().envs(command.environment.iter().cloned()).exec()
+    match process.env_clear().envs(command.environment.iter().cloned()).exec() {
+        error if error.kind() == io::ErrorKind::NotFound => {
+            ExecError { exit_code: 127, message: format!("{}: command not found", command.program.display()) }
+        }
+        error => ExecError::new(command.program.display(), error),
+    }
 }

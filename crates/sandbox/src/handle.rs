@@ -1,7 +1,8 @@
 //! The supervisor's side of a sandbox.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
@@ -9,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
 use crate::init::{self, Order};
+use crate::inspect::tree::{self, Process};
 use crate::sys::{self, Channel};
-use crate::tree::{self, Process};
-use crate::{Command, Confinement, ExecError, Layout, SessionNamespaces};
+use crate::{Command, Confinement, ExecError, Layout, Mailbox, SessionNamespaces};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
@@ -25,6 +26,14 @@ pub enum Event {
     Exited { exit: Exit, alone: bool },
     /// No process is left. Without an `Exited` before it, how the command ended is not known.
     Empty,
+    /// The command was stopped by `SIGTSTP`, as Ctrl-Z sends.
+    Suspended,
+}
+
+#[derive(Debug)]
+pub struct Pty {
+    pub master: OwnedFd,
+    pub slave: OwnedFd,
 }
 
 /// One job's processes. Readable when there is an [`Event`]; dropping it kills them.
@@ -34,6 +43,7 @@ pub struct Sandbox {
     channel: Channel,
     launcher: Option<Channel>,
     confinement: Option<Confinement>,
+    mailbox: Mailbox,
 }
 
 impl Sandbox {
@@ -59,26 +69,42 @@ impl Sandbox {
             sys::fork(c"stockade-init", &[], |supervisor| init::main(supervisor, layout))
                 .step("fork init")?;
         let confinement = channel.receive::<init::Ready>(None).step("hear from init")??;
-        let launcher = channel.take_descriptors().pop().map(Channel::new);
-        Ok(Self { init, channel, launcher, confinement })
+        let mut descriptors = channel.take_descriptors();
+        let launcher = descriptors.pop().map(Channel::new);
+        let mailbox = Mailbox::new(descriptors).step("create the script's file")?;
+        Ok(Self { init, channel, launcher, confinement, mailbox })
+    }
+
+    pub fn mailbox(&self) -> &Mailbox {
+        &self.mailbox
+    }
+
+    /// Gives the job a controlling terminal, with the command in its foreground. Call it before `start`.
+    pub fn open_terminal(&mut self) -> io::Result<Pty> {
+        self.channel.send(&Order::OpenTerminal)?;
+        self.channel.receive::<Result<(), String>>(None)?.map_err(io::Error::other)?;
+        let [master, slave, launcher] =
+            self.channel.take_descriptors().try_into().map_err(|_| io::ErrorKind::InvalidData)?;
+        self.launcher = Some(Channel::new(launcher));
+        Ok(Pty { master, slave })
     }
 
     pub fn confinement(&self) -> Option<Confinement> {
         self.confinement
     }
 
-    /// Starts the command with `descriptors` and no others, and returns once it runs.
+    /// Starts the command with these three streams and no other descriptor, and returns once it runs.
     /// `lock` stays open for as long as any of its processes lives.
     pub fn start(
         &mut self,
         command: &Command,
-        descriptors: &[BorrowedFd<'_>],
+        streams: [BorrowedFd<'_>; 3],
         lock: BorrowedFd<'_>,
     ) -> Result<(), ExecError> {
-        let lost = |error| ExecError { exit_code: 126, message: format!("the sandbox ended early: {error}") };
+        let lost = |error| ExecError::new("the sandbox ended early", error);
         let mut launcher = self.launcher.take().ok_or_else(|| lost(io::ErrorKind::NotConnected.into()))?;
         self.channel.send_with(&Order::Hold, &[lock]).map_err(lost)?;
-        launcher.send_with(command, descriptors).map_err(lost)?;
+        launcher.send_with(command, &streams).map_err(lost)?;
         launcher.receive(None).map_or(Ok(()), Err)
     }
 
@@ -108,6 +134,13 @@ impl Sandbox {
     /// The job's live processes, parents first.
     pub fn processes(&self) -> Vec<Process> {
         tree::descendants(self.init)
+    }
+
+    /// The CPU time of these live processes, and of all that have been reaped.
+    pub(crate) fn cpu_time(&self, processes: &[Process]) -> Duration {
+        let reaped_by_init = Process::read(self.init).map_or(0, |init| init.ticks[1]);
+        let ticks = reaped_by_init + processes.iter().flat_map(|process| process.ticks).sum::<u64>();
+        Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
     }
 
     fn clear_up_after_init(&self) {

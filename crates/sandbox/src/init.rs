@@ -1,17 +1,21 @@
 //! The parent of a command and of every orphan that it leaves.
+//!
+//! Init leads the job's session, as a login shell would, and the command leads a group in it.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
+use rustix::pty::OpenptFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
+use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Signals};
-use crate::{Confinement, Event, Exit, Layout, command, tree, walls};
+use crate::{Confinement, Event, Exit, Layout, Pty, command, walls};
 
-/// Init's first message. The channel to the waiting command comes with it.
+/// Init's first message. The mailbox's files and then the channel to the command come with it.
 pub(crate) type Ready = Result<Option<Confinement>, SetupError>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,18 +24,17 @@ pub(crate) enum Order {
     Hold,
     SignalCommand(i32),
     SignalNamespace(i32),
+    /// Answered by a `Result<(), String>`, with the master, the slave and a new channel to the command.
+    OpenTerminal,
 }
 
 pub(crate) fn main(mut supervisor: Channel, layout: Option<&Layout>) {
-    let (confinement, children, command, launcher) = match prepare(layout) {
+    let (children, command) = match prepare(&mut supervisor, layout) {
         Ok(prepared) => prepared,
         Err(error) => return drop(supervisor.send(&Ready::Err(error))),
     };
-    let announced = supervisor.send_with(&Ready::Ok(confinement), &[launcher.as_fd()]);
-    drop(launcher);
-
     let mut held = Vec::new();
-    if announced.and_then(|()| serve(&mut supervisor, &children, command, &mut held)).is_err() {
+    if serve(&mut supervisor, &children, command, &mut held).is_err() {
         // With the supervisor gone, nothing would enforce the deadline or keep the output.
         match layout {
             Some(_) => {
@@ -43,15 +46,26 @@ pub(crate) fn main(mut supervisor: Channel, layout: Option<&Layout>) {
     }
 }
 
-fn prepare(layout: Option<&Layout>) -> Result<(Option<Confinement>, Signals, Pid, Channel), SetupError> {
-    let confinement = layout.map(walls::raise).transpose()?;
+fn prepare(supervisor: &mut Channel, layout: Option<&Layout>) -> Result<(Signals, Pid), SetupError> {
+    let (confinement, mailbox) = layout.map(walls::raise).transpose()?.unzip();
     if layout.is_none() {
         rustix::process::set_child_subreaper(Some(Pid::INIT)).step("adopt the job's orphans")?;
     }
-    let children = Signals::catch(&[Signal::CHILD]).step("watch for exits")?;
-    let (pid, launcher) =
-        sys::fork(c"stockade-spare", &[], command::await_and_exec).step("fork the command")?;
-    Ok((confinement, children, pid, launcher))
+    rustix::process::setsid().step("start the job's session")?;
+    // A terminal sends the others to its session's leader, which must outlive them.
+    let caught = [Signal::CHILD, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::TTOU];
+    let children = Signals::catch(&caught).step("watch for exits")?;
+    let (pid, launcher) = fork_command().step("fork the command")?;
+
+    let descriptors: Vec<_> = mailbox.iter().flatten().map(AsFd::as_fd).chain([launcher.as_fd()]).collect();
+    supervisor.send_with(&Ready::Ok(confinement), &descriptors).step("reach the supervisor")?;
+    Ok((children, pid))
+}
+
+fn fork_command() -> io::Result<(Pid, Channel)> {
+    let (pid, launcher) = sys::fork(c"stockade-spare", &[], command::await_and_exec)?;
+    rustix::process::setpgid(Some(pid), Some(pid))?;
+    Ok((pid, launcher))
 }
 
 /// Returns once no process is left, or fails once the supervisor is gone.
@@ -65,15 +79,20 @@ fn serve(
     loop {
         while let Some(order) = supervisor.try_receive()? {
             held.extend(supervisor.take_descriptors());
-            obey(&order, command);
+            obey(&order, &mut command, supervisor)?;
         }
         while children.take().is_some() {}
-        let (exit, alone) = reap(command)?;
+        let (status, alone) = reap(command)?;
+        let exit = status.and_then(|status| {
+            status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
+        });
         if let Some(exit) = exit {
             command = None;
             supervisor.send(&Event::Exited { exit, alone })?;
         } else if alone {
             supervisor.send(&Event::Empty)?;
+        } else if status.and_then(WaitStatus::stopping_signal) == Some(Signal::TSTP.as_raw()) {
+            supervisor.send(&Event::Suspended)?;
         }
         if alone {
             return Ok(());
@@ -82,7 +101,7 @@ fn serve(
     }
 }
 
-fn obey(order: &Order, command: Option<Pid>) {
+fn obey(order: &Order, command: &mut Option<Pid>, supervisor: &mut Channel) -> io::Result<()> {
     match *order {
         Order::Hold => {}
         Order::SignalCommand(signal) => {
@@ -93,20 +112,45 @@ fn obey(order: &Order, command: Option<Pid>) {
         Order::SignalNamespace(signal) => {
             Signal::from_named_raw(signal).into_iter().for_each(sys::signal_namespace)
         }
+        Order::OpenTerminal => {
+            let opened = open_terminal(command);
+            let ends: Vec<_> = opened
+                .iter()
+                .flat_map(|(pty, launcher)| [pty.master.as_fd(), pty.slave.as_fd(), launcher.as_fd()])
+                .collect();
+            supervisor.send_with(&opened.as_ref().map(drop).map_err(ToString::to_string), &ends)?;
+        }
     }
+    Ok(())
 }
 
-/// Collects the dead. Returns how `command` ended if it was among them, and whether none is left.
-fn reap(command: Option<Pid>) -> io::Result<(Option<Exit>, bool)> {
-    let mut exit = None;
+/// Opened here so that it belongs to the job's own `/dev/pts`.
+fn open_terminal(command: &mut Option<Pid>) -> io::Result<(Pty, Channel)> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = rustix::pty::openpt(flags)?;
+    rustix::pty::unlockpt(&master)?;
+    let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
+    rustix::process::ioctl_tiocsctty(&slave)?;
+
+    // A controlling terminal is handed down by `fork`, so the process that was waiting cannot get it.
+    let (pid, launcher) = fork_command()?;
+    if let Some(replaced) = command.replace(pid) {
+        rustix::process::kill_process(replaced, Signal::KILL)?;
+        rustix::process::waitpid(Some(replaced), WaitOptions::empty())?;
+    }
+    rustix::termios::tcsetpgrp(&slave, pid)?;
+    Ok((Pty { master, slave }, launcher))
+}
+
+/// Collects the dead. Returns the latest news of `command`, and whether no process is left.
+fn reap(command: Option<Pid>) -> io::Result<(Option<WaitStatus>, bool)> {
+    let mut news = None;
     loop {
-        match rustix::process::wait(WaitOptions::NOHANG) {
-            Ok(Some((pid, status))) if Some(pid) == command => {
-                exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
-            }
+        match rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+            Ok(Some((pid, status))) if Some(pid) == command => news = Some(status),
             Ok(Some(_)) | Err(Errno::INTR) => {}
-            Ok(None) => return Ok((exit, false)),
-            Err(Errno::CHILD) => return Ok((exit, true)),
+            Ok(None) => return Ok((news, false)),
+            Err(Errno::CHILD) => return Ok((news, true)),
             Err(error) => return Err(error.into()),
         }
     }

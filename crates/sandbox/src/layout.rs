@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{FileType, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 
-/// Every path is absolute, and only a protected one may end in a link.
+/// Every path is absolute, and only a protected or pinned one may end in a link.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub workspace: PathBuf,
@@ -19,6 +19,8 @@ pub struct Layout {
     pub hidden: Vec<PathBuf>,
     /// Paths in the workspace that cannot be changed, removed or replaced.
     pub protected: Vec<PathBuf>,
+    /// Paths in the workspace that can be changed, and not removed or replaced.
+    pub pinned: Vec<PathBuf>,
 }
 
 /// Which files a layout's paths led to, so that a sandbox built ahead can be told to be stale.
@@ -37,7 +39,9 @@ type Identity = (u64, u64, u32, Option<(i64, u64)>);
 impl Layout {
     pub fn snapshot(&self) -> Snapshot {
         let paths = [&self.workspace, &self.tmp].into_iter().chain(&self.home).chain(&self.hidden);
-        Snapshot(paths.chain(&self.protected).map(|path| (path.clone(), pin(path))).collect())
+        Snapshot(
+            paths.chain(&self.protected).chain(&self.pinned).map(|path| (path.clone(), pin(path))).collect(),
+        )
     }
 }
 

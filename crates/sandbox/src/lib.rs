@@ -8,17 +8,22 @@
 mod command;
 mod error;
 mod handle;
+mod inherited;
 mod init;
+pub mod inspect;
 mod layout;
+pub mod limits;
+mod mailbox;
 mod session;
 #[allow(unsafe_code)]
 pub mod sys;
-pub mod tree;
 mod walls;
 
-pub use command::{Command, ExecError, Inherited};
+pub use command::{Command, ExecError};
 pub use error::SetupError;
-pub use handle::{Event, Exit, Sandbox};
+pub use handle::{Event, Exit, Pty, Sandbox};
+pub use inherited::Inherited;
 pub use layout::{Layout, Snapshot};
+pub use mailbox::Mailbox;
 pub use session::SessionNamespaces;
 pub use walls::Confinement;

@@ -23,8 +23,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use stockade_toolbox::{
-    Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, Progress, ReadOutput, Refusal,
-    SandboxInfo, Status, Stream, ToolResult, Wait, WaitMode, WriteStdin,
+    Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, OutputEvent, Progress, ReadOutput,
+    Refusal, SandboxInfo, Status, Stream, Subscription, ToolResult, Wait, WaitMode, WriteStdin,
 };
 use stockade_toolbox::{Options, Toolbox};
 
@@ -126,6 +126,11 @@ impl Stockade {
     /// Reads a page of a job's stored output.
     pub fn read_output(&self, read: ReadOutput) -> Result<ToolResult, Refusal> {
         self.toolbox.read_output(read, self.control.as_deref())
+    }
+
+    /// Follows a job's output as events. Interrupting this handle's control ends the iteration.
+    pub fn subscribe(&self, job_id: u64) -> Result<Subscription, Refusal> {
+        Ok(stockade_toolbox::subscribe(self.toolbox.job(job_id)?, true, self.control.clone()))
     }
 
     /// Ends a job and all its processes, and returns once they are gone.

@@ -8,6 +8,7 @@ use stockade_policy::Refusal;
 pub(crate) enum Kind {
     Text,
     Count,
+    Port,
     Flag,
     List,
     OneOf(&'static [&'static str]),
@@ -34,7 +35,7 @@ impl Parameter {
     pub fn schema(&self) -> Value {
         let mut schema = match self.kind {
             Kind::Text => json!({"type": "string"}),
-            Kind::Count => json!({"type": "integer"}),
+            Kind::Count | Kind::Port => json!({"type": "integer"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List => json!({"type": "array", "items": {"type": "string"}}),
             Kind::OneOf(choices) => json!({"type": "string", "enum": choices}),
@@ -55,7 +56,7 @@ impl Parameter {
             _ => value.as_f64() == Some(0.0),
         };
         let value = match (self.kind, value) {
-            (Kind::Count | Kind::Flag | Kind::List, Value::String(text)) => {
+            (Kind::Count | Kind::Port | Kind::Flag | Kind::List, Value::String(text)) => {
                 serde_json::from_str(&text).unwrap_or(Value::String(text))
             }
             (_, value) => value,
@@ -74,6 +75,10 @@ impl Parameter {
             (Kind::Count, _) => match whole_number(&value) {
                 Some(number) => return Ok(Some(number.into())),
                 None => "a whole number, zero or more".into(),
+            },
+            (Kind::Port, _) => match whole_number(&value).filter(|&number| number <= u16::MAX.into()) {
+                Some(number) => return Ok(Some(number.into())),
+                None => "a port, from 1 to 65535".into(),
             },
             (Kind::Text, _) => "a string".into(),
             (Kind::Flag, _) => "true or false".into(),

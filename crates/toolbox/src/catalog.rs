@@ -9,8 +9,8 @@ use crate::arguments::{self, Kind, Parameter, Presence};
 use crate::{CallControl, ToolResult, Toolbox};
 
 pub const INSTRUCTIONS: &str = "Stockade runs shell commands in a sandbox, as jobs that survive restarts. \
-    Calls block until something happens, so never sleep or poll in a loop: wait with write_stdin. \
-    Output is trimmed for you and stored in full, so there is no need to pipe it to head or tail.";
+    Calls block until something happens, so never sleep or poll in a loop: use wait_for, wait_for_port or write_stdin. \
+    Output is trimmed for you, with its failure lines kept, so there is no need to pipe it to head or tail.";
 
 #[derive(Debug)]
 pub struct Tool {
@@ -41,6 +41,8 @@ const WAIT: &[Parameter] = &[
         Kind::OneOf(&["completion", "output"]),
         "Return when the job ends, or at new output.",
     ),
+    optional("wait_for", Kind::Text, "Return when the output matches this regex."),
+    optional("wait_for_port", Kind::Port, "Return when this local TCP port is listening."),
     optional("max_output_tokens", Kind::Count, "Default 2048, up to 16384."),
 ];
 
@@ -55,7 +57,8 @@ pub const TOOLS: &[Tool] = &[
         description: "Run a command and wait for it, 45 s by default. If it is still running then, it goes on as a \
             job: wait for it with write_stdin, and do not run it again. Each call starts fresh in the workspace. \
             The workspace and /tmp are writable and the network is off, unless sandbox_status says otherwise. \
-            Long output keeps its head and tail; read_output has the rest.",
+            Long output keeps its head, tail and failure lines; read_output pages and searches the log. \
+            Start a server with background and wait_for_port or wait_for; never sleep.",
         read_only: false,
         own_parameters: &[
             optional("cmd", Kind::Text, "A bash script. Give this or argv."),
@@ -64,6 +67,16 @@ pub const TOOLS: &[Tool] = &[
             optional("env", Kind::List, "NAME=value pairs."),
             optional("stdin", Kind::Text, "Input, followed by EOF."),
             optional(
+                "tty",
+                Kind::Flag,
+                "Run on a terminal, for REPLs, debuggers and editors. Returns when it waits for input.",
+            ),
+            optional(
+                "context",
+                Kind::Text,
+                "A name. Calls that share it keep their folder and exported variables.",
+            ),
+            optional(
                 "background",
                 Kind::Flag,
                 "For servers and watchers: return at once, and keep stdin open.",
@@ -71,7 +84,7 @@ pub const TOOLS: &[Tool] = &[
             optional(
                 "timeout_ms",
                 Kind::Count,
-                "Kill the job after this long. Default 15 min; 24 h in the background.",
+                "Kill the job after this long. Default 15 min; 24 h for background and tty.",
             ),
             optional(
                 "key",
@@ -88,11 +101,16 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "write_stdin",
         description: "Wait for a job, or send it input. Without chars it blocks until the job ends, 45 s by default: \
-            one long wait beats many short ones. Returns only output that was not returned before.",
+            one long wait beats many short ones. After input it returns when the job answers. \
+            Returns only output that was not returned before, or the screen of a full-screen program.",
         read_only: false,
         own_parameters: &[
             JOB_ID,
-            optional("chars", Kind::Text, "Input to send. End a line with \\n."),
+            optional(
+                "chars",
+                Kind::Text,
+                "Input to send. End a line with \\n. On a tty, \\u0003 is Ctrl-C and \\u001b is Escape.",
+            ),
             optional("eof", Kind::Flag, "Then close the job's input."),
         ],
         waits: true,
@@ -107,6 +125,7 @@ pub const TOOLS: &[Tool] = &[
             JOB_ID,
             optional("stream", Kind::OneOf(&["stdout", "stderr"]), "Default stdout."),
             optional("cursor", Kind::Count, "Byte offset: 0, or one that a result named."),
+            optional("grep", Kind::Text, "Return only the lines that match this regex, with their cursors."),
         ],
         waits: true,
         run: |tool, toolbox, arguments, control| toolbox.read_output(tool.parse(arguments)?, control),

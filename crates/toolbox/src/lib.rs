@@ -4,9 +4,12 @@
 
 mod arguments;
 mod catalog;
+mod context;
 mod control;
 mod host;
+mod report;
 mod result;
+mod subscription;
 mod text;
 mod tools;
 mod wait;
@@ -14,11 +17,14 @@ mod wait;
 pub use catalog::{INSTRUCTIONS, TOOLS, Tool};
 pub use control::{CallControl, Progress};
 pub use host::{Options, Toolbox};
+pub use report::summarize;
 pub use result::{JobSummary, ToolResult};
 pub use stockade_jobs::{
-    Backend, Job, Limit, Passthrough, Reclaimed, Record, SandboxInfo, Status, Wake, run_keeper_if_asked,
+    Backend, Delivery, Job, Limit, Passthrough, Reclaimed, Record, SandboxInfo, Status, Wake,
+    run_keeper_if_asked,
 };
-pub use stockade_output::Stream;
-pub use stockade_policy::{ErrorCode, Input, Mode, Program, Refusal, Request};
-pub use tools::{ExecCommand, ReadOutput, WriteStdin, summarize};
+pub use stockade_output::{Size, Stream};
+pub use stockade_policy::{ErrorCode, Input, Mode, Program, Refusal, Request, Terminal};
+pub use subscription::{OutputEvent, Subscription, subscribe};
+pub use tools::{ExecCommand, ReadOutput, WriteStdin};
 pub use wait::{Wait, WaitMode};

@@ -22,7 +22,7 @@ pub struct ToolResult {
     /// How long the command ran, or has run so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wall_ms: Option<u64>,
-    /// Standard output, within the budget.
+    /// Standard output as a terminal would show it, within the budget.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stdout: String,
     /// Standard error, within the same budget.
@@ -43,6 +43,12 @@ pub struct ToolResult {
     /// The limit that ended the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// The command is blocked on its terminal.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waiting_for_input: bool,
+    /// With `wait_for` or `wait_for_port`: whether what was waited for came.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<bool>,
     /// The first ten processes that outlived the command.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left_running: Vec<String>,
@@ -120,6 +126,8 @@ impl ToolResult {
             has_more: None,
             pipeline: Vec::new(),
             limit: None,
+            waiting_for_input: false,
+            matched: None,
             left_running: Vec::new(),
             sandbox: None,
             jobs: None,

@@ -23,11 +23,12 @@ impl ToolResult {
         let id = self.job_id.unwrap_or_default();
         let mut facts = vec![self.status.to_string()];
         facts.extend(self.limit.map(|limit| format!("{limit} limit")));
+        facts.extend(self.waiting_for_input.then(|| "waiting for input".into()));
         facts.extend(ending(self.exit_code, self.signal));
         let elapsed = self.wall_ms.map(|ms| format!(", {}", duration(ms))).unwrap_or_default();
         let mut lines = vec![format!("{} (job {id}{elapsed})", facts.join(", "))];
 
-        if self.status == Status::Running {
+        if self.status == Status::Running && !self.waiting_for_input && self.matched != Some(true) {
             lines.push(format!("To wait for it, call write_stdin with job_id={id}."));
         }
         if !self.pipeline.is_empty() {

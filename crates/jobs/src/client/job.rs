@@ -6,14 +6,14 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
-use stockade_output::{Log, Stream};
+use stockade_output::{Log, Replay, Size, Stream};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{Channel, Poll};
 
 use super::launcher::PATIENCE;
 use crate::protocol::{Control, Update};
 use crate::state::{JobFolder, unusable};
-use crate::{Delivery, Record, Session};
+use crate::{Delivery, Record, Session, TerminalState};
 
 /// Why [`Job::wait`] returned.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,8 +22,12 @@ pub enum Wake {
     Record,
     /// The output has grown, as [`Job::wake_on_output`] asked to hear.
     Output,
-    /// Output for the caller that passes its streams through.
+    /// Output for the caller that passes its streams through, or has attached.
     Chunk(Stream, Vec<u8>),
+    /// The job waits on its terminal, with this many bytes of output behind it.
+    Prompt(u64),
+    Port,
+    Suspended,
     Deadline,
     Interrupted,
 }
@@ -37,6 +41,7 @@ pub struct Job {
     /// Arrived while something else was being waited for.
     early: VecDeque<Wake>,
     delivery: Option<Delivery>,
+    terminal: Option<Option<TerminalState>>,
     is_new: bool,
 }
 
@@ -62,7 +67,15 @@ fn not_found(id: u64) -> Refusal {
 
 impl Job {
     fn new(id: u64, stored: Result<(JobFolder, Record), Refusal>) -> Self {
-        Self { id, stored, supervisor: None, early: VecDeque::new(), delivery: None, is_new: false }
+        Self {
+            id,
+            stored,
+            supervisor: None,
+            early: VecDeque::new(),
+            delivery: None,
+            terminal: None,
+            is_new: false,
+        }
     }
 
     pub(super) fn launched(session: &Session, id: u64, supervisor: Channel) -> Self {
@@ -130,8 +143,54 @@ impl Job {
         self.send(&Control::WakeOnOutput(seen));
     }
 
+    pub fn wake_on_prompt(&mut self) {
+        self.send(&Control::WakeOnPrompt);
+    }
+
+    pub fn wake_on_port(&mut self, port: u16) {
+        self.send(&Control::WakeOnPort(port));
+    }
+
     pub fn send_input(&mut self, bytes: &[u8], eof: bool) -> Delivery {
-        if !self.send(&Control::Input { bytes: ByteBuf::from(bytes), eof }) {
+        self.deliver(&Control::Input { bytes: ByteBuf::from(bytes), eof })
+    }
+
+    /// Takes the terminal over for a person. Its screen then arrives as [`Wake::Chunk`].
+    pub fn attach(&mut self, size: Size) -> Delivery {
+        self.deliver(&Control::Attach(size))
+    }
+
+    pub fn press(&mut self, keys: &[u8]) {
+        self.send(&Control::Keys(ByteBuf::from(keys)));
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        self.send(&Control::Resize(size));
+    }
+
+    /// The job's terminal as it is now, or as it was when the job ended.
+    pub fn terminal(&mut self) -> Option<TerminalState> {
+        self.record().ok()?.terminal?;
+        if self.is_live() && self.send(&Control::Inspect) {
+            self.wait_aside(|job, _| job.terminal.is_some());
+        }
+        let live = self.terminal.take().flatten();
+        live.or_else(|| {
+            Some(TerminalState { screen: self.stored.as_ref().ok()?.0.last_screen()?, is_waiting: false })
+        })
+    }
+
+    /// Gives `replay` a view of the output as it is now.
+    pub fn refresh(&self, replay: &mut Replay) -> io::Result<()> {
+        let logs = self.logs()?;
+        if let Ok((folder, _)) = &self.stored {
+            replay.refresh(&folder.dir, logs);
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, control: &Control) -> Delivery {
+        if !self.is_live() || !self.send(control) {
             return Delivery::Closed;
         }
         self.wait_aside(|job, _| job.delivery.is_some());
@@ -149,7 +208,7 @@ impl Job {
         loop {
             let wake = self.receive(Some(deadline), None);
             let is_over = is_answered(self, &wake) || wake == Wake::Deadline || self.supervisor.is_none();
-            if matches!(wake, Wake::Output | Wake::Chunk(..)) {
+            if !matches!(wake, Wake::Record | Wake::Deadline) {
                 self.early.push_back(wake);
             }
             if is_over {
@@ -166,10 +225,12 @@ impl Job {
     fn receive(&mut self, deadline: Option<Instant>, interrupt: Option<BorrowedFd<'_>>) -> Wake {
         loop {
             let Some(supervisor) = self.connect() else { return Wake::Record };
-            match supervisor.flush().or(Ok(())).and_then(|()| supervisor.try_receive()) {
+            // A supervisor that has gone may have left its last record for us to read.
+            let _ = supervisor.flush();
+            match supervisor.try_receive() {
                 Ok(Some(update)) => return self.apply(update),
                 Ok(None) => {}
-                Err::<_, io::Error>(_) => {
+                Err(_) => {
                     // Connecting again tells a supervisor that has gone from one that dropped us.
                     self.supervisor = None;
                     self.connect();
@@ -201,6 +262,10 @@ impl Job {
             Update::Output => return Wake::Output,
             Update::Chunk(stream, bytes) => return Wake::Chunk(stream, bytes.into_vec()),
             Update::Input(delivery) => self.delivery = Some(delivery),
+            Update::Prompt(total) => return Wake::Prompt(total),
+            Update::Port => return Wake::Port,
+            Update::Suspended => return Wake::Suspended,
+            Update::Terminal(state) => self.terminal = Some(state),
             Update::Namespaces => {}
         }
         Wake::Record

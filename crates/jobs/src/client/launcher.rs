@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
 use stockade_policy::{AuthorizedPlan, ErrorCode, Mode, Refusal};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Confinement, Inherited, Layout};
@@ -19,7 +20,7 @@ use crate::{Job, Session};
 /// How long one of our own processes may take to answer.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 /// A keeper can exit just as it is called, and so can the spare that it chose.
-const ATTEMPTS: usize = 5;
+const ATTEMPTS: usize = 20;
 
 /// For a caller that passes its own streams through to the job.
 #[derive(Debug, Clone, Copy)]
@@ -37,12 +38,15 @@ pub struct Launcher<'a> {
     pub keeper_program: &'a Path,
     /// `None` in full-access mode.
     pub layout: Option<&'a Layout>,
+    /// A delegated cgroup that the host has named.
+    pub cgroup: Option<&'a Path>,
 }
 
 impl Launcher<'_> {
     /// Builds a sandbox and runs nothing in it, to learn what the kernel enforces.
     pub fn probe(&self) -> Result<Option<Confinement>, Refusal> {
-        retry(|| Ok(self.supervisor()?.map(|(_, confinement)| confinement)))
+        let (_, hello) = self.introduce()?;
+        retry(|| Ok(self.supervisor(&hello)?.map(|(_, confinement)| confinement)))
     }
 
     /// Returns once the command runs or has failed to start. After an error nothing ran.
@@ -56,15 +60,17 @@ impl Launcher<'_> {
         if self.layout.map(|layout| layout.workspace_writable) != expected {
             return Err(failed(&io::Error::other("the sandbox does not match the mode")));
         }
+        let (inherited, hello) = self.introduce()?;
         let launch = Launch {
             plan: plan.clone(),
-            inherited: Inherited::from_this_process().map_err(|error| failed(&error))?,
+            inherited,
+            cgroup: self.cgroup.map(Path::to_owned),
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
         };
         let stdin = passthrough.map(|passthrough| passthrough.stdin);
         let (admission, supervisor) = retry(|| {
-            let mut supervisor = match self.supervisor()? {
+            let mut supervisor = match self.supervisor(&hello)? {
                 Ok((supervisor, _)) => supervisor,
                 Err(refusal) => return Ok(Err(refusal)),
             };
@@ -78,31 +84,41 @@ impl Launcher<'_> {
         }
     }
 
-    fn supervisor(&self) -> io::Result<Result<(Channel, Option<Confinement>), Refusal>> {
-        let mut channel = match self.connect() {
+    fn introduce(&self) -> Result<(Inherited, Hello), Refusal> {
+        let (inherited, lineage) = Inherited::from_this_thread().map_err(|error| failed(&error))?;
+        let lineage = hex::encode(&Sha256::digest(lineage)[..8]);
+        Ok((inherited, Hello { version: VERSION.into(), lineage, layout: self.layout.cloned() }))
+    }
+
+    fn supervisor(&self, hello: &Hello) -> io::Result<Result<(Channel, Option<Confinement>), Refusal>> {
+        let mut channel = match self.call_keeper(hello) {
             Ok(channel) => channel,
             Err(refusal) => return Ok(Err(refusal)),
         };
-        channel.send(&Hello { version: VERSION.into(), layout: self.layout.cloned() })?;
         let ready: Ready = channel.receive(Some(Instant::now() + PATIENCE))?;
         Ok(ready.map(|confinement| (channel, confinement)))
     }
 
-    fn connect(&self) -> Result<Channel, Refusal> {
+    fn call_keeper(&self, hello: &Hello) -> Result<Channel, Refusal> {
         let dir = &self.session.dir;
-        let connect = || dir.connect(KEEPER_SOCKET).map(|stream| stream.map(Channel::new)).map_err(unusable);
-        if let Some(channel) = connect()? {
+        let call = || {
+            let mut channel = dir.connect(KEEPER_SOCKET).map_err(unusable)?.map(Channel::new);
+            // A keeper that has just left shows when its answer is awaited.
+            channel.iter_mut().for_each(|channel| drop(channel.send(hello)));
+            Ok::<_, Refusal>(channel)
+        };
+        if let Some(channel) = call()? {
             return Ok(channel);
         }
         let _starting = dir.lock().map_err(unusable)?;
-        if let Some(channel) = connect()? {
+        if let Some(channel) = call()? {
             return Ok(channel);
         }
         // Listening before the keeper exists lets callers queue, so none has to wait for it to start.
         dir.remove(KEEPER_SOCKET);
         let listener = dir.listen(KEEPER_SOCKET).map_err(unusable)?;
-        let channel = connect()?.ok_or_else(|| failed(&io::ErrorKind::NotConnected.into()))?;
-        self.start_keeper(listener.into()).map_err(|error| {
+        let channel = call()?.ok_or_else(|| failed(&io::ErrorKind::NotConnected.into()))?;
+        self.start_keeper(listener.into(), &hello.lineage).map_err(|error| {
             let program = self.keeper_program.display();
             Refusal::new(
                 ErrorCode::Internal,
@@ -112,11 +128,16 @@ impl Launcher<'_> {
         Ok(channel)
     }
 
-    fn start_keeper(&self, listener: OwnedFd) -> io::Result<()> {
+    fn start_keeper(&self, listener: OwnedFd, lineage: &str) -> io::Result<()> {
         let session = self.session;
         let status = Command::new(self.keeper_program)
             .arg0(KEEPER_NAME)
-            .args([session.state_path(), &session.workspace, session.name.as_str().as_ref()])
+            .args([
+                session.state_path(),
+                &session.workspace,
+                session.name.as_str().as_ref(),
+                lineage.as_ref(),
+            ])
             .env_clear()
             // The program may not load without it.
             .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))

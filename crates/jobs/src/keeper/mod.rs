@@ -21,7 +21,7 @@ use crate::Session;
 use crate::protocol::{Hello, VERSION};
 use supervisors::Supervisors;
 
-/// The `argv[0]` that makes a program a keeper. The state folder, workspace and session follow.
+/// The `argv[0]` that makes a program a keeper. The state folder, workspace, session and lineage follow.
 pub(crate) const KEEPER_NAME: &str = "stockade-keeper";
 const IDLE_LIFE: Duration = Duration::from_secs(60);
 
@@ -42,6 +42,7 @@ struct Keeper {
     /// Connected, and yet to say what they want.
     callers: Vec<Channel>,
     supervisors: Supervisors,
+    lineage: OsString,
     last_used: Instant,
 }
 
@@ -54,7 +55,9 @@ enum Source {
 impl Keeper {
     /// The listening socket arrives as standard input.
     fn start(arguments: &[OsString]) -> io::Result<Self> {
-        let [state, workspace, name] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+        let [state, workspace, name, lineage] = arguments else {
+            return Err(io::ErrorKind::InvalidInput.into());
+        };
         sys::daemonize()?;
         Inherited::discard()?;
         rustix::thread::set_name(c"stockade-keeper")?;
@@ -74,6 +77,7 @@ impl Keeper {
             mounts: File::open("/proc/self/mountinfo")?,
             callers: Vec::new(),
             supervisors: Supervisors::new(session),
+            lineage: lineage.clone(),
             last_used: Instant::now(),
         })
     }
@@ -115,12 +119,12 @@ impl Keeper {
         }
     }
 
-    /// Returns false on meeting a caller of another version, which will start its own keeper.
+    /// Returns false on meeting a caller of another version or lineage, which will start its own keeper.
     fn greet_callers(&mut self) -> io::Result<bool> {
         for mut caller in std::mem::take(&mut self.callers) {
             match caller.try_receive::<Hello>() {
                 Ok(None) => self.callers.push(caller),
-                Ok(Some(hello)) if hello.version == VERSION => {
+                Ok(Some(hello)) if hello.version == VERSION && self.lineage == *hello.lineage => {
                     // A mount made just before this request must count too.
                     if !Poll::default()
                         .on(&self.mounts, PollFlags::PRI, ())

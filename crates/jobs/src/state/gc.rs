@@ -9,6 +9,7 @@ use serde::Serialize;
 use stockade_policy::{Limits, Refusal};
 
 use super::admission::COUNTER;
+use super::contexts::CONTEXTS;
 use super::ledger::Ledger;
 use super::prune::{all_sessions, delete_if_finished};
 use super::record::unix_ms;
@@ -40,6 +41,9 @@ impl Session {
                     delete_if_finished(&self.dir, job.id, &mut reclaimed);
                 }
                 reclaimed.bytes += clear_tmp(&self.dir)?;
+                if self.dir.stat(CONTEXTS).is_some() {
+                    reclaimed.bytes += remove_tree(&self.dir.path().join(CONTEXTS))?;
+                }
             }
             for session in all_sessions(&self.root).filter(|session| is_stale(session) && is_idle(session)) {
                 reclaimed.bytes += clear_tmp(&session)?;

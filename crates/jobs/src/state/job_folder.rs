@@ -2,17 +2,21 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, OFlags};
-use stockade_output::Log;
+use stockade_output::{Log, Screen};
 use stockade_policy::{ErrorCode, Refusal};
+use stockade_sandbox::sys::Channel;
 
 use super::ledger::Ledger;
 use super::{Dir, Record, unusable};
+use crate::protocol::Update;
 
 pub(super) const RECORD: &str = "record.json";
 pub(super) const LOCK: &str = "lock";
 pub(super) const CONTROL_SOCKET: &str = "control.sock";
+const SCREEN: &str = "screen.json";
 const RETURNED: &str = "returned";
 
 #[derive(Debug)]
@@ -30,7 +34,7 @@ impl JobFolder {
 
     /// The record, corrected for a supervisor that died. `None` for a job that was never admitted.
     pub fn record(&self) -> Result<Option<Record>, Refusal> {
-        match self.stored_record()? {
+        match self.stored_record().or_else(|corrupt| self.live_record().map(Some).ok_or(corrupt))? {
             // It may have finished between the two looks, so read again.
             Some(record) if record.is_live() && !self.is_locked() => self.last_record(),
             record => Ok(record),
@@ -42,6 +46,15 @@ impl JobFolder {
         let mut record = self.stored_record()?;
         record.iter_mut().filter(|record| record.is_live()).for_each(Record::abandon);
         Ok(record)
+    }
+
+    /// A supervisor that lives knows the record, whatever has become of the file.
+    fn live_record(&self) -> Option<Record> {
+        let mut supervisor = Channel::new(self.connect().ok()??);
+        match supervisor.receive(Some(Instant::now() + Duration::from_secs(1))).ok()? {
+            Update::Record(json) => Record::parse(json.as_bytes()).ok(),
+            _ => None,
+        }
     }
 
     fn stored_record(&self) -> Result<Option<Record>, Refusal> {
@@ -63,6 +76,18 @@ impl JobFolder {
 
     pub fn logs(&self, record: &Record) -> io::Result<[Log; 2]> {
         self.dir.at("", Log::open_both(&self.dir, record.produced))
+    }
+
+    /// What was on the job's terminal when it ended.
+    pub fn last_screen(&self) -> Option<Screen> {
+        let (1, screen): (u32, Screen) = serde_json::from_slice(&self.dir.read(SCREEN).ok()??).ok()? else {
+            return None;
+        };
+        Some(screen)
+    }
+
+    pub fn save_screen(&self, screen: &Screen) -> io::Result<()> {
+        self.dir.write_atomically(SCREEN, &serde_json::to_vec(&(1, screen))?, false)
     }
 
     /// Lets `advance` move the cursors up to which output has been returned, one caller at a time.

@@ -5,10 +5,12 @@
 //! workspaces/HASH/sessions/NAME/
 //!     session.json  counter  keeper.sock  keeper.pid  tmp/
 //!     keys/HASH                          the job that a key ran
-//!     jobs/ID/record.json  stdout.N  stderr.N  returned  lock  control.sock
+//!     contexts/HASH                      a named shell state
+//!     jobs/ID/record.json  stdout.N  stderr.N  order  screen.json  returned  lock  control.sock
 //! ```
 
 mod admission;
+mod contexts;
 mod dir;
 mod gc;
 mod job_folder;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use stockade_output::Size;
 use stockade_policy::{Mode, Plan};
 
 /// Fields may be added with defaults. Anything else needs a new number and a migration.
@@ -40,6 +41,14 @@ pub enum Status {
 pub enum Limit {
     /// `limits.stored_output`, with `on_output_limit = "kill"`.
     Output,
+    /// `limits.cpu`.
+    Cpu,
+    /// `limits.memory`.
+    Memory,
+    /// `limits.file_size`.
+    FileSize,
+    /// `limits.processes`.
+    Processes,
 }
 
 /// What confines commands.
@@ -84,6 +93,9 @@ pub struct Record {
     pub started_unix_ms: u64,
     pub lifetime_ms: u64,
     pub grace_ms: u64,
+    /// The size of the terminal that is its standard output.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<Size>,
     /// For people. Whether a job lives is only ever decided by its lock.
     pub supervisor_pid: i32,
     /// How the command ended. Processes that it started may live on.
@@ -126,6 +138,10 @@ impl Record {
             started_unix_ms: unix_ms(),
             lifetime_ms: plan.lifetime.as_millis() as u64,
             grace_ms: plan.limits.grace.as_millis() as u64,
+            terminal: plan
+                .terminal
+                .filter(|terminal| terminal.streams[1])
+                .map(|terminal| Size { rows: terminal.rows, columns: terminal.columns }),
             supervisor_pid: rustix::process::getpid().as_raw_nonzero().get(),
             outcome: None,
             left_running: Vec::new(),

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use rustix::fs::{AtFlags, FileType, Mode};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use stockade_policy::{ErrorCode, Refusal};
@@ -92,11 +93,14 @@ impl Session {
 
     /// The folder that confined jobs see as `/tmp`, created if need be.
     pub fn tmp(&self) -> Result<PathBuf, Refusal> {
-        match self.dir.stat(TMP) {
-            Some(stat)
-                if stat.st_mode & 0o700 == 0o700
-                    && rustix::fs::FileType::from_raw_mode(stat.st_mode).is_dir() => {}
-            _ => drop(self.dir.open_or_create(TMP).map_err(unusable)?),
+        match self.dir.stat(TMP).filter(|stat| FileType::from_raw_mode(stat.st_mode).is_dir()) {
+            Some(stat) if stat.st_mode & 0o700 == 0o700 => {}
+            // A command has taken its own access away.
+            Some(_) => self
+                .dir
+                .at(TMP, rustix::fs::chmodat(&self.dir, TMP, Mode::RWXU, AtFlags::empty()))
+                .map_err(unusable)?,
+            None => drop(self.dir.open_or_create(TMP).map_err(unusable)?),
         }
         Ok(self.dir.path().join(TMP))
     }

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixListener;
 
 use serde_bytes::ByteBuf;
-use stockade_output::Stream;
+use stockade_output::{Emulator, Stream, View};
 use stockade_sandbox::sys::{Channel, Poll};
 
 use crate::Record;
@@ -13,11 +13,28 @@ pub(super) struct Client {
     pub channel: Channel,
     /// Wants to hear once the output has grown past this.
     pub wake_after: Option<u64>,
-    is_launcher: bool,
-    follows: bool,
+    pub wants_prompt: bool,
+    pub wants_port: Option<u16>,
+    /// What a person who has attached is being shown, and whether it is out of date.
+    pub view: Option<(View, bool)>,
+    pub is_launcher: bool,
+    /// Gets every byte of output, and holds the job back when it is slow.
+    pub follows: bool,
 }
 
 impl Client {
+    fn new(channel: Channel) -> Self {
+        Self {
+            channel,
+            wake_after: None,
+            wants_prompt: false,
+            wants_port: None,
+            view: None,
+            is_launcher: false,
+            follows: false,
+        }
+    }
+
     /// A client that has gone is dropped when it is next read from.
     pub fn post(&mut self, update: &Update) {
         let _ = self.channel.post(update);
@@ -28,17 +45,16 @@ pub(super) struct Clients(pub Vec<Client>);
 
 impl Clients {
     pub fn new(launcher: Channel, follows: bool) -> Self {
-        Self(vec![Client { channel: launcher, wake_after: None, is_launcher: true, follows }])
+        Self(vec![Client { is_launcher: true, follows, ..Client::new(launcher) }])
+    }
+
+    pub fn any(&self, test: impl FnMut(&Client) -> bool) -> bool {
+        self.0.iter().any(test)
     }
 
     pub fn accept(&mut self, listener: &UnixListener, record: &Record) {
         while let Ok((stream, _)) = listener.accept() {
-            let mut client = Client {
-                channel: Channel::new(stream),
-                wake_after: None,
-                is_launcher: false,
-                follows: false,
-            };
+            let mut client = Client::new(Channel::new(stream));
             client.post(&update(record));
             self.0.push(client);
         }
@@ -50,26 +66,43 @@ impl Clients {
     }
 
     pub fn pass_on(&mut self, stream: Stream, bytes: &[u8]) {
-        for follower in self.0.iter_mut().filter(|client| client.follows) {
-            follower.post(&Update::Chunk(stream, ByteBuf::from(bytes)));
+        for client in &mut self.0 {
+            if client.follows {
+                client.post(&Update::Chunk(stream, ByteBuf::from(bytes)));
+            }
+            client.view.iter_mut().for_each(|(_, is_stale)| *is_stale = true);
         }
     }
 
-    pub fn wake(&mut self, total_output: u64) {
+    /// A viewer that is slow skips frames, and never holds the job back.
+    pub fn redraw(&mut self, emulator: &Emulator) {
         for client in &mut self.0 {
-            if client.wake_after.take_if(|seen| total_output > *seen).is_some() {
-                client.post(&Update::Output);
+            if let Some((view, is_stale @ true)) = &mut client.view
+                && !client.channel.has_backlog()
+            {
+                *is_stale = false;
+                let drawing = ByteBuf::from(emulator.redraw(view));
+                client.post(&Update::Chunk(Stream::Stdout, drawing));
+            }
+        }
+    }
+
+    /// Tells each client for which `takes` says yes, having cleared its request.
+    pub fn tell(&mut self, update: &Update, mut takes: impl FnMut(&mut Client) -> bool) {
+        for client in &mut self.0 {
+            if takes(client) {
+                client.post(update);
             }
         }
     }
 
     pub fn has_launcher(&self) -> bool {
-        self.0.iter().any(|client| client.is_launcher)
+        self.any(|client| client.is_launcher)
     }
 
     /// Whether a follower has yet to take output, in which case the job is left to wait for it.
     pub fn follower_is_behind(&self) -> bool {
-        self.0.iter().any(|client| client.follows && client.channel.has_backlog())
+        self.any(|client| client.follows && client.channel.has_backlog())
     }
 
     pub fn watch<'a, Tag: Copy>(&'a self, poll: &mut Poll<'a, Tag>, tag: Tag) {

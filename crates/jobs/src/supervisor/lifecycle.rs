@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use stockade_policy::Plan;
-use stockade_sandbox::tree::Process;
+use stockade_sandbox::inspect::Process;
 use stockade_sandbox::{Event, Exit, Sandbox};
 
 use crate::{Limit, Status};
@@ -75,7 +75,7 @@ impl Lifecycle {
             started,
             deadline: started + plan.lifetime,
             grace: plan.limits.grace,
-            end_leftovers: plan.end_leftovers,
+            end_leftovers: plan.attended,
             exit: None,
             cut_short: None,
             leftovers_ended: None,
@@ -112,6 +112,7 @@ impl Lifecycle {
                 }
             }
             Event::Empty => self.phase = Phase::Empty,
+            Event::Suspended => {}
         }
     }
 
@@ -121,6 +122,11 @@ impl Lifecycle {
             Phase::Running => self.cut_short = Some(reason),
             Phase::Settling { .. } | Phase::Lingering => self.leftovers_ended = Some(reason),
             Phase::Ending { .. } | Phase::Empty => return,
+        }
+        if matches!(reason, Reason::Limit(limit) if limit != Limit::Output) {
+            // A grace period would be that much longer to go on growing in.
+            self.phase = Phase::Ending { kill_at: Instant::now() };
+            return;
         }
         sandbox.signal_all(Signal::TERM);
         // A stopped process cannot act on the request.

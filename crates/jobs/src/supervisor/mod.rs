@@ -3,9 +3,15 @@
 mod clients;
 mod input;
 mod lifecycle;
+mod limits;
+mod lookout;
+mod outcome;
 mod output;
+mod requests;
 mod running;
 mod shell;
+mod start;
+mod terminal;
 
 use std::io;
 
@@ -79,5 +85,5 @@ fn serve(
     if caller.send(&Admission::New(job.folder.id)).is_err() && launch.plan.key.is_none() {
         return job.folder.delete();
     }
-    Running::start(job, record, launch, caller, sandbox, namespaces)?.supervise(&stop_signals, session)
+    Running::start(job, record, launch, caller, sandbox, session, namespaces)?.supervise(&stop_signals)
 }

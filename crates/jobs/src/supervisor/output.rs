@@ -10,6 +10,7 @@ use stockade_output::{LogWriter, Stream};
 use stockade_policy::{Limits, OnOutputLimit};
 
 const CHUNK: usize = 256 << 10;
+const LAST_WORDS: usize = 2 << 10;
 const DEFAULT_PIPE_SIZE: usize = 64 << 10;
 
 pub(super) struct OutputPipes {
@@ -19,6 +20,8 @@ pub(super) struct OutputPipes {
     stop_at_cap: bool,
     /// Output was dropped because `on_output_limit` is `kill`.
     pub overflowed: bool,
+    /// The end of the latest output, for the error that a limit made a program print.
+    pub last_words: Vec<u8>,
 }
 
 impl OutputPipes {
@@ -29,6 +32,7 @@ impl OutputPipes {
             log: LogWriter::new(folder, limits.stored_output),
             stop_at_cap: limits.on_output_limit == OnOutputLimit::Kill,
             overflowed: false,
+            last_words: Vec::new(),
         }
     }
 
@@ -38,6 +42,11 @@ impl OutputPipes {
         rustix::io::ioctl_fionbio(&read, true)?;
         self.pipes[stream as usize] = Some(read);
         Ok(write)
+    }
+
+    /// Reads a stream from a terminal's master, which does not block.
+    pub fn adopt(&mut self, stream: Stream, master: OwnedFd) {
+        self.pipes[stream as usize] = Some(master);
     }
 
     pub fn pipe(&self, stream: Stream) -> Option<&OwnedFd> {
@@ -53,7 +62,7 @@ impl OutputPipes {
     }
 
     /// Stores one chunk and passes it on. Returns how many bytes were read.
-    pub fn pump(&mut self, stream: Stream, pass_on: &mut impl FnMut(Stream, &[u8])) -> usize {
+    pub fn pump(&mut self, stream: Stream, pass_on: &mut dyn FnMut(Stream, &[u8])) -> usize {
         let Some(pipe) = &self.pipes[stream as usize] else { return 0 };
         self.buffer.clear();
         let read = match rustix::io::read(pipe, spare_capacity(&mut self.buffer)) {
@@ -73,15 +82,18 @@ impl OutputPipes {
             self.overflowed = true;
         }
         self.log.write(stream, &self.buffer);
+        self.last_words.extend(&self.buffer[self.buffer.len().saturating_sub(LAST_WORDS)..]);
+        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS));
         pass_on(stream, &self.buffer);
         read
     }
 
     /// Takes what the pipes hold now, and does not chase a writer that keeps going.
-    pub fn drain(&mut self, pass_on: &mut impl FnMut(Stream, &[u8])) {
+    pub fn drain(&mut self, pass_on: &mut dyn FnMut(Stream, &[u8])) {
         for stream in Stream::BOTH {
-            let mut held =
-                self.pipe(stream).and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok()).unwrap_or(0);
+            // A terminal holds more than it admits to, and less than a chunk.
+            let admitted = self.pipe(stream).and_then(|pipe| rustix::io::ioctl_fionread(pipe).ok());
+            let mut held = admitted.unwrap_or(0).max(CHUNK as u64);
             while held > 0 {
                 match self.pump(stream, pass_on) {
                     0 => break,

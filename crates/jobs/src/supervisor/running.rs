@@ -1,38 +1,46 @@
-//! The supervisor's loop, from launch to the final record.
+//! The supervisor's loop.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use stockade_output::Stream;
-use stockade_policy::{Limits, Plan};
-use stockade_sandbox::sys::{Channel, Poll, Signals};
-use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox, SessionNamespaces};
+use stockade_policy::Plan;
+use stockade_sandbox::inspect::is_listening;
+use stockade_sandbox::sys::{Poll, Signals};
+use stockade_sandbox::{Event, Sandbox, SessionNamespaces};
 
-use super::clients::{Client, Clients};
+use super::clients::Clients;
 use super::input::InputPipe;
 use super::lifecycle::{Lifecycle, Reason};
+use super::limits::Watchdog;
+use super::lookout::Lookout;
 use super::output::OutputPipes;
-use super::shell::{self, PipelineReport};
-use crate::protocol::{Control, Launch, Update};
+use super::terminal::Terminal;
+use crate::protocol::Update;
 use crate::state::NewJob;
-use crate::{Limit, Outcome, Record, Session, Status};
+use crate::{Limit, Record, Session};
 
-const MAX_LEFT_RUNNING: usize = 10;
 /// How long a finished job is kept from pruning for the caller that has yet to read it.
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Running<'a> {
-    job: NewJob,
-    record: Record,
-    limits: Limits,
-    sandbox: &'a mut Sandbox,
-    namespaces: Option<&'a SessionNamespaces>,
-    lifecycle: Lifecycle,
-    input: InputPipe,
-    output: OutputPipes,
-    report: PipelineReport,
-    clients: Clients,
+    pub job: NewJob,
+    pub record: Record,
+    /// Without its script, input and environment, once they have been handed on.
+    pub plan: Plan,
+    pub sandbox: &'a mut Sandbox,
+    pub session: &'a Session,
+    pub namespaces: Option<&'a SessionNamespaces>,
+    pub lifecycle: Lifecycle,
+    pub watchdog: Option<Watchdog>,
+    pub input: InputPipe,
+    pub output: OutputPipes,
+    pub terminal: Option<Terminal>,
+    pub prompt_lookout: Lookout,
+    pub port_lookout: Lookout,
+    pub clients: Clients,
+    pub context_note: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,90 +53,28 @@ enum Source {
     StopSignal,
 }
 
-impl<'a> Running<'a> {
-    pub fn start(
-        job: NewJob,
-        record: Record,
-        launch: Launch,
-        mut caller: Channel,
-        sandbox: &'a mut Sandbox,
-        namespaces: Option<&'a SessionNamespaces>,
-    ) -> io::Result<Self> {
-        let Launch { plan, inherited, follow, merge_streams } = launch;
-        let stdin = caller.take_descriptors().pop();
-        let mut running = Self {
-            output: OutputPipes::new(job.folder.dir.as_fd().try_clone_to_owned()?, &plan.limits),
-            job,
-            record,
-            limits: plan.limits.clone(),
-            sandbox,
-            namespaces,
-            lifecycle: Lifecycle::new(&plan),
-            input: InputPipe::default(),
-            report: PipelineReport::default(),
-            clients: Clients::new(caller, follow),
-        };
-        let started = running.exec(plan, inherited, stdin, merge_streams).unwrap_or_else(|error| {
-            Err(ExecError { exit_code: 126, message: format!("cannot prepare the command: {error}") })
-        });
-        match started {
-            Ok(()) => running.clients.announce(&running.record),
-            Err(ExecError { exit_code, message }) => {
-                let message = format!("stockade: {message}\n");
-                running.output.log.write(Stream::Stderr, message.as_bytes());
-                running.clients.pass_on(Stream::Stderr, message.as_bytes());
-                running.lifecycle.observe(Event::Exited { exit: Exit::Code(exit_code), alone: true });
-            }
-        }
-        Ok(running)
-    }
-
-    fn exec(
-        &mut self,
-        plan: Plan,
-        inherited: Inherited,
-        stdin: Option<OwnedFd>,
-        merge_streams: bool,
-    ) -> io::Result<Result<(), ExecError>> {
-        let invocation = shell::invocation(&plan)?;
-        self.report = invocation.report;
-        let (input, stdin) = InputPipe::open(&plan.input, stdin)?;
-        self.input = input;
-        let stdout = self.output.open(Stream::Stdout)?;
-        let stderr = if merge_streams { stdout.try_clone()? } else { self.output.open(Stream::Stderr)? };
-
-        let all = [(0, stdin), (1, stdout), (2, stderr)].into_iter().chain(invocation.descriptors);
-        let (descriptor_numbers, descriptors): (Vec<_>, Vec<_>) = all.unzip();
-        let command = Command {
-            program: invocation.program,
-            argv: invocation.argv,
-            environment: plan.environment,
-            workdir: plan.workdir,
-            descriptor_numbers,
-            inherited,
-        };
-        let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
-        Ok(self.sandbox.start(&command, &descriptors, self.job.lock.as_fd()))
-    }
-
-    pub fn supervise(mut self, stop_signals: &Signals, session: &Session) -> io::Result<()> {
+impl Running<'_> {
+    pub fn supervise(mut self, stop_signals: &Signals) -> io::Result<()> {
         while !self.lifecycle.is_empty() {
             for source in self.wait(stop_signals)? {
                 self.handle(source, stop_signals);
             }
-            if self.output.overflowed {
-                self.lifecycle.end(Reason::Limit(Limit::Output), self.sandbox);
+            let breach = self.watchdog.as_mut().and_then(|watchdog| watchdog.look(self.sandbox));
+            if let Some(limit) = breach.or(self.output.overflowed.then_some(Limit::Output)) {
+                self.lifecycle.end(Reason::Limit(limit), self.sandbox);
             }
             self.lifecycle.advance(self.sandbox, self.clients.follower_is_behind());
             if self.lifecycle.is_lingering() && self.record.outcome.is_none() {
                 self.publish();
             }
-            self.clients.wake(self.output.total());
+            self.wake_clients();
         }
         self.input = InputPipe::default();
         self.publish();
-        let _ = session.account(self.job.folder.size(), &self.limits);
+        self.terminal = None;
+        let _ = self.session.account(self.job.folder.size(), &self.plan.limits);
         self.see_launcher_off()?;
+        self.watchdog = None;
         self.job.release();
         Ok(())
     }
@@ -142,12 +88,21 @@ impl<'a> Running<'a> {
                 poll.readable(pipe, Source::Output(stream));
             }
         }
-        if let Some(pipe) = self.input.pending() {
+        let keyboard = self.terminal.as_ref().map(|terminal| &terminal.keyboard);
+        for pipe in self.input.pending().into_iter().chain(keyboard.and_then(|keyboard| keyboard.pending())) {
             poll.writable(pipe, Source::Input);
         }
         poll.readable(&self.job.listener, Source::Listener).readable(stop_signals, Source::StopSignal);
         self.clients.watch(&mut poll, Source::Clients);
-        poll.wait(Some(self.lifecycle.next_timer()))
+
+        let timers = [
+            Some(self.lifecycle.next_timer()),
+            self.watchdog.as_ref().map(Watchdog::next_timer),
+            keyboard.and_then(|keyboard| keyboard.next_timer()),
+            self.clients.any(|client| client.wants_prompt).then_some(self.prompt_lookout.next),
+            self.clients.any(|client| client.wants_port.is_some()).then_some(self.port_lookout.next),
+        ];
+        poll.wait(timers.into_iter().flatten().min())
     }
 
     fn handle(&mut self, source: Source, stop_signals: &Signals) {
@@ -157,11 +112,12 @@ impl<'a> Running<'a> {
                     && let Some(event) = self.sandbox.next_event()
                 {
                     self.lifecycle.observe(event);
+                    if event == Event::Suspended {
+                        self.on_suspended();
+                    }
                 }
             }
-            Source::Output(stream) => {
-                self.output.pump(stream, &mut |stream, bytes| self.clients.pass_on(stream, bytes));
-            }
+            Source::Output(stream) => self.take_output(|output, pass_on| _ = output.pump(stream, pass_on)),
             Source::Input => drop(self.input.flush()),
             Source::Listener => self.clients.accept(&self.job.listener, &self.record),
             Source::Clients => self.serve_clients(),
@@ -172,102 +128,70 @@ impl<'a> Running<'a> {
         }
     }
 
-    fn serve_clients(&mut self) {
-        let mut clients = std::mem::take(&mut self.clients.0);
-        clients.retain_mut(|client| self.serve(client).is_ok());
-        self.clients.0 = clients;
-        if !self.clients.has_launcher() && !self.lifecycle.is_empty() {
-            // The job has outlived its call, so from here on only the disk speaks for it.
-            let _ = self.job.make_durable();
-        }
-    }
-
-    fn serve(&mut self, client: &mut Client) -> io::Result<()> {
-        while let Some(control) = client.channel.try_receive()? {
-            match control {
-                Control::Stop => self.lifecycle.end(Reason::Stopped, self.sandbox),
-                Control::Signal(signal) => self.sandbox.signal_command(signal),
-                Control::Input { bytes, eof } => client.post(&Update::Input(self.input.send(&bytes, eof))),
-                Control::WakeOnOutput(seen) => client.wake_after = Some(seen),
-                Control::CloseStream(stream) => self.output.close(stream),
-                Control::LendNamespaces => {
-                    let descriptors: Vec<_> =
-                        self.namespaces.iter().flat_map(|held| held.descriptors()).collect();
-                    client.channel.send_with(&Update::Namespaces, &descriptors)?;
-                }
-            }
-        }
-        client.channel.flush()
-    }
-
-    /// Stores the output so far, then the record that vouches for it, then tells everyone.
-    fn publish(&mut self) {
-        self.output.drain(&mut |stream, bytes| self.clients.pass_on(stream, bytes));
-        if self.record.outcome.is_none() {
-            self.record.outcome = Some(self.outcome());
-        }
-        self.record.left_running.clear();
-        if self.lifecycle.is_empty() {
-            self.record.produced = Some(self.output.log.produced());
+    fn on_suspended(&mut self) {
+        if self.plan.attended && self.clients.has_launcher() {
+            self.drain_output();
+            self.clients.tell(&Update::Suspended, |client| client.is_launcher);
         } else {
-            let processes = self.sandbox.processes();
-            let named = processes
-                .iter()
-                .take(MAX_LEFT_RUNNING)
-                .map(|process| shell::describe(process.command_line()));
-            self.record.left_running.extend(named);
+            // No shell stands behind this terminal to type `fg` into.
+            self.sandbox.signal_command(Signal::CONT.as_raw());
         }
-        self.record.notes = self.notes();
-        if self.job.is_durable() {
-            let _ = self.output.log.sync();
-        }
-        if let Err(error) = self.job.save(&self.record) {
-            self.record.notes.push(format!(
-                "The job's record could not be stored ({error}), so later calls may report it as unknown."
-            ));
-        }
-        self.clients.announce(&self.record);
     }
 
-    fn outcome(&mut self) -> Outcome {
-        let Some((exit, elapsed)) = self.lifecycle.exit else { return Outcome::new(Status::Unknown) };
-        let mut outcome =
-            Outcome { wall_ms: Some(elapsed.as_millis() as u64), ..Outcome::new(Status::Failed) };
-        match exit {
-            Exit::Code(code) => {
-                let (code, pipeline) = std::mem::take(&mut self.report).resolve(code);
-                (outcome.exit_code, outcome.pipeline) = (Some(code), pipeline);
+    pub fn drain_output(&mut self) {
+        self.take_output(|output, pass_on| output.drain(pass_on));
+    }
+
+    fn take_output(&mut self, read: impl FnOnce(&mut OutputPipes, &mut dyn FnMut(Stream, &[u8]))) {
+        read(&mut self.output, &mut |stream, bytes| {
+            if let Some(terminal) = self.terminal.as_mut().filter(|terminal| terminal.stream == stream) {
+                terminal.display(bytes, !self.clients.any(|client| client.follows));
+                self.prompt_lookout.restart();
             }
-            Exit::Signal(signal) => outcome.signal = Some(signal),
-        }
-        // Output that was dropped counts even if the command got to its end before it could be killed.
-        let reason =
-            self.lifecycle.cut_short.or(self.output.overflowed.then_some(Reason::Limit(Limit::Output)));
-        if let Some(Reason::Limit(limit)) = reason {
-            outcome.limit = Some(limit);
-        }
-        let by_itself = if outcome.exit_code == Some(0) { Status::Completed } else { Status::Failed };
-        Outcome { status: reason.and_then(Reason::status).unwrap_or(by_itself), ..outcome }
+            self.clients.pass_on(stream, bytes);
+        });
     }
 
-    fn notes(&self) -> Vec<String> {
-        let lost = self
-            .output
-            .log
-            .lost()
-            .map(|(bytes, cause)| format!("{bytes} bytes of output were lost: {cause}."));
-        let unknown = self.lifecycle.exit.is_none().then(|| {
-            "The job's init process was killed, so how the command ended is not known. Its processes are gone.".into()
-        });
-        let leftovers = match self.lifecycle.leftovers_ended {
-            Some(Reason::Timeout) => Some("were ended when the job's lifetime ran out".into()),
-            Some(Reason::Stopped) => Some("were stopped".into()),
-            Some(Reason::Limit(limit)) => Some(format!("were ended at the {limit} limit")),
-            Some(Reason::Leftovers) | None => None,
-        };
-        let leftovers =
-            leftovers.map(|how: String| format!("The processes that outlived the command {how}."));
-        [lost, unknown, leftovers].into_iter().flatten().collect()
+    /// Whether the job waits on its terminal, with all that it printed before that already stored.
+    pub fn is_at_prompt(&mut self) -> bool {
+        let is_waiting = self.terminal.as_ref().is_some_and(|terminal| terminal.is_waiting(self.sandbox));
+        let before = self.output.total();
+        if is_waiting {
+            self.drain_output();
+        }
+        // New output may hold a query, whose answer the job is yet to act on.
+        is_waiting && self.output.total() == before
+    }
+
+    fn wake_clients(&mut self) {
+        if let Some(terminal) = &mut self.terminal {
+            terminal.keyboard.flush();
+        }
+        let mut lookout = self.prompt_lookout;
+        if self.clients.any(|client| client.wants_prompt) {
+            let total = self.output.total();
+            if lookout.look(|| self.is_at_prompt()) {
+                self.clients.tell(&Update::Prompt(total), |client| std::mem::take(&mut client.wants_prompt));
+            }
+            // Output that was found meanwhile has restarted the lookout.
+            if self.output.total() == total {
+                self.prompt_lookout = lookout;
+            }
+        }
+        if self.clients.any(|client| client.wants_port.is_some()) {
+            let clients = &mut self.clients;
+            self.port_lookout.look(|| {
+                clients.tell(&Update::Port, |client| {
+                    client.wants_port.take_if(|port| is_listening(*port)).is_some()
+                });
+            });
+        }
+        let total = self.output.total();
+        self.clients
+            .tell(&Update::Output, |client| client.wake_after.take_if(|seen| total > *seen).is_some());
+        if let Some(terminal) = &self.terminal {
+            self.clients.redraw(&terminal.emulator);
+        }
     }
 
     fn see_launcher_off(&mut self) -> io::Result<()> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::units::{Lifetime, Size, Time};
+use super::units::{Count, Lifetime, Size, Time};
 use super::{Environment, Mode, OnOutputLimit, Pipefail};
 use crate::{ErrorCode, Refusal};
 
@@ -41,6 +41,12 @@ pub(super) struct LimitSettings {
     pub stored_output: Option<Size>,
     pub on_output_limit: Option<OnOutputLimit>,
     pub state: Option<Size>,
+    pub memory: Option<Size>,
+    pub cpu: Option<Lifetime>,
+    pub processes: Option<Count<1>>,
+    pub file_size: Option<Size>,
+    /// With fewer, a shell cannot start.
+    pub open_files: Option<Count<16>>,
 }
 
 /// Checked for form only: this version has no file store.
@@ -83,8 +89,11 @@ impl ConfigFile {
                 // The line is named and not quoted: the file may be a link to something private.
                 let start = error.span().map_or(0, |span| span.start);
                 let line = text.bytes().take(start).filter(|&byte| byte == b'\n').count() + 1;
-                let message =
-                    format!("{}, line {line}: {:.500}. Fix that line.", path.display(), error.message());
+                let message = format!(
+                    "{}, line {line}: {:.500}. Fix that line, or ask the user to: no command starts until then.",
+                    path.display(),
+                    error.message()
+                );
                 Err(Refusal::new(ErrorCode::InvalidConfig, message))
             }
         }

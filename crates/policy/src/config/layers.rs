@@ -32,6 +32,11 @@ impl Config {
             limits.stored_output.map(|size| size.0),
         );
         layer.set("limits.on_output_limit", &mut current.on_output_limit, limits.on_output_limit);
+        layer.cap("limits.memory", &mut current.memory, limits.memory.map(|size| size.0));
+        layer.cap("limits.cpu", &mut current.cpu, limits.cpu.map(|time| time.0));
+        layer.cap("limits.processes", &mut current.processes, limits.processes.map(|count| count.0));
+        layer.cap("limits.file_size", &mut current.file_size, limits.file_size.map(|size| size.0));
+        layer.cap("limits.open_files", &mut current.open_files, limits.open_files.map(|count| count.0));
         match limits.state {
             Some(size) if trusted => (current.state, current.workspace_state) = (size.0, None),
             Some(size) if size.0 > current.state => layer.ignored.push("limits.state"),
@@ -70,6 +75,14 @@ struct Layer {
 }
 
 impl Layer {
+    /// Sets a limit that is absent by default, and so at its widest.
+    fn cap<T: Ord>(&mut self, key: &'static str, current: &mut Option<T>, wanted: Option<T>) {
+        match current {
+            Some(current) => self.set(key, current, wanted),
+            None => *current = wanted,
+        }
+    }
+
     /// Sets a value whose order runs from narrow to wide.
     fn set<T: Ord>(&mut self, key: &'static str, current: &mut T, wanted: Option<T>) {
         match wanted {

@@ -80,6 +80,11 @@ pub struct Limits {
     pub state: u64,
     /// For this workspace's share of it: a workspace's file must not evict another's logs.
     pub workspace_state: Option<u64>,
+    pub memory: Option<u64>,
+    pub cpu: Option<Duration>,
+    pub processes: Option<u64>,
+    pub file_size: Option<u64>,
+    pub open_files: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -108,6 +113,11 @@ impl Default for Config {
                 on_output_limit: OnOutputLimit::Rotate,
                 state: 5 << 30,
                 workspace_state: None,
+                memory: None,
+                cpu: None,
+                processes: None,
+                file_size: None,
+                open_files: None,
             },
             warnings: Vec::new(),
         }

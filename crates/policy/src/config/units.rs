@@ -1,4 +1,4 @@
-//! Durations and sizes as people write them.
+//! Durations, sizes and counts as people write them.
 
 use std::time::Duration;
 
@@ -48,5 +48,19 @@ impl<'de> Deserialize<'de> for Lifetime {
             Time(Duration::ZERO) => Err(Error::custom("expected a duration above zero")),
             Time(time) => Ok(Self(time)),
         }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Count<const LEAST: u64>(pub u64);
+
+impl<'de, const LEAST: u64> Deserialize<'de> for Count<LEAST> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let count =
+            Value::deserialize(deserializer)?.as_integer().and_then(|count| u64::try_from(count).ok());
+        count
+            .filter(|&count| count >= LEAST)
+            .map(Self)
+            .ok_or_else(|| Error::custom(format!("expected a whole number, {LEAST} or more")))
     }
 }

@@ -1,7 +1,21 @@
 //! Recognises variables that carry a credential, by name or by the shape of the value.
 
 /// A name holding one of these as a whole word is a credential.
-const WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "CREDS", "JWT", "PASS", "PAT", "PW"];
+const WORDS: &[&str] = &[
+    "AUTH",
+    "AUTHORIZATION",
+    "BEARER",
+    "COOKIE",
+    "CREDS",
+    "DBPASS",
+    "JWT",
+    "PASS",
+    "PAT",
+    "PGPASS",
+    "PW",
+    "SSHPASS",
+    "WEBHOOK",
+];
 
 /// So is a name with a word that ends in one of these: `PGPASSWORD`, `npm_config__authToken`.
 const ENDINGS: &[&str] = &[
@@ -37,6 +51,13 @@ const TOKEN_PREFIXES: &[&str] = &[
     "xoxp-",
 ];
 
+/// As connection strings, query strings and headers introduce one.
+const FIELDS: &[&str] =
+    &["password=", "accountkey=", "token=", "secret=", "api_key=", "apikey=", "authorization:"];
+
+/// A user name as long as this, with no password, is a key.
+const KEY_AS_USER: usize = 20;
+
 pub(super) fn is_credential(name: &str, value: &str) -> bool {
     names_a_credential(name) || holds_a_credential(value)
 }
@@ -54,16 +75,21 @@ fn holds_a_credential(value: &str) -> bool {
     let lowered = value.to_ascii_lowercase();
     value.contains("PRIVATE KEY-----")
         || TOKEN_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
-        || ["password=", "accountkey=", "authorization:"].iter().any(|field| lowered.contains(field))
+        || FIELDS.iter().any(|field| lowered.contains(field))
         || value.split("://").skip(1).any(url_holds_a_credential)
 }
 
 fn url_holds_a_credential(after_scheme: &str) -> bool {
-    let authority = after_scheme.split(['/', ' ', '\n']).next().unwrap_or_default();
-    authority.rsplit_once('@').is_some_and(|(user, _)| {
-        user.split_once(':').is_some_and(|(_, password)| !password.is_empty())
-            || TOKEN_PREFIXES.iter().any(|prefix| user.starts_with(prefix))
-    })
+    let url = after_scheme.split_whitespace().next().unwrap_or_default();
+    let Some((before, _)) = url.rsplit_once('@') else { return false };
+    match before.split_once(':') {
+        // People leave a `/` in a password unescaped. After a port number it starts the path.
+        Some((user, password)) => {
+            let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+            !user.contains('/') && !password.is_empty() && !is_port
+        }
+        None => !before.contains('/') && before.len() >= KEY_AS_USER,
+    }
 }
 
 #[cfg(test)]
@@ -76,6 +102,8 @@ mod tests {
             "X_TOKEN",
             "DB_PASSWORD",
             "PGPASSWORD",
+            "SSHPASS",
+            "CHAT_WEBHOOK_URL",
             "MYSQL_PWD",
             "OPENAI_API_KEY",
             "API_KEY_2",
@@ -95,6 +123,9 @@ mod tests {
         for value in [
             "postgres://app:hunter2@db/app",
             "redis://:hunter2@cache",
+            "postgres://app:hun/ter2@db/app",
+            "https://a.example/?token=hunter2",
+            "https://0123456789abcdef0123456789abcdef@errors.example/1",
             "https://a.example/simple https://me:pw@b.example/simple",
             "Server=db;Password=hunter2",
             "-----BEGIN OPENSSH PRIVATE KEY-----",

@@ -4,6 +4,7 @@ mod credentials;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::path::Path;
 
 use crate::{Caller, Config, Environment, Mode, Refusal, Request};
 
@@ -34,32 +35,52 @@ const NON_INTERACTIVE: &[(&str, &str)] = &[
 const DROPPED: &[&str] = &[
     "CLICOLOR_FORCE",
     "COLORTERM",
+    "COLUMNS",
     "FORCE_COLOR",
     "GIT_ASKPASS",
     "GIT_SEQUENCE_EDITOR",
     "GPG_TTY",
+    "LINES",
     "OLDPWD",
     "SSH_ASKPASS",
     "SUDO_ASKPASS",
     "_",
 ];
 
-const MINIMAL: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ"];
+const MINIMAL: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TERM"];
 
-pub(crate) fn build(
-    request: &Request,
-    config: &Config,
-    caller: Caller<'_>,
-) -> Result<Vec<(OsString, OsString)>, Refusal> {
-    let mut variables: BTreeMap<OsString, OsString> = caller
-        .environment
-        .iter()
-        .filter(|(name, value)| is_inherited(&name.to_string_lossy(), &value.to_string_lossy(), config))
-        .cloned()
-        .collect();
-    variables.extend(NON_INTERACTIVE.iter().map(|&(name, value)| (name.into(), value.into())));
-    variables.insert("PWD".into(), request.workdir.clone().into());
+/// Set over [`NON_INTERACTIVE`] for a terminal that a model drives.
+const MODEL_TERMINAL: &[(&str, &str)] = &[
+    ("TERM", "xterm-256color"),
+    // Python's newer prompt indents typed blocks a second time.
+    ("PYTHON_BASIC_REPL", "1"),
+];
 
+type Variables = BTreeMap<OsString, OsString>;
+
+/// What the host gives a command, before its context and its own `env`.
+pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Variables {
+    let has_person = request.attended && request.terminal.is_some();
+    let mut variables = Variables::new();
+    for (name, value) in caller.environment {
+        let text = name.to_string_lossy();
+        let wanted = match config.environment {
+            Environment::Inherit => has_person || !DROPPED.contains(&&*text),
+            Environment::Minimal => MINIMAL.contains(&&*text) || text.starts_with("LC_"),
+        };
+        if wanted && !credentials::is_credential(&text, &value.to_string_lossy()) {
+            variables.insert(name.clone(), value.clone());
+        } else if wanted && text.starts_with("GIT_CONFIG_VALUE_") {
+            // Git refuses to start if one of its numbered settings is missing.
+            variables.insert(name.clone(), OsString::new());
+        }
+    }
+    if !has_person {
+        let for_terminal = if request.terminal.is_some() { MODEL_TERMINAL } else { &[] };
+        variables.extend(
+            NON_INTERACTIVE.iter().chain(for_terminal).map(|&(name, value)| (name.into(), value.into())),
+        );
+    }
     if config.mode != Mode::FullAccess {
         // The host's temporary folder, wherever it is, cannot be written from inside.
         variables.insert("TMPDIR".into(), "/tmp".into());
@@ -71,7 +92,21 @@ pub(crate) fn build(
             variables.entry("TAR_OPTIONS".into()).or_insert("--no-same-owner".into());
         }
     }
+    variables
+}
 
+pub(crate) fn complete(
+    mut variables: Variables,
+    request: &Request,
+    workdir: &Path,
+) -> Result<Vec<(OsString, OsString)>, Refusal> {
+    for (name, value) in request.context.iter().flat_map(|context| context.variables.clone()) {
+        match value {
+            Some(value) => variables.insert(name, value),
+            None => variables.remove(&name),
+        };
+    }
+    variables.insert("PWD".into(), workdir.into());
     for (index, pair) in request.env.iter().enumerate() {
         match pair.split_once('=') {
             Some((name, value)) if !name.is_empty() => variables.insert(name.into(), value.into()),
@@ -79,12 +114,4 @@ pub(crate) fn build(
         };
     }
     Ok(variables.into_iter().collect())
-}
-
-fn is_inherited(name: &str, value: &str, config: &Config) -> bool {
-    let wanted = match config.environment {
-        Environment::Inherit => !DROPPED.contains(&name),
-        Environment::Minimal => MINIMAL.contains(&name) || name.starts_with("LC_"),
-    };
-    wanted && !credentials::is_credential(name, value)
 }

@@ -9,7 +9,6 @@ mod signals;
 pub use channel::Channel;
 pub(crate) use namespace::{bring_up_loopback, set_mount_attributes, unshare};
 pub use poll::Poll;
-pub(crate) use process::place_descriptors;
 pub use process::{daemonize, fork};
 pub use signals::Signals;
 pub(crate) use signals::{reset_signals, signal_namespace};

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustix::process::Pid;
@@ -37,23 +37,6 @@ pub fn daemonize() -> io::Result<()> {
         exit(0);
     }
     Ok(rustix::process::chdir("/")?)
-}
-
-/// Gives `descriptors` these `numbers` for the program that this process is about to become.
-///
-/// Whatever held those numbers is replaced, so the only thing left to do is `exec` or exit.
-pub(crate) fn place_descriptors(descriptors: Vec<OwnedFd>, numbers: &[i32]) -> io::Result<()> {
-    let above = numbers.iter().max().map_or(0, |highest| highest + 1);
-    let moved: Vec<OwnedFd> = descriptors
-        .into_iter()
-        .map(|fd| rustix::io::fcntl_dupfd_cloexec(fd, above))
-        .collect::<Result<_, _>>()?;
-    for (&target, fd) in numbers.iter().zip(&moved) {
-        // SAFETY: `dup2` touches no memory. Every source lies above every target, so none is
-        // overwritten, and the owner of a replaced descriptor does not use it again.
-        check(unsafe { libc::dup2(fd.as_raw_fd(), target) })?;
-    }
-    Ok(())
 }
 
 fn fork_single_threaded() -> io::Result<Option<Pid>> {

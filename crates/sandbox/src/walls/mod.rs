@@ -7,11 +7,13 @@ mod seccomp;
 mod system_folders;
 mod view;
 
+use std::os::fd::OwnedFd;
+
 use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::{Layout, sys};
+use crate::{Layout, Mailbox, sys};
 
 /// What the kernel agreed to, beyond the namespaces and seccomp, without which nothing runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,11 +28,13 @@ impl Confinement {
     }
 }
 
-pub(crate) fn raise(layout: &Layout) -> Result<Confinement, SetupError> {
+/// Also returns the files of the job's [`Mailbox`].
+pub(crate) fn raise(layout: &Layout) -> Result<(Confinement, Vec<OwnedFd>), SetupError> {
     sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC).step("create mount and ipc namespaces")?;
     view::build(layout)?;
+    let mailbox = Mailbox::create_confined().step("create the script's file")?;
     privileges::drop_all(&layout.workspace).step("drop capabilities")?;
     let landlock_abi = landlock::restrict(layout).step("apply the Landlock rules")?;
     seccomp::install().step("install the seccomp filter")?;
-    Ok(Confinement { landlock_abi })
+    Ok((Confinement { landlock_abi }, mailbox))
 }

@@ -45,6 +45,9 @@ pub(super) fn build(layout: &Layout) -> Result<(), SetupError> {
         at("mount the home folder", home, |path| tree.attach(mount_point(path)?))?;
     }
     at("mount the workspace", &layout.workspace, |path| workspace.attach(mount_point(path)?))?;
+    for pinned in &layout.pinned {
+        at("pin", pinned, |path| pin(path, PLAIN))?;
+    }
     for protected in &layout.protected {
         at("protect", protected, |path| protect(path, &layout.workspace))?;
     }

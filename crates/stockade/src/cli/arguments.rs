@@ -84,11 +84,13 @@ pub enum Command {
         #[arg(long, conflicts_with = "id")]
         all: bool,
     },
+    /// Take over a job's terminal; Ctrl-] detaches
+    Attach { id: u64 },
     /// Show what is enforced here, what is not, and how to fix that
     Status,
     /// Prune finished jobs to limits.state, and clear sessions unused for a week
     Gc {
-        /// Also remove this session's finished jobs and, if nothing runs, its /tmp
+        /// Also remove this session's finished jobs, its contexts and, if nothing runs, its /tmp
         #[arg(long)]
         all: bool,
     },
@@ -105,6 +107,9 @@ pub struct Run {
     /// Start it in the background, and print its job id
     #[arg(long)]
     pub detach: bool,
+    /// With --detach: give it a terminal, for `stockade attach`
+    #[arg(long, requires = "detach")]
+    pub tty: bool,
     /// Run at most once: the same key again replays the first job
     #[arg(long)]
     pub key: Option<String>,

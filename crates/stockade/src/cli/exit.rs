@@ -13,6 +13,9 @@ pub fn of_job(result: &ToolResult) -> u8 {
     match (result.status, result.exit_code, result.signal) {
         (Status::TimedOut, ..) => TIMED_OUT,
         _ if result.limit == Some(Limit::Output) => OUTPUT_LIMIT,
+        // `stockade wait ID && next` must not go on after a job that was cut short.
+        (Status::Canceled, Some(0), _) => 128 + 15,
+        (Status::LimitExceeded, Some(0), _) => 128 + 9,
         (_, Some(code), _) => code as u8,
         (_, _, Some(signal)) => (128 + signal) as u8,
         _ => STOCKADE_FAILED,

@@ -4,6 +4,8 @@ mod arguments;
 mod commands;
 mod exit;
 mod mcp;
+mod streams;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -47,6 +49,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Logs { id, follow } => commands::logs(&toolbox?, id, follow, json),
         Command::Wait { id } => commands::wait(&toolbox?, id, json),
         Command::Stop { id, all: _ } => commands::stop(&toolbox?, id, json),
+        Command::Attach { id } => commands::attach(&toolbox?, id),
         Command::Status => print(&toolbox?.sandbox_status()?, json).map(|()| 0),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
     }

@@ -162,3 +162,24 @@ fn ps_does_not_let_a_command_write_to_the_terminal() {
     scratch.exec(": '\u{1b}[2J\u{202e}'\n:");
     assert_contains(&scratch.run(&["ps"]).stdout, r": '\u{1b}[2J\u{202e}'\n:");
 }
+
+#[test]
+fn a_reader_that_stalls_does_not_keep_signals_from_the_job() {
+    let scratch = Scratch::new();
+    let mut child = scratch.stockade(&["run", "--", "yes"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = child.stdout.take().unwrap();
+    output.read_exact(&mut [0]).unwrap();
+    rustix::process::kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(scratch.run(&["wait", "1"]).status.code(), Some(143));
+    assert!(!child.wait().unwrap().success());
+}
+
+#[test]
+fn nothing_that_was_cut_short_or_never_started_exits_with_zero() {
+    let scratch = Scratch::new();
+    let id = scratch.start("trap 'exit 0' TERM; echo begun; read");
+    scratch.call("stop_command", json!({"job_id": id}));
+    assert_eq!(scratch.run(&["wait", "1"]).status.code(), Some(143));
+    assert_eq!(scratch.run(&["run", "--detach", "--", "no-such-program"]).status.code(), Some(127));
+    assert_contains(&scratch.run(&["run", "-c", "sleep 600 &"]).stderr, "were ended with it");
+}

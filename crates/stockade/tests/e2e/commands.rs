@@ -16,6 +16,7 @@ fn a_script_reaches_the_shell_byte_for_byte() {
 #[test]
 fn errors_carry_the_scripts_own_line_numbers() {
     let scratch = Scratch::new();
+    assert_contains(&scratch.exec("true | true\n\nno-such-program")["stderr"], "line 3: no-such-program");
     let result = scratch.exec("true\n\nno-such-program");
     assert_fields(&result, json!({"status": "failed", "exit_code": 127}));
     assert_contains(&result["stderr"], "line 3: no-such-program: command not found");
@@ -274,4 +275,39 @@ fn descriptors_and_signal_dispositions_do_not_leak_in() {
             "0\n1\n2\n3\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n"
         );
     }
+}
+
+#[test]
+fn a_script_has_every_descriptor_and_trap_to_itself() {
+    let scratch = Scratch::new();
+    for ending in ["", "; true | true"] {
+        let script = format!("exec 10>f 11<held; echo hi >&10; flock -n 11; cat f; ulimit -n 20{ending}");
+        assert_fields(
+            &scratch.exec(&script),
+            json!({"status": "completed", "stdout": "hi\n", "stderr": null}),
+        );
+        assert_eq!(scratch.stdout(&format!("f() {{ trap 'echo once' RETURN; }}; f{ending}")), "once\n");
+    }
+}
+
+#[test]
+fn a_pipeline_that_the_script_does_not_end_with_is_not_reported() {
+    let scratch = Scratch::new();
+    for ending in ["true &", "true & # start it\n\n# done", "case a in b) ;; esac", "f() { :; }"] {
+        assert_fields(&scratch.exec(&format!("false | true; {ending}")), json!({"status": "completed"}));
+    }
+}
+
+#[test]
+fn a_callers_priority_and_hard_limits_reach_its_own_jobs_only() {
+    let script = r#"show() { "$STOCKADE" run -c 'echo $(($(nice) - BASE)) $(ulimit -Hn)'; }; export BASE=$(nice); ulimit -n 500
+        (ulimit -n 100; renice -n $((BASE + 3)) -p $BASHPID >/dev/null; show); show; (ulimit -n 200; show)"#;
+    assert_eq!(Scratch::new().shell(script), "3 100\n0 500\n0 200\n");
+}
+
+#[test]
+fn withholding_a_git_setting_does_not_break_git() {
+    let script = r#"GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=http.extraheader GIT_CONFIG_VALUE_0='Authorization: x' \
+        "$STOCKADE" run -- git config http.extraheader"#;
+    assert_eq!(Scratch::new().shell(script), "\n");
 }

@@ -9,7 +9,7 @@ fn the_tool_list_is_flat_small_and_honest() {
     let scratch = Scratch::new();
     let tools = Server::start(&scratch).request("tools/list", json!({}))["result"]["tools"].take();
     let json = tools.to_string();
-    // The six file tools have the other half of 12 KB.
+    // The six file tools have the rest of 12 KB.
     assert!(json.len() <= 6000, "{} bytes", json.len());
     for construct in ["anyOf", "oneOf", "allOf", "$ref", "\"type\":["] {
         assert!(!json.contains(construct), "{construct}");
@@ -113,6 +113,7 @@ fn bad_lines_are_answered_and_the_server_stays_up() {
         (br#"{"jsonrpc": "2.0", "id": 90, "method": "tools/call", "params": {"#, json!(90), -32700),
         (b"42", Value::Null, -32600),
         (huge.as_bytes(), json!(91), -32600),
+        (format!(r#"{{"params": "{}", "id":94}}"#, "x".repeat(33 << 20)).as_bytes(), json!(94), -32600),
         (br#"{"jsonrpc": "2.0", "id": 92, "method": "tools/call", "params": {"name": "exec"}}"#, json!(92), -32602),
         (br#"{"jsonrpc": "2.0", "id": 93, "method": "tools/call", "params": {"name": "exec_command", "arguments": 5}}"#, json!(93), -32602),
     ] {
@@ -128,4 +129,11 @@ fn an_unusable_workspace_is_explained_in_each_result() {
     let scratch = Scratch::new();
     let mut server = Server::start_with(&scratch, &["mcp", "--structured", "-C", "missing"]);
     assert_refused(&server.call("exec_command", json!({"cmd": "true"})), "invalid_config", "cannot be used");
+}
+
+#[test]
+fn a_stray_message_before_the_handshake_does_not_end_the_server() {
+    let script = r#"printf '%s\n' '{"jsonrpc":"2.0","id":1,"result":{}}' '{"jsonrpc":"2.0","method":"notifications/initialized"}' \
+        '{"jsonrpc":"2.0","id":2,"method":"ping"}' | "$STOCKADE" mcp"#;
+    assert_contains(&Scratch::new().shell(script), r#""id":2"#);
 }

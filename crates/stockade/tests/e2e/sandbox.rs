@@ -259,3 +259,18 @@ fn without_user_namespaces_nothing_runs_and_the_error_has_the_step_and_the_fix()
     }
     assert!(!scratch.path("workspace/ran").exists());
 }
+
+#[test]
+fn a_command_cannot_make_the_folder_above_the_next_workspace() {
+    let scratch = Scratch::new();
+    let script = r#"mkdir -p .git inner/.git; cd inner
+        "$STOCKADE" run -c 'mv .git gone; rm -rf .git; chmod 1777 .' 2>/dev/null; "$STOCKADE" run -- touch ../out 2>/dev/null; ls .."#;
+    assert_eq!(scratch.shell(script), "held\ninner\n");
+}
+
+#[test]
+fn a_command_cannot_lock_the_session_out_of_its_tmp() {
+    let scratch = Scratch::new();
+    scratch.stdout("chmod 0 /tmp");
+    scratch.stdout("touch /tmp/file");
+}

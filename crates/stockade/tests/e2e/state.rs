@@ -189,3 +189,12 @@ fn a_full_disk_refuses_a_launch_or_says_that_output_was_lost() {
     assert_refused(refused, "state_unavailable", "disk is full");
     assert_fields(recovered, json!({"status": "completed"}));
 }
+
+#[test]
+fn a_live_job_with_a_corrupt_record_can_still_be_stopped() {
+    let scratch = Scratch::new();
+    let id = scratch.start(&format!("{HOLD}echo begun; sleep 600"));
+    fs::write(scratch.job_folder(id).join("record.json"), "junk").unwrap();
+    assert!(scratch.run(&["stop", "--all"]).status.success());
+    assert!(!scratch.is_held());
+}

@@ -22,7 +22,11 @@ impl Toolbox {
                 && !self.workspace.starts_with(other)
         });
         let workspace_writable = mode == Mode::Workspace;
+        // Without its marker, the next call would look further up and choose a wider workspace.
+        let marker = Some(self.workspace.join(".git"))
+            .filter(|git| workspace_writable && git.symlink_metadata().is_ok());
         Ok(Layout {
+            pinned: Vec::from_iter(marker),
             workspace: self.workspace.clone(),
             workspace_writable,
             tmp: session.tmp()?,

@@ -38,6 +38,7 @@ pub struct Toolbox {
     sources: Sources,
     environment: Vec<(OsString, OsString)>,
     keeper_program: PathBuf,
+    cgroup: Option<PathBuf>,
 }
 
 impl Toolbox {
@@ -84,6 +85,7 @@ impl Toolbox {
                 mode: options.mode,
             },
             workspace,
+            cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.into())).transpose()?,
             environment: std::env::vars_os().collect(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
         })
@@ -91,6 +93,15 @@ impl Toolbox {
 
     pub fn workspace(&self) -> &Path {
         &self.workspace
+    }
+
+    pub(crate) fn home(&self) -> Option<&Path> {
+        self.home.as_deref()
+    }
+
+    /// The delegated cgroup that the host has named.
+    pub(crate) fn cgroup(&self) -> Option<&Path> {
+        self.cgroup.as_deref()
     }
 
     pub(crate) fn session_name(&self) -> &str {
@@ -136,7 +147,12 @@ impl Toolbox {
     ) -> Result<T, Refusal> {
         let session = self.session()?;
         let layout = (mode != Mode::FullAccess).then(|| self.layout(&session, mode)).transpose()?;
-        action(Launcher { session: &session, keeper_program: &self.keeper_program, layout: layout.as_ref() })
+        action(Launcher {
+            session: &session,
+            keeper_program: &self.keeper_program,
+            layout: layout.as_ref(),
+            cgroup: self.cgroup(),
+        })
     }
 
     pub fn collect_garbage(&self, all: bool) -> Result<Reclaimed, Refusal> {

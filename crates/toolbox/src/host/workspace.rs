@@ -33,7 +33,7 @@ pub(super) fn find(chosen: Option<&Path>, home: Option<&Path>) -> Result<PathBuf
         }
         None => start
             .ancestors()
-            .take_while(|folder| !is_too_wide(folder))
+            .take_while(|folder| !is_too_wide(folder) && !is_shared(folder))
             .find(|f| is_project(f))
             .unwrap_or(&start),
     };
@@ -41,9 +41,12 @@ pub(super) fn find(chosen: Option<&Path>, home: Option<&Path>) -> Result<PathBuf
 }
 
 fn is_project(folder: &Path) -> bool {
-    // Anyone can leave a `.git` in a folder such as /tmp.
-    let is_shared = || folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o1002 == 0o1002);
-    [".git", CONFIG_FILE].iter().any(|marker| folder.join(marker).symlink_metadata().is_ok()) && !is_shared()
+    [".git", CONFIG_FILE].iter().any(|marker| folder.join(marker).symlink_metadata().is_ok())
+}
+
+/// Anyone can leave a `.git` in a folder such as /tmp.
+fn is_shared(folder: &Path) -> bool {
+    folder.metadata().is_ok_and(|metadata| metadata.mode() & 0o1002 == 0o1002)
 }
 
 /// Commands write the workspace and must not reach the state, so neither may hold the other.

@@ -2,12 +2,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use stockade_policy::{ErrorCode, Input, Program, Refusal, Request};
+use stockade_policy::{ErrorCode, Input, Program, Refusal, Request, Terminal};
 
 use super::stop_command::stop;
-use super::{Since, report};
-use crate::wait::DEFAULT_WAIT;
-use crate::{CallControl, ToolResult, Toolbox, Wait, WaitMode};
+use crate::report::{Report, Since};
+use crate::wait::{Occasion, Position};
+use crate::{CallControl, ToolResult, Toolbox, Wait};
 
 /// The arguments of `exec_command`.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -24,6 +24,10 @@ pub struct ExecCommand {
     pub stdin: Option<String>,
     /// Return at once unless [`Self::wait`] says otherwise, and keep standard input open.
     pub background: bool,
+    /// Run it on a terminal, and return once it waits for input.
+    pub tty: bool,
+    /// Start in the folder and exported variables that the last call with this name left.
+    pub context: Option<String>,
     /// The job's lifetime.
     pub timeout_ms: Option<u64>,
     /// Makes the call at-most-once in its session.
@@ -46,7 +50,9 @@ impl ExecCommand {
         Self { argv: Some(argv.into_iter().map(Into::into).collect()), ..Self::default() }
     }
 
-    fn into_request(self, workspace: &Path) -> Result<Request, Refusal> {
+    fn into_request(self, toolbox: &Toolbox) -> Result<Request, Refusal> {
+        let workspace = toolbox.workspace();
+        let context = self.context.map(|name| toolbox.context(&name, self.workdir.is_some())).transpose()?;
         let program = match (self.cmd, self.argv) {
             (Some(script), None) => Program::Script(script),
             (None, Some(argv)) => Program::Argv(argv.into_iter().map(Into::into).collect()),
@@ -57,12 +63,14 @@ impl ExecCommand {
         Ok(Request {
             env: self.env,
             input: match self.stdin {
-                None if self.background => Input::Open,
+                None if self.background || self.tty => Input::Open,
                 text => Input::Text(text.unwrap_or_default()),
             },
             background: self.background,
             timeout: self.timeout_ms.map(Duration::from_millis),
             key: self.key,
+            terminal: self.tty.then(Terminal::default),
+            context,
             permissions: self.permissions,
             escalate: self.sandbox_permissions.as_deref() == Some("require_escalated"),
             ..Request::new(program, workdir)
@@ -91,23 +99,21 @@ impl Toolbox {
         command: ExecCommand,
         control: Option<&CallControl>,
     ) -> Result<ToolResult, Refusal> {
-        let wait = command.wait.clone();
-        let waits = !command.background || wait.is_explicit();
-        let (mut job, mut notes) = self.launch(command.into_request(self.workspace())?, None)?;
+        let mut report = Report::default();
+        let (wait, budget) = (command.wait.check(&mut report.notes)?, command.wait.budget(&mut report.notes));
+        let waits = !command.background || command.wait.is_explicit();
+        let (mut job, notes) = self.launch(command.into_request(self)?, None)?;
+        report.notes.extend(notes);
         if !job.is_new() {
-            notes.push("This key was used before, so nothing new ran: this is that job.".into());
+            report.notes.push("This key was used before, so nothing new ran: this is that job.".into());
         }
         if waits {
-            wait.condition(DEFAULT_WAIT, WaitMode::Completion, &mut notes).wait(
-                &mut job,
-                [Some(0); 2],
-                control,
-            );
+            let start = Position { seen: [Some(0); 2], search_from: [Some(0); 2], typed: None };
+            report.waited = wait.condition(Occasion::Launch, &job).wait(&mut job, start, control);
         }
         if job.is_new() && control.is_some_and(CallControl::is_canceled) {
-            stop(&mut job, &mut notes);
+            stop(&mut job, &mut report.notes);
         }
-        let budget = wait.budget(&mut notes);
-        Ok(report(&job, Since::Start, budget, notes, control))
+        Ok(report.with_output(&mut job, Since::Start, budget, control))
     }
 }

@@ -1,8 +1,10 @@
 use std::path::Path;
 
+use bytesize::ByteSize;
 use stockade_jobs::{Backend, Status};
-use stockade_policy::{Config, ErrorCode, Mode, Pipefail, Refusal};
+use stockade_policy::{Config, ErrorCode, Limits, Mode, Pipefail, Refusal};
 use stockade_sandbox::Confinement;
+use stockade_sandbox::limits::find_delegation;
 
 use crate::{ToolResult, Toolbox};
 
@@ -36,6 +38,7 @@ impl Toolbox {
                     ),
                 }
                 describe_supervision(&config, &mut findings);
+                describe_limits(&config.limits, self.cgroup(), &mut findings);
                 confinement.map_or(Backend::None, |_| Backend::Namespaces)
             }
             Err(refusal) if refusal.code == ErrorCode::SandboxUnavailable => {
@@ -109,5 +112,48 @@ fn describe_supervision(config: &Config, findings: &mut Findings) {
     findings.yes("environment: variables that look like credentials are withheld");
     if config.pipefail == Pipefail::Report && Path::new(&config.shell).file_name() != Some("bash".as_ref()) {
         findings.no("pipefail: only bash reports a pipeline's stages. Set shell = \"bash\"");
+    }
+}
+
+fn describe_limits(limits: &Limits, chosen_cgroup: Option<&Path>, findings: &mut Findings) {
+    const MEASURED: &str = "by the supervisor, which measures the job's tree every 20 ms";
+    let delegation = find_delegation(chosen_cgroup);
+    if let Some(chosen) = chosen_cgroup.filter(|_| delegation.is_none()) {
+        findings.no(format!(
+            "cgroup: {} is not a cgroup v2 that this user may write. Fix STOCKADE_CGROUP",
+            chosen.display()
+        ));
+    }
+    let cgroup = |has: bool, role: &str| match &delegation {
+        Some(delegation) if has => format!("{role} a cgroup v2 under {}", delegation.path.display()),
+        _ => MEASURED.into(),
+    };
+    let (has_memory, has_pids) =
+        delegation.as_ref().map_or((false, false), |found| (found.has_memory, found.has_pids));
+    let size = |bytes| ByteSize(bytes).to_string();
+    let all = [
+        ("memory", limits.memory.map(size), cgroup(has_memory, "by")),
+        (
+            "cpu",
+            limits.cpu.map(|time| humantime::format_duration(time).to_string()),
+            cgroup(true, "by the supervisor, from the accounts of"),
+        ),
+        (
+            "processes",
+            limits.processes.map(|count| count.to_string()),
+            cgroup(has_pids, "by the supervisor, with fork bombs stopped by"),
+        ),
+        ("file_size", limits.file_size.map(size), "by RLIMIT_FSIZE, for each file".into()),
+        (
+            "open_files",
+            limits.open_files.map(|count| count.to_string()),
+            "by RLIMIT_NOFILE, for each process".into(),
+        ),
+    ];
+    for (name, most, means) in all {
+        match most {
+            Some(most) => findings.yes(format!("{name}: {most}, {means}")),
+            None => findings.no(format!("{name}: no limit. Set limits.{name} to have it enforced {means}")),
+        }
     }
 }

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use stockade_jobs::{Job, Wake};
 use stockade_policy::Refusal;
 
-use super::{Since, report};
+use crate::report::{Report, Since};
 use crate::{ToolResult, Toolbox, Wait};
 
 /// A process in an uninterruptible sleep can outlast `SIGKILL` for ever.
@@ -18,7 +18,7 @@ impl Toolbox {
         }
         stop(&mut job, &mut notes);
         let budget = Wait::default().budget(&mut notes);
-        Ok(report(&job, Since::LastReturned, budget, notes, None))
+        Ok(Report { notes, ..Report::default() }.with_output(&mut job, Since::LastReturned, budget, None))
     }
 
     /// Stops a job for a person, and leaves its output for the model.

@@ -1,10 +1,10 @@
 use serde::Deserialize;
-use stockade_jobs::Delivery;
+use stockade_jobs::{Delivery, Job};
 use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
 
-use super::{Since, report};
-use crate::wait::{DEFAULT_WAIT, WAIT_AFTER_INPUT};
-use crate::{CallControl, ToolResult, Toolbox, Wait, WaitMode};
+use crate::report::{Report, Since};
+use crate::wait::{Occasion, Position};
+use crate::{CallControl, ToolResult, Toolbox, Wait};
 
 /// The arguments of `write_stdin`.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -14,7 +14,7 @@ pub struct WriteStdin {
     job_id: u64,
     /// Input to send. With none, the call only waits.
     pub chars: String,
-    /// Close the job's input afterwards.
+    /// Close the job's input afterwards. On a terminal this presses Ctrl-D.
     pub eof: bool,
     /// How long to wait, and how much to return.
     #[serde(flatten)]
@@ -34,31 +34,52 @@ impl Toolbox {
         write: WriteStdin,
         control: Option<&CallControl>,
     ) -> Result<ToolResult, Refusal> {
-        let too_much = |what| Refusal::new(ErrorCode::TooLarge, format!("Nothing was sent: {what}."));
+        let mut report = Report::default();
+        let (wait, budget) = (write.wait.check(&mut report.notes)?, write.wait.budget(&mut report.notes));
         if write.chars.len() > MAX_INPUT_BYTES {
-            return Err(too_much("`chars` is over the limit of 4 MiB. Send it in parts"));
+            return Err(too_large("`chars` is over the limit of 4 MiB. Send it in parts"));
         }
         let mut job = self.job(write.job_id)?;
-        let mut notes = Vec::new();
-        let sends = write.eof || !write.chars.is_empty();
-        let delivery = sends.then(|| job.send_input(write.chars.as_bytes(), write.eof));
-        match delivery {
-            None | Some(Delivery::Accepted) => {}
-            Some(Delivery::Full) => return Err(too_much("the job would have over 4 MiB of unread input. Wait for it")),
-            Some(Delivery::Unconfirmed) => notes.push("The job's supervisor did not confirm the input.".into()),
-            Some(Delivery::Closed) if job.is_live() => notes.push(
-                "The input was not delivered: the job's stdin is closed. Jobs started with `background` keep it open."
-                    .into(),
-            ),
-            Some(Delivery::Closed) => notes.push("The input was not delivered: the job has ended.".into()),
+        let seen = job.with_returned(|returned| returned.map(Some));
+        let (occasion, position) = if write.eof || !write.chars.is_empty() {
+            let is_terminal = job.record().is_ok_and(|record| record.terminal.is_some());
+            let typed = is_terminal.then_some(&*write.chars);
+            (
+                if write.eof { Occasion::EndOfInput } else { Occasion::Input },
+                Position { seen, search_from: seen, typed },
+            )
+        } else {
+            (Occasion::Poll, Position { seen, search_from: [Some(0); 2], typed: None })
+        };
+        let problem = if occasion == Occasion::Poll { None } else { send(&mut job, &write)? };
+        if problem.is_none() || write.wait.is_explicit() {
+            report.waited = wait.condition(occasion, &job).wait(&mut job, position, control);
         }
-        if matches!(delivery, None | Some(Delivery::Accepted)) || write.wait.is_explicit() {
-            let time = if sends { WAIT_AFTER_INPUT } else { DEFAULT_WAIT };
-            let mode = if sends && !write.eof { WaitMode::Output } else { WaitMode::Completion };
-            let seen = job.with_returned(|returned| returned.map(Some));
-            write.wait.condition(time, mode, &mut notes).wait(&mut job, seen, control);
-        }
-        let budget = write.wait.budget(&mut notes);
-        Ok(report(&job, Since::LastReturned, budget, notes, control))
+        report.notes.extend(problem.map(String::from));
+        Ok(report.with_output(&mut job, Since::LastReturned, budget, control))
     }
+}
+
+/// Returns what to tell the caller if the input did not surely arrive.
+fn send(job: &mut Job, write: &WriteStdin) -> Result<Option<&'static str>, Refusal> {
+    match job.send_input(write.chars.as_bytes(), write.eof) {
+        Delivery::Accepted => Ok(None),
+        Delivery::Unconfirmed => Ok(Some("The job's supervisor did not confirm the input.")),
+        Delivery::Closed if job.is_live() => Ok(Some(
+            "The input was not delivered: the job's stdin is closed. Jobs started with `background` or `tty` keep it open.",
+        )),
+        Delivery::Closed => Ok(Some("The input was not delivered: the job has ended.")),
+        Delivery::Full => Err(too_large("the job would have over 4 MiB of unread input. Wait for it")),
+        Delivery::LineTooLong => Err(too_large(
+            "the terminal is in canonical mode, and would clip a line of over 4095 bytes. Send shorter lines, or use a file",
+        )),
+        Delivery::Occupied => Err(Refusal::new(
+            ErrorCode::NotPermitted,
+            "Nothing was sent: a person is at this job's terminal. Wait with write_stdin and no `chars`, then try again.",
+        )),
+    }
+}
+
+fn too_large(cause: &str) -> Refusal {
+    Refusal::new(ErrorCode::TooLarge, format!("Nothing was sent: {cause}."))
 }

@@ -1,5 +1,6 @@
 //! One file for each verb that is more than a call to the toolbox.
 
+mod attach;
 mod call;
 mod gc;
 mod logs;
@@ -7,6 +8,7 @@ mod run;
 mod stop;
 mod wait;
 
+pub use attach::attach;
 pub use call::call;
 pub use gc::gc;
 pub use logs::logs;

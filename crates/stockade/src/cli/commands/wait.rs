@@ -7,11 +7,11 @@ pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&job, json)
+    conclude(&mut job, json)
 }
 
 /// Says what an exit code alone would not, and returns that code.
-pub(super) fn conclude(job: &Job, json: bool) -> anyhow::Result<u8> {
+pub(super) fn conclude(job: &mut Job, json: bool) -> anyhow::Result<u8> {
     let result = stockade_toolbox::summarize(job, json);
     if json {
         print_json(&result)?;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use rmcp::RoleServer;
-use rmcp::model::ErrorCode;
+use rmcp::model::{ErrorCode, JsonRpcMessage};
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::io::{StdioReader, StdioWriter};
 use rmcp::transport::{Transport, stdio_pipes};
@@ -20,7 +20,9 @@ pub(super) struct Lines {
     output: Arc<Mutex<StdioWriter>>,
     /// Kept here because `receive` can be dropped in the middle of a line.
     line: Vec<u8>,
-    overlong: bool,
+    /// The latest bytes of a line that is too long to keep.
+    overflow: Option<Vec<u8>>,
+    has_had_request: bool,
     input_ended: watch::Sender<bool>,
 }
 
@@ -28,7 +30,7 @@ impl Lines {
     pub fn stdio(input_ended: watch::Sender<bool>) -> Self {
         let (input, output) = stdio_pipes();
         let (input, output) = (BufReader::with_capacity(64 << 10, input), Arc::new(Mutex::new(output)));
-        Self { input, output, line: Vec::new(), overlong: false, input_ended }
+        Self { input, output, line: Vec::new(), overflow: None, has_had_request: false, input_ended }
     }
 
     /// Reads up to the next line end. Returns false at the end of input.
@@ -40,8 +42,11 @@ impl Lines {
             }
             let end = available.iter().position(|&byte| byte == b'\n');
             let length = end.map_or(available.len(), |end| end + 1);
-            self.overlong |= self.line.len() + length > MAX_MESSAGE_BYTES;
-            if !self.overlong {
+            if self.overflow.is_some() || self.line.len() + length > MAX_MESSAGE_BYTES {
+                let latest = self.overflow.get_or_insert_default();
+                latest.extend(&available[..length]);
+                latest.drain(..latest.len().saturating_sub(256));
+            } else {
                 self.line.extend(&available[..length]);
             }
             self.input.consume(length);
@@ -51,9 +56,8 @@ impl Lines {
         }
     }
 
-    async fn reject(&self, line: &[u8], code: ErrorCode, message: String) {
-        let reply =
-            json!({"jsonrpc": "2.0", "id": leading_id(line), "error": {"code": code.0, "message": message}});
+    async fn reject(&self, id: Value, code: ErrorCode, message: String) {
+        let reply = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code.0, "message": message}});
         // A task of its own, so that dropping `receive` cannot leave half a line written.
         let _ = tokio::spawn(write_line(Arc::clone(&self.output), serde_json::to_vec(&reply))).await;
     }
@@ -73,18 +77,25 @@ impl Transport<RoleServer> for Lines {
         while self.read_line().await {
             let whole = std::mem::take(&mut self.line);
             let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole).trim_ascii();
-            if std::mem::take(&mut self.overlong) {
+            if let Some(end) = self.overflow.take() {
+                let id = trailing_id(&end).unwrap_or_else(|| leading_id(line));
                 let message = "The message is too large: over 32 MiB, where a script may be 4 MiB. Put the data in a file.";
-                self.reject(line, ErrorCode::INVALID_REQUEST, message.into()).await;
+                self.reject(id, ErrorCode::INVALID_REQUEST, message.into()).await;
                 continue;
             }
             match serde_json::from_slice(line) {
-                Ok(message) => return Some(message),
+                Ok(message @ JsonRpcMessage::Request(_)) => {
+                    self.has_had_request = true;
+                    return Some(message);
+                }
+                Ok(message) if self.has_had_request => return Some(message),
+                // The library would take anything else for a failed handshake, and exit.
+                Ok(_) => {}
                 Err(_) if line.is_empty() => {}
                 Err(_) => match serde_json::from_slice::<Value>(line) {
                     Err(error) => {
                         self.reject(
-                            line,
+                            leading_id(line),
                             ErrorCode::PARSE_ERROR,
                             format!("The line is not valid JSON: {error}."),
                         )
@@ -94,7 +105,7 @@ impl Transport<RoleServer> for Lines {
                     Ok(value) if value.get("method").is_some() && value.get("id").is_none() => {}
                     Ok(_) => {
                         let message = "The line is not a JSON-RPC 2.0 request that MCP knows. Check its method and params.";
-                        self.reject(line, ErrorCode::INVALID_REQUEST, message.into()).await;
+                        self.reject(leading_id(line), ErrorCode::INVALID_REQUEST, message.into()).await;
                     }
                 },
             }
@@ -141,4 +152,11 @@ fn leading_id(line: &[u8]) -> Value {
         Finder(&mut id),
     );
     if id.is_string() || id.is_number() { id } else { Value::Null }
+}
+
+/// The id of a message that ends with it, as those of the TypeScript client do.
+fn trailing_id(end: &[u8]) -> Option<Value> {
+    let end = String::from_utf8_lossy(end);
+    let id: Value = serde_json::from_str(end.trim_end().strip_suffix('}')?.rsplit_once("\"id\":")?.1).ok()?;
+    (id.is_string() || id.is_number()).then_some(id)
 }

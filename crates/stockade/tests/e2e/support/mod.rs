@@ -1,6 +1,7 @@
 //! A scratch home, workspace and state folder for each test.
 
 mod mcp;
+mod tmux;
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use mcp::Server;
+pub use tmux::Tmux;
 
 pub const MODES: [&str; 3] = ["read-only", "workspace", "full-access"];
 

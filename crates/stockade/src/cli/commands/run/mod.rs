@@ -1,4 +1,4 @@
-//! `stockade run`: a job with the caller's streams and signals passed through.
+//! `stockade run`: a job with the caller's streams, terminal and signals passed through.
 
 mod signals;
 mod stdin;
@@ -7,11 +7,14 @@ use std::io;
 use std::os::fd::AsFd;
 
 use anyhow::Context;
-use stockade_toolbox::{Input, Job, Passthrough, Program, Request, Toolbox, Wake};
+use signal_hook::consts::{SIGCONT, SIGSTOP};
+use stockade_toolbox::{Input, Job, Passthrough, Program, Request, Stream, Terminal, Toolbox, Wake};
 
-use super::logs::{replay, write};
+use super::logs::replay;
 use super::wait::conclude;
 use crate::cli::arguments::Run;
+use crate::cli::streams::write;
+use crate::cli::terminal::Console;
 use crate::cli::{print_json, print_line, warn};
 use signals::Forwarder;
 use stdin::Stdin;
@@ -23,7 +26,8 @@ pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
     let request = Request {
         input: if run.detach { Input::Open } else { Input::Caller },
         background: run.detach,
-        end_leftovers: !run.detach,
+        attended: !run.detach,
+        terminal: run.tty.then(Terminal::default),
         timeout: run.timeout,
         key: run.key.filter(|key| !key.is_empty()),
         ..Request::new(program, current.unwrap_or_else(|| toolbox.workspace().into()))
@@ -32,52 +36,79 @@ pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
 }
 
 fn detach(toolbox: &Toolbox, request: Request, json: bool) -> anyhow::Result<u8> {
-    let (job, notes) = toolbox.launch(request, None)?;
+    let (mut job, notes) = toolbox.launch(request, None)?;
     notes.iter().for_each(warn);
-    let result = stockade_toolbox::summarize(&job, false);
+    let result = stockade_toolbox::summarize(&mut job, true);
     if json { print_json(&result) } else { print_line(&job.id().to_string()) }?;
-    Ok(0)
+    match result.exit_code {
+        // It never started.
+        Some(code @ (126 | 127)) if job.is_new() && result.stderr.starts_with("stockade: ") => {
+            write(Stream::Stderr, result.stderr.as_bytes())?;
+            Ok(code as u8)
+        }
+        _ => Ok(0),
+    }
 }
 
-fn attend(toolbox: &Toolbox, request: Request, json: bool) -> anyhow::Result<u8> {
-    let mut signals = Forwarder::install().context("cannot catch signals")?;
+fn attend(toolbox: &Toolbox, mut request: Request, json: bool) -> anyhow::Result<u8> {
+    let mut console = if json { None } else { Console::for_run() };
+    request.terminal = console.as_ref().map(Console::for_job);
+    let signals = Forwarder::install(console.is_some()).context("cannot catch signals")?;
+    let is_typed = request.terminal.is_some_and(|terminal| terminal.streams[0]);
     let mut stdin = Stdin::open().context("cannot pass standard input on")?;
     let passthrough =
         Passthrough { stdin: stdin.as_fd(), follow: !json, merge_streams: !json && streams_are_one() };
     let (mut job, notes) = toolbox.launch(request, Some(passthrough))?;
     notes.iter().for_each(warn);
+    // Ctrl-C should end a replay, and not a job that another caller started.
+    signals.start(toolbox.clone(), job.is_new().then_some(job.id()));
 
     if job.is_new() {
-        stdin.start();
-        let relayed = relay(&mut job, &mut signals);
+        if !is_typed {
+            stdin.start();
+        }
+        let relayed = relay(&mut job, console.as_mut());
+        drop(console);
         stdin.return_unread();
-        let code = conclude(&job, json)?;
+        let code = conclude(&mut job, json)?;
         return relayed.map(|()| code).context("cannot write the command's output");
     }
-    // Ctrl-C should end this replay, and not a job that another caller started.
-    signals.release();
     warn(format_args!("this key was used before, so nothing new ran: this is job {}", job.id()));
     if !json && job.record().is_ok() {
-        replay(&mut job, true)?;
+        replay(toolbox.job(job.id())?, true)?;
     }
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&job, json)
+    conclude(&mut job, json)
 }
 
 /// Returns once the job has ended, with the first error that lost output.
-fn relay(job: &mut Job, signals: &mut Forwarder) -> io::Result<()> {
-    let mut lost = Ok(());
+fn relay(job: &mut Job, mut console: Option<&mut Console>) -> io::Result<()> {
+    let mut lost = console.as_mut().map_or(Ok(()), |console| console.enter_raw_mode());
     while job.is_live() || job.has_early_output() {
-        signals.forward(job);
-        if let Wake::Chunk(stream, bytes) = job.wait(None, Some(signals.as_fd()))
-            && let Err(error) = write(stream, &bytes)
-        {
-            job.close_stream(stream);
-            if error.kind() != io::ErrorKind::BrokenPipe {
-                lost = lost.and(Err(error));
+        match job.wait(None, console.as_ref().map(|console| console.as_fd())) {
+            Wake::Chunk(stream, bytes) => {
+                if let Err(error) = write(stream, &bytes) {
+                    job.close_stream(stream);
+                    lost =
+                        lost.and(if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+                }
             }
+            Wake::Suspended => {
+                match &mut console {
+                    Some(console) => lost = lost.and(console.suspend(job)),
+                    None => drop(signal_hook::low_level::raise(SIGSTOP)),
+                }
+                job.signal(SIGCONT);
+            }
+            _ => {}
+        }
+        // After every wake, so that a flood of output cannot keep Ctrl-C out.
+        if let Some(keys) =
+            console.as_mut().map(|console| console.take_input(job)).filter(|keys| !keys.is_empty())
+        {
+            job.press(&keys);
         }
     }
     lost

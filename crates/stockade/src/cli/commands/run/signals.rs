@@ -1,50 +1,51 @@
 //! Passes the signals sent to `run` on to its command.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixStream;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::backend::SignalDelivery;
-use signal_hook::iterator::exfiltrator::SignalOnly;
-use stockade_toolbox::Job;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+use stockade_toolbox::{Toolbox, Wake};
 
-const FORWARDED: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+const FORWARDED: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2];
+/// How long the last output of a signalled command gets to be taken by a reader that has stalled.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
-/// Readable while a signal is pending.
-pub(super) struct Forwarder {
-    delivery: SignalDelivery<UnixStream, SignalOnly>,
-    released: Arc<AtomicBool>,
-}
+/// Catches them from before the launch, so that none can leave a job behind unsignalled.
+pub(super) struct Forwarder(Signals);
 
 impl Forwarder {
-    pub fn install() -> io::Result<Self> {
-        let released = Arc::new(AtomicBool::new(false));
-        // Under `nohup` a hang-up is meant to reach nobody.
-        let signals: Vec<i32> =
-            FORWARDED.into_iter().filter(|&signal| signal != SIGHUP || !ignores_hang_up()).collect();
-        for &signal in &signals {
-            signal_hook::flag::register_conditional_default(signal, Arc::clone(&released))?;
-        }
-        let (read, write) = UnixStream::pair()?;
-        Ok(Self { delivery: SignalDelivery::with_pipe(read, write, SignalOnly, signals)?, released })
+    /// On a terminal, Ctrl-Z reaches the command as a key, and `SIGTSTP` must go on stopping us.
+    pub fn install(on_terminal: bool) -> io::Result<Self> {
+        let is_wanted = |&signal: &i32| match signal {
+            // Under `nohup` a hang-up is meant to reach nobody.
+            SIGHUP => !ignores_hang_up(),
+            SIGTSTP => !on_terminal,
+            _ => true,
+        };
+        Signals::new(FORWARDED.into_iter().filter(is_wanted)).map(Self)
     }
 
-    pub fn forward(&mut self, job: &mut Job) {
-        self.delivery.pending().for_each(|signal| job.signal(signal));
-    }
-
-    /// From here on the signals have their default effect on this process.
-    pub fn release(&self) {
-        self.released.store(true, Ordering::SeqCst);
-    }
-}
-
-impl AsFd for Forwarder {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.delivery.get_read().as_fd()
+    /// On a thread of its own, since ours can be blocked writing. With no job, signals act on us.
+    pub fn start(mut self, toolbox: Toolbox, job_id: Option<u64>) {
+        std::thread::spawn(move || {
+            for signal in self.0.forever() {
+                let Some(mut job) = job_id.and_then(|id| toolbox.job(id).ok()) else {
+                    let _ = emulate_default_handler(signal);
+                    continue;
+                };
+                job.signal(signal);
+                std::thread::spawn(move || {
+                    let deadline = Instant::now() + LAST_OUTPUT;
+                    while job.is_live() && job.wait(Some(deadline), None) != Wake::Deadline {}
+                    if !job.is_live() && signal != SIGTSTP {
+                        std::thread::sleep(LAST_OUTPUT);
+                        let _ = emulate_default_handler(signal);
+                    }
+                });
+            }
+        });
     }
 }
 

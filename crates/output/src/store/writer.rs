@@ -4,13 +4,17 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 
+use super::{ORDER_ENTRY, ORDER_FILE};
 use crate::Stream;
 
 /// Two heads and two tails are never evicted, which leaves half the cap to rotate through.
 const SEGMENTS_PER_CAP: u64 = 8;
+/// Past this many changes of stream, their order is no longer recorded.
+const MAX_TURNS: u64 = 1 << 16;
 
 #[derive(Debug)]
 pub struct LogWriter {
@@ -22,6 +26,9 @@ pub struct LogWriter {
     /// Oldest first.
     closed: VecDeque<Segment>,
     lost: Option<(u64, io::Error)>,
+    latest: Option<Stream>,
+    turns: u64,
+    order: Option<File>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -41,6 +48,9 @@ impl LogWriter {
             open: [None, None],
             closed: VecDeque::new(),
             lost: None,
+            latest: None,
+            turns: 0,
+            order: None,
         }
     }
 
@@ -61,6 +71,9 @@ impl LogWriter {
 
     /// Never fails, since a full disk must not stop the job: see [`Self::lost`].
     pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
+        if !bytes.is_empty() && self.latest.replace(stream).is_some_and(|latest| latest != stream) {
+            let _ = self.record_turn();
+        }
         while !bytes.is_empty() {
             let taken = self.append(stream, bytes).unwrap_or_else(|error| {
                 // The next bytes start a new segment, which leaves these as a hole.
@@ -81,6 +94,20 @@ impl LogWriter {
         self.open.iter().flatten().try_for_each(|(_, file)| file.sync_data())
     }
 
+    fn record_turn(&mut self) -> io::Result<()> {
+        if self.turns >= MAX_TURNS.min(self.cap / SEGMENTS_PER_CAP / ORDER_ENTRY) {
+            return Ok(());
+        }
+        let file = match self.order.take() {
+            Some(file) => file,
+            None => create(&self.folder, ORDER_FILE)?,
+        };
+        let entry = self.produced.map(u64::to_le_bytes);
+        self.order.insert(file).write_all_at(entry.as_flattened(), self.turns * ORDER_ENTRY)?;
+        self.turns += 1;
+        Ok(())
+    }
+
     fn append(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<usize> {
         let segment_size = self.cap.div_ceil(SEGMENTS_PER_CAP);
         let index = stream as usize;
@@ -92,10 +119,8 @@ impl LogWriter {
             Some(open) => open,
             slot => {
                 let offset = self.produced[index];
-                let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                let file =
-                    rustix::fs::openat(&self.folder, stream.segment_name(offset), flags, Mode::from(0o600))?;
-                slot.insert((Segment { stream, offset, length: 0 }, file.into()))
+                let file = create(&self.folder, &stream.segment_name(offset))?;
+                slot.insert((Segment { stream, offset, length: 0 }, file))
             }
         };
         let written = file.write(&bytes[..length as usize])?;
@@ -132,6 +157,11 @@ impl LogWriter {
     }
 }
 
+fn create(folder: &OwnedFd, name: &str) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(folder, name, flags, Mode::from(0o600))?.into())
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -147,7 +177,7 @@ mod tests {
             let (folder, logs) = stored([&output[0], &output[1]], cap);
 
             let on_disk: u64 = folder.path().read_dir().unwrap().map(|f| f.unwrap().metadata().unwrap().len()).sum();
-            prop_assert!(on_disk <= cap);
+            prop_assert!(on_disk <= cap + super::ORDER_ENTRY);
             for (log, bytes) in logs.iter().zip(&output) {
                 let runs = log.runs(0);
                 prop_assert_eq!((runs[0].start, runs.last().unwrap().end), (0, bytes.len() as u64));

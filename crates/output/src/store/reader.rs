@@ -72,6 +72,11 @@ impl Log {
         runs
     }
 
+    /// How many bytes from `cursor` on were rotated out or lost.
+    pub fn missing(&self, cursor: u64) -> u64 {
+        self.end.saturating_sub(cursor) - self.runs(cursor).iter().map(|run| run.end - run.start).sum::<u64>()
+    }
+
     /// Reads a range that lies within one of the [`Self::runs`].
     pub fn read(&self, wanted: Range<u64>) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; (wanted.end - wanted.start) as usize];

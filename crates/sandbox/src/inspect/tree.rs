@@ -10,15 +10,19 @@ use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
     pub pid: Pid,
-    pub parent: i32,
+    parent: i32,
+    pub group: i32,
     state: char,
     threads: u64,
+    /// Clock ticks of CPU time: its own, and that of the children it has reaped.
+    pub(crate) ticks: [u64; 2],
+    resident_pages: u64,
     /// With the pid, this names one process for all time.
     started: u64,
 }
 
 impl Process {
-    fn read(pid: Pid) -> Option<Self> {
+    pub(crate) fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
         // The name before the last parenthesis is the process's to choose. Field 3 comes next.
         let stat = String::from_utf8_lossy(&stat);
@@ -28,6 +32,9 @@ impl Process {
             pid,
             parent: number(4)? as i32,
             state: fields.first()?.chars().next()?,
+            group: number(5)? as i32,
+            ticks: [number(14)? + number(15)?, number(16)? + number(17)?],
+            resident_pages: number(24)?,
             threads: number(20)?,
             started: number(22)?,
         })
@@ -36,6 +43,10 @@ impl Process {
     /// Whether it is working, as opposed to waiting for something that may never come.
     pub fn is_busy(&self) -> bool {
         matches!(self.state, 'R' | 'D')
+    }
+
+    pub(crate) fn resident_bytes(&self) -> u64 {
+        self.resident_pages * rustix::param::page_size() as u64
     }
 
     /// A main thread that has exited shows as a zombie while the other threads run on.

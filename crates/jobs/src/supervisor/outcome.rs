@@ -1,0 +1,118 @@
+//! What is recorded of how a job ended.
+
+use stockade_sandbox::Exit;
+
+use super::lifecycle::Reason;
+use super::limits::{Watchdog, failed_at_file_size, open_files_note};
+use super::running::Running;
+use super::shell;
+use crate::{Limit, Outcome, Status};
+
+const MAX_LEFT_RUNNING: usize = 10;
+
+impl Running<'_> {
+    /// Stores the output so far, then the record that vouches for it, then tells everyone.
+    pub fn publish(&mut self) {
+        self.drain_output();
+        if self.record.outcome.is_none() {
+            let report = shell::read_report(self.sandbox.mailbox());
+            let outcome = self.outcome(&report);
+            self.context_note = self.save_context(&report, &outcome).err();
+            self.record.outcome = Some(outcome);
+        }
+        self.record.left_running.clear();
+        if self.lifecycle.is_empty() {
+            self.record.produced = Some(self.output.log.produced());
+        } else {
+            let processes = self.sandbox.processes();
+            let named = processes
+                .iter()
+                .take(MAX_LEFT_RUNNING)
+                .map(|process| shell::describe(process.command_line()));
+            self.record.left_running.extend(named);
+        }
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| self.lifecycle.is_empty()) {
+            let _ = self.job.folder.save_screen(&terminal.emulator.screen());
+            self.clients.redraw(&terminal.emulator);
+        }
+        self.record.notes = self.notes();
+        if self.job.is_durable() {
+            let _ = self.output.log.sync();
+        }
+        if let Err(error) = self.job.save(&self.record) {
+            self.record.notes.push(format!(
+                "The job's record could not be stored ({error}), so later calls may report it as unknown."
+            ));
+        }
+        self.clients.announce(&self.record);
+    }
+
+    fn outcome(&self, report: &[u8]) -> Outcome {
+        let Some((exit, elapsed)) = self.lifecycle.exit else { return Outcome::new(Status::Unknown) };
+        let mut outcome =
+            Outcome { wall_ms: Some(elapsed.as_millis() as u64), ..Outcome::new(Status::Failed) };
+        match exit {
+            Exit::Code(code) => {
+                let (code, pipeline) = shell::resolve(report, code, self.plan.pipefail);
+                (outcome.exit_code, outcome.pipeline) = (Some(code), pipeline);
+            }
+            Exit::Signal(signal) => outcome.signal = Some(signal),
+        }
+        let reason = self.lifecycle.cut_short.or_else(|| self.limit_met(&outcome).map(Reason::Limit));
+        if let Some(Reason::Limit(limit)) = reason {
+            outcome.limit = Some(limit);
+        }
+        let by_itself = if outcome.exit_code == Some(0) { Status::Completed } else { Status::Failed };
+        Outcome { status: reason.and_then(Reason::status).unwrap_or(by_itself), ..outcome }
+    }
+
+    /// A limit that took effect although the command ended before we could end it.
+    fn limit_met(&self, outcome: &Outcome) -> Option<Limit> {
+        let in_leftovers = match self.lifecycle.leftovers_ended {
+            Some(Reason::Limit(limit)) => Some(limit),
+            _ => None,
+        };
+        let file_size = failed_at_file_size(&self.plan.limits, outcome, &self.output.last_words);
+        (self.watchdog.as_ref().and_then(Watchdog::enforced))
+            .or(self.output.overflowed.then_some(Limit::Output))
+            .or(in_leftovers)
+            .or(file_size.then_some(Limit::FileSize))
+    }
+
+    fn save_context(&self, report: &[u8], outcome: &Outcome) -> Result<(), String> {
+        let Some(plan) = &self.plan.context else { return Ok(()) };
+        let left = match outcome.status {
+            Status::Completed | Status::Failed => shell::left_by(report, plan),
+            _ => Err("the command did not run to its end"),
+        };
+        left.map_err(String::from)
+            .and_then(|context| {
+                self.session.save_context(&context, self.plan.mode).map_err(|error| error.to_string())
+            })
+            .map_err(|cause| format!("The context was left as it was: {cause}."))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let lost = self
+            .output
+            .log
+            .lost()
+            .map(|(bytes, cause)| format!("{bytes} bytes of output were lost: {cause}."));
+        let unknown = self.lifecycle.exit.is_none().then(|| {
+            "The job's init process was killed, so how the command ended is not known. Its processes are gone.".into()
+        });
+        let enforced = self.watchdog.as_ref().and_then(Watchdog::enforced);
+        let enforced = enforced.filter(|_| self.record.status() != Status::LimitExceeded).map(Reason::Limit);
+        let leftovers = self.lifecycle.leftovers_ended.or(enforced).map(|reason| {
+            let how = match reason {
+                Reason::Timeout => "ended when the job's lifetime ran out".into(),
+                Reason::Stopped => "stopped".into(),
+                Reason::Limit(limit) => format!("ended at the {limit} limit"),
+                Reason::Leftovers => "ended with it".into(),
+            };
+            format!("The processes that outlived the command were {how}.")
+        });
+        let open_files = open_files_note(&self.plan.limits, &self.output.last_words);
+        [lost, unknown, leftovers, open_files, self.context_note.clone()].into_iter().flatten().collect()
+    }
+}

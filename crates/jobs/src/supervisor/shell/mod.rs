@@ -1,0 +1,83 @@
+//! How a script reaches the shell, and how the shell reports back.
+//!
+//! The script travels in a file, so it has no length limit and `ps` does not show it. Bash gets a
+//! one-line wrapper, which keeps the script's line numbers its own.
+
+mod context;
+mod pipeline;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use stockade_policy::{Pipefail, Plan, Program};
+use stockade_sandbox::Mailbox;
+
+pub(super) use context::left_by;
+pub(super) use pipeline::resolve;
+
+/// A context of the largest size, and the variables that did not change.
+const MAX_REPORT_BYTES: u64 = 8 << 20;
+
+/// The program to run, and its `argv`.
+pub(super) fn invocation(plan: &Plan, mailbox: &Mailbox) -> io::Result<(OsString, Vec<OsString>)> {
+    let script = match &plan.program {
+        Program::Script(script) => script,
+        Program::Argv(argv) => return Ok((argv.first().cloned().unwrap_or_default(), argv.clone())),
+    };
+    mailbox.script.file.write_all_at(script.as_bytes(), 0)?;
+
+    let name = plan.shell.file_name().unwrap_or_default();
+    let pipefail = if plan.pipefail == Pipefail::On { &["-o", "pipefail"][..] } else { &[] };
+    let wrapper = bash_wrapper(plan, script, mailbox);
+    let arguments = if name == "bash" {
+        // Some builds read ~/.bashrc when they find that they were reached over SSH.
+        [&["--norc"], pipefail, &["-c", &wrapper]].concat()
+    } else {
+        [pipefail, &[&mailbox.script.path]].concat()
+    };
+    Ok((
+        plan.shell.clone().into(),
+        [name.to_owned()].into_iter().chain(arguments.into_iter().map(Into::into)).collect(),
+    ))
+}
+
+/// The report is the last pipeline's stages, and then a context's fields, each after a NUL.
+fn bash_wrapper(plan: &Plan, script: &str, mailbox: &Mailbox) -> String {
+    let (file, report) = (&mailbox.script.path, &mailbox.report.path);
+    let follows_pipeline = plan.pipefail != Pipefail::Off && pipeline::may_end_script(script);
+    let (run, stages) = if follows_pipeline {
+        // Only a RETURN trap still sees the script's own PIPESTATUS. It leaves EXIT to the script,
+        // and does not fire on an explicit `exit`, after which the stages would be stale.
+        let run = format!(r#"trap '{{ __stages="$? ${{PIPESTATUS[@]}}"; }} 2>/dev/null' RETURN; . {file}"#);
+        (run, r#"trap - RETURN; builtin printf %s "${__stages-}";"#)
+    } else {
+        (format!(r#"IFS= read -rd '' __script <{file}; eval "$__script""#), "")
+    };
+    // The trap covers `exit` and `set -e`; the last call covers a script that replaced the trap.
+    let (prepare, save) = match plan.context {
+        Some(_) => {
+            (format!("{}; trap '{{ __save; }} 2>/dev/null >>{report}' EXIT; ", context::SAVE), "__save;")
+        }
+        None if follows_pipeline => (String::new(), ""),
+        None => return run,
+    };
+    format!(
+        "{prepare}{run}; {{ __code=$?; set +xv; {{ {stages}{save} }} >>{report}; }} 2>/dev/null; builtin exit $__code"
+    )
+}
+
+pub(super) fn read_report(mailbox: &Mailbox) -> Vec<u8> {
+    let file = &mailbox.report.file;
+    let mut report =
+        vec![0; file.metadata().map_or(0, |metadata| metadata.len().min(MAX_REPORT_BYTES)) as usize];
+    file.read_exact_at(&mut report, 0).map(|()| report).unwrap_or_default()
+}
+
+/// A subshell has its parent's command line, which is the wrapper and says nothing.
+pub(super) fn describe(command_line: String) -> String {
+    if command_line.starts_with("bash --norc ") && command_line.contains("__s") {
+        return "bash (a subshell of the script)".into();
+    }
+    command_line
+}

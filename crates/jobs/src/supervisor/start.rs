@@ -1,0 +1,124 @@
+//! Connects a command's streams, and starts it.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::time::Duration;
+
+use stockade_output::Stream;
+use stockade_policy::{Input, Program};
+use stockade_sandbox::sys::Channel;
+use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox, SessionNamespaces};
+
+use super::clients::Clients;
+use super::input::InputPipe;
+use super::lifecycle::Lifecycle;
+use super::limits::Watchdog;
+use super::lookout::Lookout;
+use super::output::OutputPipes;
+use super::running::Running;
+use super::shell;
+use super::terminal::Terminal;
+use crate::protocol::Launch;
+use crate::state::NewJob;
+use crate::{Record, Session};
+
+impl<'a> Running<'a> {
+    pub fn start(
+        job: NewJob,
+        record: Record,
+        launch: Launch,
+        mut caller: Channel,
+        sandbox: &'a mut Sandbox,
+        session: &'a Session,
+        namespaces: Option<&'a SessionNamespaces>,
+    ) -> io::Result<Self> {
+        let Launch { plan, inherited, follow, merge_streams, cgroup } = launch;
+        let stdin = caller.take_descriptors().pop();
+        let mut running = Self {
+            output: OutputPipes::new(job.folder.dir.as_fd().try_clone_to_owned()?, &plan.limits),
+            watchdog: None,
+            lifecycle: Lifecycle::new(&plan),
+            input: InputPipe::default(),
+            terminal: None,
+            prompt_lookout: Lookout::new(Duration::from_micros(300), Duration::from_millis(100)),
+            port_lookout: Lookout::new(Duration::from_millis(2), Duration::from_millis(25)),
+            clients: Clients::new(caller, follow),
+            context_note: None,
+            job,
+            record,
+            plan,
+            sandbox,
+            session,
+            namespaces,
+        };
+        let started = running.exec(inherited, stdin, merge_streams, cgroup.as_deref());
+        match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
+            Ok(()) => running.clients.announce(&running.record),
+            Err(ExecError { exit_code, message }) => {
+                let message =
+                    format!("stockade: {message}{}\n", if running.terminal.is_some() { "\r" } else { "" });
+                running.output.log.write(Stream::Stderr, message.as_bytes());
+                running.clients.pass_on(Stream::Stderr, message.as_bytes());
+                running.plan.context = None;
+                running.lifecycle.observe(Event::Exited { exit: Exit::Code(exit_code), alone: true });
+            }
+        }
+        Ok(running)
+    }
+
+    fn exec(
+        &mut self,
+        inherited: Inherited,
+        stdin: Option<OwnedFd>,
+        merge_streams: bool,
+        cgroup: Option<&Path>,
+    ) -> io::Result<Result<(), ExecError>> {
+        let (program, argv) = shell::invocation(&self.plan, self.sandbox.mailbox())?;
+        let streams = self.connect_streams(stdin, merge_streams)?;
+        self.watchdog = Watchdog::new(&self.plan.limits, cgroup, self.sandbox);
+        let command = Command {
+            program,
+            argv,
+            environment: std::mem::take(&mut self.plan.environment),
+            workdir: self.plan.workdir.clone(),
+            inherited,
+            file_size: self.plan.limits.file_size,
+            open_files: self.plan.limits.open_files,
+        };
+        if let Program::Argv(_) = std::mem::replace(&mut self.plan.program, Program::Argv(Vec::new())) {
+            // With no shell there is no state to leave.
+            self.plan.context = None;
+        }
+        Ok(self.sandbox.start(&command, streams.each_ref().map(AsFd::as_fd), self.job.lock.as_fd()))
+    }
+
+    /// Returns the command's ends.
+    fn connect_streams(&mut self, from_caller: Option<OwnedFd>, merge: bool) -> io::Result<[OwnedFd; 3]> {
+        let input = std::mem::replace(&mut self.plan.input, Input::Open);
+        let mut ends = [None, None, None];
+        if let Some(wanted) = self.plan.terminal {
+            let terminal = self.terminal.insert(Terminal::open(self.sandbox, wanted)?);
+            self.output.adopt(terminal.stream, terminal.master()?);
+            for (end, is_terminal) in ends.iter_mut().zip(wanted.streams) {
+                *end = is_terminal.then(|| terminal.slave()).transpose()?;
+            }
+            if let Input::Text(text) = &input {
+                terminal.keyboard.send(text.as_bytes(), true);
+            }
+        }
+        let [stdin, stdout, stderr] = ends;
+        let stdin = match stdin {
+            Some(terminal) => terminal,
+            None => {
+                let (pipe, end) = InputPipe::open(&input, from_caller)?;
+                self.input = pipe;
+                end
+            }
+        };
+        let stdout = stdout.map_or_else(|| self.output.open(Stream::Stdout), Ok)?;
+        let stderr = stderr
+            .map_or_else(|| if merge { stdout.try_clone() } else { self.output.open(Stream::Stderr) }, Ok)?;
+        Ok([stdin, stdout, stderr])
+    }
+}

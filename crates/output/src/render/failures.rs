@@ -1,0 +1,70 @@
+//! Finds the lines, among those that a result leaves out, that say what went wrong.
+
+use std::collections::HashSet;
+use std::io;
+use std::ops::{ControlFlow, Range};
+use std::sync::LazyLock;
+
+use crate::search::{self, Hit};
+use crate::{Log, Pattern};
+
+/// All that a job stores by default.
+const MAX_SCANNED: u64 = 64 << 20;
+
+const FAILURE_LINES: &[&str] = &[
+    // Compilers and linkers: `error:`, `error[E0308]:`, `error TS2322:`, `fatal:`.
+    r"\b(?i:error|fatal)(\[\w+\]| [A-Z]+\d+)?:",
+    r"undefined reference to",
+    // Test runners and log levels.
+    r"\b(FAILED|FAIL|FAILURE|ERROR|FATAL|PANIC)\b",
+    r"^E  ",
+    r"^ *not ok \d",
+    r"^ *(?u:[✕✗✖●]) ",
+    r"[Aa]ssertion[^\n]{0,200} failed",
+    // Tracebacks and crashes.
+    r"^Traceback \(most recent",
+    r#"^  File "[^"\n]*", line \d"#,
+    r"\w(Error|Exception)(: | \[|$)",
+    r"panicked at |^panic: |Segmentation fault",
+    // Build tools.
+    r"^npm (ERR!|error)",
+    r"make(\[\d+\])?: \*\*\*",
+];
+
+static FAILURE: LazyLock<Option<Pattern>> =
+    LazyLock::new(|| Pattern::new(&format!("(?-u){}", FAILURE_LINES.join("|"))).ok());
+
+#[derive(Debug, Default)]
+pub(super) struct Failures {
+    pub lines: Vec<Hit>,
+    /// There are more than fit.
+    pub overflowed: bool,
+}
+
+/// The first distinct failure lines in `range` that fit in `room` bytes.
+pub(super) fn find(log: &Log, range: Range<u64>, mut room: usize) -> io::Result<Failures> {
+    let (mut found, mut seen) = (Failures::default(), HashSet::new());
+    let Some(pattern) = &*FAILURE else { return Ok(found) };
+    search::scan(log, range, pattern, MAX_SCANNED, |hit, next_line| {
+        // Rust puts the place of an error, and the message of a panic, on the next line.
+        let has_detail = hit.text.contains("panicked at ") || hit.text.starts_with("error");
+        let detail = has_detail.then(next_line).flatten();
+        let detail =
+            detail.filter(|next| !hit.text.starts_with("error") || next.text.trim_start().starts_with("-->"));
+        let is_listed = found.lines.last().is_some_and(|last| last.range == hit.range);
+        if is_listed || !seen.insert((hit.text.clone(), detail.as_ref().map(|next| next.text.clone()))) {
+            return ControlFlow::Continue(());
+        }
+        let lines: Vec<Hit> = [hit].into_iter().chain(detail).collect();
+        match room.checked_sub(lines.iter().map(|line| line.to_string().len()).sum()) {
+            Some(left) => room = left,
+            None => {
+                found.overflowed = true;
+                return ControlFlow::Break(());
+            }
+        }
+        found.lines.extend(lines);
+        ControlFlow::Continue(())
+    })?;
+    Ok(found)
+}

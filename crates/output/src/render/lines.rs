@@ -1,0 +1,185 @@
+//! Bytes to finished lines, each with the range of bytes that it stands for.
+
+use std::ops::Range;
+
+use super::rows::{Row, Rows};
+use super::{Size, binary};
+
+/// Longer than any budget.
+const MAX_LINE_BYTES: usize = 260 << 10;
+/// Bounds the rows that one line of input can pile up before they are passed on.
+const STEP: usize = 16 << 10;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Content {
+    /// With its line end, if it has one.
+    Text(String),
+    Binary,
+}
+
+pub(super) trait Sink {
+    fn push(&mut self, content: Content, range: Range<u64>);
+    /// Everything so far was drawn on a screen that has since been put away.
+    fn clear(&mut self);
+}
+
+impl Sink for String {
+    fn push(&mut self, content: Content, _: Range<u64>) {
+        match content {
+            Content::Text(text) => self.push_str(&text),
+            Content::Binary => self.push_str("[binary output]\n"),
+        }
+    }
+
+    fn clear(&mut self) {
+        String::clear(self);
+    }
+}
+
+/// Renders a few bytes on their own.
+pub(super) fn render_text(bytes: &[u8], size: Option<Size>) -> String {
+    let mut text = String::new();
+    render(bytes, 0, size, &mut text);
+    text
+}
+
+/// `start` is the cursor of the first byte. Returns whether the program was painting a screen.
+pub(super) fn render(bytes: &[u8], start: u64, size: Option<Size>, sink: &mut impl Sink) -> bool {
+    let mut renderer =
+        Renderer { parser: vte::Parser::new(), rows: Rows::new(start, size), size, joined: None, sink };
+    let offset = |position: usize| start + position as u64;
+    let is_plain = size.is_none() && !bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0b..=0x1f | 0x7f));
+    let plain = is_plain.then(|| str::from_utf8(bytes).ok()).flatten();
+    let (mut position, mut data) = (0, None::<Range<usize>>);
+
+    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        let range = position..position + line.len();
+        position = range.end;
+        if let Some(text) = plain {
+            let text = &text[range.clone()];
+            let kept = text[..text.floor_char_boundary(MAX_LINE_BYTES)].into();
+            renderer.sink.push(Content::Text(kept), offset(range.start)..offset(range.end));
+        } else if binary::is_binary(line, data.is_some()) {
+            data = Some(data.map_or(range.start, |run| run.start)..range.end);
+        } else {
+            if let Some(run) = data.take() {
+                renderer.data(&bytes[run.clone()], offset(run.start));
+            }
+            renderer.text(line, offset(range.start));
+        }
+    }
+    if let Some(run) = data {
+        renderer.data(&bytes[run.clone()], offset(run.start));
+    }
+    let paints_screen = renderer.rows.paints_screen();
+    if plain.is_none() {
+        renderer.flush(offset(bytes.len()));
+    }
+    paints_screen
+}
+
+struct Renderer<'a, S> {
+    parser: vte::Parser,
+    rows: Rows,
+    size: Option<Size>,
+    /// The rows so far of a line that wraps.
+    joined: Option<(String, u64)>,
+    sink: &'a mut S,
+}
+
+impl<S: Sink> Renderer<'_, S> {
+    fn text(&mut self, line: &[u8], mut cursor: u64) {
+        // The line end goes separately, so that it is counted to the row that it ends.
+        let (body, end) = line.split_at(line.len() - usize::from(line.ends_with(b"\n")));
+        for piece in body.chunks(STEP) {
+            self.parser.advance(&mut self.rows, piece);
+            cursor += piece.len() as u64;
+            self.pass_on_settled(cursor);
+        }
+        if !end.is_empty() {
+            self.rows.reached(cursor + 1);
+            // No sequence spans lines; one that was cut off must not swallow the rest of the output.
+            self.parser.advance(&mut self.rows, b"\x18\n");
+            self.pass_on_settled(cursor + 1);
+        }
+    }
+
+    fn pass_on_settled(&mut self, cursor: u64) {
+        self.rows.reached(cursor);
+        if std::mem::take(&mut self.rows.began_in_alternate_screen) {
+            self.joined = None;
+            self.sink.clear();
+        }
+        while let Some(row) = self.rows.take_settled() {
+            self.emit(&row, true);
+        }
+    }
+
+    fn data(&mut self, run: &[u8], start: u64) {
+        let length = binary::trailing_text(run);
+        let end = start + length as u64;
+        self.flush(end);
+        self.sink.push(Content::Binary, start..end);
+        let mut cursor = end;
+        for line in run[length..].split_inclusive(|&byte| byte == b'\n') {
+            self.text(line, cursor);
+            cursor += line.len() as u64;
+        }
+    }
+
+    /// Passes on every row, and starts afresh at `next`.
+    fn flush(&mut self, next: u64) {
+        let rows = std::mem::replace(&mut self.rows, Rows::new(next, self.size)).finish();
+        for (index, row) in rows.iter().enumerate() {
+            self.emit(row, index + 1 < rows.len());
+        }
+    }
+
+    fn emit(&mut self, row: &Row, has_next: bool) {
+        let (mut text, start) = self.joined.take().unwrap_or((String::new(), row.range.start));
+        if text.len() < MAX_LINE_BYTES {
+            text += &row.text();
+        }
+        if row.wraps && has_next {
+            self.joined = Some((text, start));
+        } else if has_next || !text.is_empty() {
+            text.extend(has_next.then_some('\n'));
+            self.sink.push(Content::Text(text), start..row.range.end.max(start));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pipes_render_as_a_terminal_would_show_them() {
+        for (bytes, shown) in [
+            ("\x1b[1;31mred\x1b[0m\r\n", "red\n"),
+            ("10%\r20%\r100%\n", "100%\n"),
+            ("working...\r          \rdone\n", "done\n"),
+            ("working...\r\x1b[Kok\n", "ok\n"),
+            ("a 1\nb 1\n\x1b[2A\x1b[2Ka 2\n\x1b[2Kb 2\n", "a 2\nb 2\n"),
+            ("b\x08bold\t\x07\n", "bold\t\n"),
+            ("\x1b]0;title\x07\x1b]8;;http://a.example\x1b\\link\x1b]8;;\x1b\\", "link"),
+            ("\x1b]0;never ended\nnext\n", "\nnext\n"),
+            ("one\0two\0", "one␀two␀"),
+        ] {
+            assert_eq!(render_text(bytes.as_bytes(), None), shown, "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_terminal_joins_wrapped_rows_and_drops_the_alternate_screen() {
+        let size = Some(Size { rows: 4, columns: 5 });
+        for (bytes, shown) in [
+            ("12345 \r678\r\n", "12345678\n"),
+            ("a\r\n\x1b[?1049hvim\r\n\x1b[?1049lb\r\n", "a\nb\n"),
+            ("1\r\n2\r\n3\r\n4\r\n5\r\n6\r\n\x1b[?1049lb", "b"),
+            ("x\r\x1b[J> \x1b[3G", "> "),
+        ] {
+            assert_eq!(render_text(bytes.as_bytes(), size), shown, "{bytes:?}");
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The rows that a program can still move its cursor into and redraw.
+//!
+//! This follows only what line-oriented programs do. A full-screen one needs [`crate::Emulator`].
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Size;
+
+/// No budget holds a longer row, so the rest of it need not be kept.
+const MAX_ROW_CHARS: usize = 65 << 10;
+/// How far one escape sequence may move the cursor past the text of its row.
+const MAX_JUMP: usize = 512;
+/// How far up a progress display can reach, where no terminal size says.
+const REACH: usize = 64;
+
+#[derive(Debug, Default)]
+pub(super) struct Row {
+    cells: Vec<char>,
+    /// The bytes that were read while this was the last row.
+    pub range: Range<u64>,
+    /// It ran into the right margin, and continues in the next row.
+    pub wraps: bool,
+    redrawn: bool,
+}
+
+impl Row {
+    pub fn text(&self) -> String {
+        let text: String = self.cells.iter().collect();
+        // Spaces that only blanked an earlier frame.
+        if self.redrawn && !self.wraps { text.trim_end_matches(' ').into() } else { text }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Rows {
+    rows: VecDeque<Row>,
+    row: usize,
+    column: usize,
+    saved: (usize, usize),
+    size: Option<Size>,
+    in_alternate_screen: bool,
+    /// The program left the alternate screen without entering it here: all that came before was there.
+    pub began_in_alternate_screen: bool,
+    /// Line feeds since the cursor was last sent to a place on the screen.
+    feeds_since_addressed: Option<usize>,
+}
+
+impl Rows {
+    pub fn new(start: u64, size: Option<Size>) -> Self {
+        Self {
+            rows: [Row { range: start..start, ..Row::default() }].into(),
+            row: 0,
+            column: 0,
+            saved: (0, 0),
+            size,
+            in_alternate_screen: false,
+            began_in_alternate_screen: false,
+            feeds_since_addressed: None,
+        }
+    }
+
+    /// Whether the program is painting one screenful, as `top` does, and not printing lines.
+    pub fn paints_screen(&self) -> bool {
+        self.size.zip(self.feeds_since_addressed).is_some_and(|(size, feeds)| feeds < size.rows.into())
+    }
+
+    /// Notes that the bytes up to `end` have been read.
+    pub fn reached(&mut self, end: u64) {
+        let mut fresh = self.rows.iter_mut().rev().take_while(|row| row.range.is_empty()).peekable();
+        let last = fresh.next();
+        match (fresh.next(), last) {
+            (Some(ended), Some(last)) => (ended.range.end, last.range) = (end, end..end),
+            (None, Some(last)) => last.range.end = end,
+            _ => self.rows.back_mut().into_iter().for_each(|last| last.range.end = end),
+        }
+    }
+
+    /// Takes the top row once it is out of the cursor's reach.
+    pub fn take_settled(&mut self) -> Option<Row> {
+        let reach = self.size.map_or(REACH, |size| size.rows.into());
+        if self.rows.len() <= reach.max(2) || self.row == 0 {
+            return None;
+        }
+        self.row -= 1;
+        self.saved.0 = self.saved.0.saturating_sub(1);
+        self.rows.pop_front()
+    }
+
+    /// The remaining rows. The last has no line end, and keeps the spaces that end a prompt.
+    pub fn finish(mut self) -> VecDeque<Row> {
+        while self.rows.len() > self.row + 1
+            && let Some(blank) = self.rows.pop_back_if(|row| row.cells.is_empty())
+            && let Some(last) = self.rows.back_mut()
+        {
+            last.range.end = blank.range.end;
+        }
+        if let Some(row) = self.rows.get_mut(self.row).filter(|row| row.cells.len() == self.column) {
+            row.redrawn = false;
+        }
+        self.rows
+    }
+
+    fn current(&mut self) -> &mut Row {
+        &mut self.rows[self.row]
+    }
+
+    fn go_down(&mut self) {
+        self.row += 1;
+        if self.row == self.rows.len() {
+            let start = self.rows.back().map_or(0, |row| row.range.end);
+            self.rows.push_back(Row { range: start..start, ..Row::default() });
+        }
+    }
+
+    fn go_to_column(&mut self, column: usize) {
+        let margin = self
+            .size
+            .map_or(self.current().cells.len() + MAX_JUMP, |size| usize::from(size.columns.max(1)) - 1);
+        self.column = column.min(margin);
+    }
+
+    fn erase_in_row(&mut self, part: usize) {
+        let column = self.column;
+        let row = self.current();
+        match part {
+            0 => row.cells.truncate(column),
+            1 => row.cells.iter_mut().take(column + 1).for_each(|cell| *cell = ' '),
+            _ => row.cells.clear(),
+        }
+        row.wraps &= part == 1;
+    }
+
+    fn switch_screen(&mut self, to_alternate: bool) {
+        if !to_alternate && !self.in_alternate_screen {
+            *self =
+                Self { began_in_alternate_screen: true, ..Self::new(self.rows[0].range.start, self.size) };
+        }
+        self.in_alternate_screen = to_alternate;
+        self.feeds_since_addressed = None;
+    }
+}
+
+impl vte::Perform for Rows {
+    fn print(&mut self, character: char) {
+        if self.in_alternate_screen || character.is_control() && character != '\t' {
+            return;
+        }
+        if self.size.is_some_and(|size| self.column >= size.columns.into()) {
+            self.current().wraps = true;
+            self.go_down();
+            self.column = 0;
+        }
+        let column = self.column;
+        let row = self.current();
+        if let Some(cell) = row.cells.get_mut(column) {
+            (*cell, row.redrawn) = (character, true);
+        } else if column < MAX_ROW_CHARS {
+            row.cells.resize(column, ' ');
+            row.cells.push(character);
+        }
+        self.column += 1;
+    }
+
+    fn execute(&mut self, byte: u8) {
+        match byte {
+            _ if self.in_alternate_screen => {}
+            b'\n' => {
+                self.go_down();
+                self.column = 0;
+                self.feeds_since_addressed.iter_mut().for_each(|feeds| *feeds += 1);
+            }
+            b'\r' => self.column = 0,
+            b'\t' => self.print('\t'),
+            0x08 => self.column = self.column.saturating_sub(1),
+            // On a pipe it separates names, as in `find -print0`. On a terminal it is padding.
+            0 if self.size.is_none() => self.print('␀'),
+            // A stray byte of another encoding.
+            0x80.. => self.print(char::REPLACEMENT_CHARACTER),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, parameters: &vte::Params, intermediates: &[u8], _: bool, action: char) {
+        let first =
+            parameters.iter().next().and_then(|values| values.first()).map_or(0, |&value| usize::from(value));
+        let count = first.max(1);
+        match (intermediates, action) {
+            // Without a terminal there is no screen to show in place of what this would hide.
+            (b"?", 'h' | 'l') if matches!(first, 47 | 1047 | 1049) && self.size.is_some() => {
+                self.switch_screen(action == 'h')
+            }
+            _ if self.in_alternate_screen || !intermediates.is_empty() => {}
+            (_, 'A' | 'F' | 'B' | 'E') => {
+                let up = matches!(action, 'A' | 'F');
+                self.row = if up {
+                    self.row.saturating_sub(count)
+                } else {
+                    (self.row + count).min(self.rows.len() - 1)
+                };
+                if matches!(action, 'E' | 'F') {
+                    self.column = 0;
+                }
+            }
+            (_, 'C') => self.go_to_column(self.column + count),
+            (_, 'D') => self.column = self.column.saturating_sub(count),
+            (_, 'G') => self.go_to_column(count - 1),
+            (_, 'K') => self.erase_in_row(first),
+            (_, 'J') if first == 0 => {
+                self.erase_in_row(0);
+                self.rows
+                    .iter_mut()
+                    .skip(self.row + 1)
+                    .for_each(|row| (row.cells, row.wraps) = (Vec::new(), false));
+            }
+            (_, 'P') => {
+                let column = self.column;
+                let cells = &mut self.current().cells;
+                cells.drain(column.min(cells.len())..(column + count).min(cells.len()));
+            }
+            (_, 'H' | 'f' | 'd') => {
+                self.feeds_since_addressed = Some(0);
+                self.row = self.rows.len() - 1;
+                if !self.current().cells.is_empty() {
+                    self.go_down();
+                }
+                self.column = 0;
+            }
+            _ => {}
+        }
+    }
+
+    fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, byte: u8) {
+        match (intermediates, byte) {
+            _ if self.in_alternate_screen => {}
+            ([], b'7') => self.saved = (self.row, self.column),
+            ([], b'8') => (self.row, self.column) = self.saved,
+            ([], b'M') => self.row = self.row.saturating_sub(1),
+            _ => {}
+        }
+    }
+}

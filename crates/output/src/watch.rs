@@ -1,0 +1,120 @@
+//! Watching a growing stream for a pattern.
+
+use std::collections::VecDeque;
+use std::io;
+
+use anstream::adapter::StripBytes;
+
+use crate::search::MAX_MATCH;
+use crate::{Log, Pattern};
+
+const CHUNK: u64 = 1 << 20;
+const SHOWN: usize = 200;
+
+/// Sees the text without escapes, and with each `\r\n` as `\n`.
+#[derive(Debug)]
+pub struct Watcher {
+    pattern: Pattern,
+    cursor: u64,
+    escapes: StripBytes,
+    /// The latest text, for a match that spans reads.
+    window: Vec<u8>,
+    /// 1 once the window's first byte is there only to tell `^` and `\b` what came before.
+    search_from: usize,
+    /// Typed lines that a terminal is about to echo, and that must not pass for the answer.
+    echoes: VecDeque<Vec<u8>>,
+}
+
+impl Watcher {
+    pub fn new(pattern: Pattern, cursor: u64, typed: &str) -> Self {
+        let echoes =
+            typed.split(['\r', '\n']).map(|line| line.trim_matches(|c: char| c.is_control() || c == ' '));
+        let echoes =
+            echoes.filter(|line| !line.is_empty() && line.len() < MAX_MATCH).map(Into::into).collect();
+        Self { pattern, cursor, escapes: StripBytes::new(), window: Vec::new(), search_from: 0, echoes }
+    }
+
+    /// The cursor after the last byte looked at.
+    pub fn position(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Looks at up to 1 MiB more. Returns the start of the line with the first match.
+    ///
+    /// One look never crosses `pause_at`, so [`Self::position`] tells on which side a match ended.
+    pub fn advance(&mut self, log: &Log, pause_at: u64) -> io::Result<Option<String>> {
+        let Some(run) = log.runs(self.cursor).into_iter().next() else {
+            self.cursor = self.cursor.max(log.end());
+            return Ok(None);
+        };
+        if run.start > self.cursor {
+            (self.window, self.search_from) = (Vec::new(), 0);
+        }
+        self.cursor =
+            run.end.min(run.start + CHUNK).min(if run.start < pause_at { pause_at } else { u64::MAX });
+        let bytes = log.read(run.start..self.cursor)?;
+        let mut escapes = self.escapes.clone();
+        for piece in escapes.strip_next(&bytes) {
+            piece.split_inclusive(|&byte| byte == b'\n').for_each(|line| self.append(line));
+        }
+        self.escapes = escapes;
+
+        let text = &self.window[..self.window.len() - self.echo_in_progress()];
+        if let Some(found) = self.pattern.0.find_at(text, self.search_from.min(text.len())) {
+            let start = memchr::memrchr2(b'\n', b'\r', &text[..found.start()]).map_or(0, |last| last + 1);
+            let line = &text[start.max(found.start().saturating_sub(SHOWN / 2))..];
+            let line = &line[..memchr::memchr2(b'\n', b'\r', line).unwrap_or(line.len()).min(SHOWN)];
+            return Ok(Some(String::from_utf8_lossy(line).into()));
+        }
+        if self.window.len() > MAX_MATCH {
+            self.window.drain(..self.window.len() - MAX_MATCH);
+            self.search_from = 1;
+        }
+        Ok(None)
+    }
+
+    fn append(&mut self, line: &[u8]) {
+        let Some(body) = line.strip_suffix(b"\n") else { return self.window.extend(line) };
+        self.window.extend(body);
+        while self.window.pop_if(|byte| *byte == b'\r').is_some() {}
+        let shown = self.window.trim_ascii_end().len();
+        if let Some(echo) = self.echoes.pop_front_if(|echo| self.window[..shown].ends_with(echo)) {
+            self.window.truncate(shown - echo.len());
+        }
+        self.window.push(b'\n');
+    }
+
+    /// How many of the last bytes could be the start of the next echo.
+    fn echo_in_progress(&self) -> usize {
+        let Some(echo) = self.echoes.front() else { return 0 };
+        let text = self.window.strip_suffix(b"\r").unwrap_or(&self.window);
+        let length = (1..=echo.len()).rev().find(|&length| text.ends_with(&echo[..length]));
+        length.map_or(0, |length| length + self.window.len() - text.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::stored;
+
+    /// How many bytes had arrived, one at a time, when the pattern matched.
+    fn matched_after(output: &str, pattern: &str, typed: &str) -> Option<usize> {
+        let mut watcher = Watcher::new(Pattern::new(pattern).unwrap(), 0, typed);
+        (1..=output.len()).find(|&length| {
+            let (_folder, [log, _]) = stored([&output.as_bytes()[..length], b""], 1 << 20);
+            watcher.advance(&log, 0).unwrap().is_some()
+        })
+    }
+
+    #[test]
+    fn a_match_spans_reads_colours_and_lines() {
+        assert_eq!(matched_after("RE\x1b[1mADY é\r\nnow", "READY é\nn", ""), Some(15));
+    }
+
+    #[test]
+    fn the_echo_of_what_was_typed_is_not_the_answer() {
+        assert_eq!(matched_after("echo OK\r\nOK\r\n", "OK", "echo OK\n"), Some(11));
+        assert_eq!(matched_after("\r\nwelcome", "welcome", "a password\n"), Some(9));
+    }
+}

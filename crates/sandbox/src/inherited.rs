@@ -1,0 +1,73 @@
+//! What a command would inherit from its caller, were the caller its parent.
+
+use std::io;
+
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde::{Deserialize, Serialize};
+
+const RESOURCES: [Resource; 9] = [
+    Resource::As,
+    Resource::Core,
+    Resource::Cpu,
+    Resource::Data,
+    Resource::Fsize,
+    Resource::Memlock,
+    Resource::Nofile,
+    Resource::Nproc,
+    Resource::Stack,
+];
+
+const FIXED_STATUS: [&str; 6] =
+    ["Gid:", "Groups:", "CapBnd:", "NoNewPrivs:", "Seccomp_filters:", "Cpus_allowed:"];
+
+/// The part that can be sent along with a request.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Inherited {
+    umask: u32,
+    soft_limits: [Option<u64>; RESOURCES.len()],
+}
+
+impl Inherited {
+    /// Also describes the part that cannot be sent, because a process cannot undo it: hard limits,
+    /// priority, groups and the like. Only a descendant of a process like this one has that.
+    pub fn from_this_thread() -> io::Result<(Self, String)> {
+        // The `umask` call can only read by writing, which other threads would see.
+        let status = std::fs::read("/proc/thread-self/status")?;
+        let status = String::from_utf8_lossy(&status);
+        let umask =
+            status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
+        let umask = umask.ok_or_else(|| io::Error::other("/proc shows no umask"))?;
+        let limits = RESOURCES.map(getrlimit);
+
+        let fixed = (
+            status
+                .lines()
+                .filter(|line| FIXED_STATUS.iter().any(|name| line.starts_with(name)))
+                .collect::<Vec<_>>(),
+            limits.map(|limit| limit.maximum),
+            rustix::process::getpriority_process(None)?,
+            std::fs::read_link("/proc/thread-self/ns/mnt").ok(),
+        );
+        Ok((Self { umask, soft_limits: limits.map(|limit| limit.current) }, format!("{fixed:?}")))
+    }
+
+    /// Frees this process from the umask and soft limits of whoever started it.
+    pub fn discard() -> io::Result<()> {
+        // An unlimited stack changes the memory layout of every program started below.
+        let soft_limits = RESOURCES.map(|resource| match resource {
+            Resource::Stack | Resource::Core => getrlimit(resource).current,
+            _ => None,
+        });
+        Self { umask: 0o077, soft_limits }.apply()
+    }
+
+    pub(crate) fn apply(&self) -> io::Result<()> {
+        rustix::process::umask(Mode::from_raw_mode(self.umask));
+        for (resource, wanted) in RESOURCES.into_iter().zip(self.soft_limits) {
+            let maximum = getrlimit(resource).maximum;
+            setrlimit(resource, Rlimit { current: wanted.into_iter().chain(maximum).min(), maximum })?;
+        }
+        Ok(())
+    }
+}

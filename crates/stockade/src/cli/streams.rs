@@ -1,0 +1,32 @@
+//! Raw bytes to our own standard streams.
+
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use stockade_toolbox::Stream;
+
+pub fn write(stream: Stream, bytes: &[u8]) -> io::Result<()> {
+    match stream {
+        Stream::Stdout => Unbuffered(io::stdout()).write_all(bytes),
+        Stream::Stderr => Unbuffered(io::stderr()).write_all(bytes),
+    }
+}
+
+/// Also waits on a stream that another process has made non-blocking, as Node does to its pipes.
+struct Unbuffered<Fd>(Fd);
+
+impl<Fd: AsFd> Write for Unbuffered<Fd> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        loop {
+            match rustix::io::write(&self.0, bytes) {
+                Err(rustix::io::Errno::AGAIN) => poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], None)?,
+                written => return Ok(written?),
+            };
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

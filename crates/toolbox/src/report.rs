@@ -1,0 +1,107 @@
+//! A job's standing and its output, as one result.
+
+use stockade_jobs::{Job, TerminalState};
+use stockade_output::{Excerpt, excerpts};
+
+use crate::wait::Waited;
+use crate::{CallControl, ToolResult, Wait};
+
+/// Where an excerpt of a job's output starts.
+#[derive(Clone, Copy)]
+pub(crate) enum Since {
+    Start,
+    LastReturned,
+}
+
+/// What a call has gathered on its way to a result.
+#[derive(Default)]
+pub(crate) struct Report {
+    pub notes: Vec<String>,
+    pub waited: Waited,
+}
+
+impl Report {
+    /// How the job stands, with no output yet. Also returns its terminal, if it has one.
+    pub fn standing(mut self, job: &mut Job) -> (ToolResult, Option<TerminalState>) {
+        let terminal = job.terminal();
+        self.notes.extend(self.waited.note);
+        let mut result = ToolResult::of_job(job, self.notes);
+        result.matched = self.waited.matched;
+        // A program that redraws on a timer is now and then caught awake, though it has printed nothing.
+        let is_unchanged = |total| job.logs().is_ok_and(|logs| logs[0].end() + logs[1].end() == total);
+        result.waiting_for_input = !job.has_outcome()
+            && (terminal.as_ref().is_some_and(|terminal| terminal.is_waiting)
+                || self.waited.prompt_at.is_some_and(is_unchanged));
+        (result, terminal)
+    }
+
+    /// The output in the result then counts as returned.
+    pub fn with_output(
+        self,
+        job: &mut Job,
+        since: Since,
+        budget: usize,
+        control: Option<&CallControl>,
+    ) -> ToolResult {
+        let (mut result, terminal) = self.standing(job);
+        job.with_returned(|returned| {
+            let cursors = match since {
+                Since::Start => [0; 2],
+                Since::LastReturned => *returned,
+            };
+            // Nobody reads the result of a canceled call.
+            let is_read = !control.is_some_and(CallControl::is_canceled);
+            *returned = add_output(&mut result, job, terminal, cursors, budget)
+                .filter(|_| is_read)
+                .unwrap_or(*returned);
+        });
+        result.described()
+    }
+}
+
+/// How a job stands, for a person: what a model has yet to be shown is left as it is.
+pub fn summarize(job: &mut Job, with_output: bool) -> ToolResult {
+    if !with_output {
+        return ToolResult::of_job(job, Vec::new()).described();
+    }
+    let (mut result, terminal) = Report::default().standing(job);
+    let budget = Wait::default().budget(&mut result.notes);
+    add_output(&mut result, job, terminal, [0; 2], budget);
+    result.described()
+}
+
+/// Returns the cursors after the output that was added.
+fn add_output(
+    result: &mut ToolResult,
+    job: &Job,
+    terminal: Option<TerminalState>,
+    cursors: [u64; 2],
+    budget: usize,
+) -> Option<[u64; 2]> {
+    let size = job.record().ok()?.terminal;
+    let read = job.logs().and_then(|logs| {
+        let rotated = logs.iter().zip(cursors).map(|(log, cursor)| log.missing(cursor)).sum::<u64>();
+        Ok((excerpts(&logs, cursors, budget, size)?, rotated))
+    });
+    let note = |error: &_| result.notes.push(format!("The job's output could not be read: {error}."));
+    let ([mut stdout, stderr], rotated) = read.inspect_err(note).ok()?;
+
+    if let Some(screen) =
+        terminal.map(|terminal| terminal.screen).filter(|screen| screen.is_alternate || stdout.paints_screen)
+    {
+        let (row, column) = screen.cursor;
+        let length = screen.text.floor_char_boundary(budget.saturating_sub(stderr.text.len()));
+        let cut = if length < screen.text.len() { " It is cut short: raise max_output_tokens." } else { "" };
+        result.notes.push(format!(
+            "This is the terminal's screen, with the cursor at row {row}, column {column}.{cut}"
+        ));
+        stdout = Excerpt { text: screen.text[..length].into(), omitted_bytes: 0, ..stdout };
+    } else if rotated > 0 {
+        result.notes.push(format!(
+            "{rotated} of the omitted bytes are not stored, and cannot be read (limits.stored_output)."
+        ));
+    }
+    result.omitted_bytes = stdout.omitted_bytes + stderr.omitted_bytes;
+    (result.stdout, result.stderr) = (stdout.text, stderr.text);
+    Some([stdout.end, stderr.end])
+}
