@@ -37,3 +37,16 @@ install_node_tools() {
     install_programs node:nodejs npm:npm &&
         (cd tests/clients && npm ci --silent && cp package-lock.json node_modules/installed)
 }
+
+# Unpacks Debian's kernel to $target/vmlinuz, without installing it.
+install_virtual_machine() {
+    [ "$(uname -m)" = x86_64 ] && install_programs qemu-system-x86_64:qemu-system-x86 busybox:busybox-static || return
+    [ ! -e "$target/vmlinuz" ] || return 0
+    local package download
+    package=$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/^ *Depends: \(linux-image-\)/\1/p')
+    download=$(mktemp -d)
+    (cd "$download" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb --fsys-tarfile ./*.deb | tar -x ./boot &&
+        cp boot/vmlinuz-* "$target/vmlinuz")
+    rm -rf "$download"
+    [ -e "$target/vmlinuz" ]
+}
