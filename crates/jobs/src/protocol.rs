@@ -84,7 +84,9 @@ pub(crate) enum Update {
     Namespaces,
     /// With both streams' total length at that moment.
     Prompt(u64),
-    Port,
+    Port {
+        is_own: bool,
+    },
     Terminal(Option<TerminalState>),
     /// The command that this caller attends was suspended, and waits for `SIGCONT`.
     Suspended,
@@ -111,4 +113,6 @@ pub enum Delivery {
     LineTooLong,
     /// A person is at the terminal.
     Occupied,
+    /// It was typed into a terminal, which will show each line this many times.
+    Typed { echoes: u8 },
 }

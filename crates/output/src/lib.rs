@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use emulator::{Emulator, Screen, View};
 pub use page::{Page, page};
-pub use render::{Excerpt, Size, excerpts, latest};
+pub use render::{Excerpt, Size, excerpts, latest, lines_in};
 pub use search::{Matches, Pattern, grep};
 pub use store::{Log, LogWriter, Piece, Replay};
 pub use watch::Watcher;

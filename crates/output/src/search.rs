@@ -31,9 +31,16 @@ impl Pattern {
         }
         let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
         // The last line has the cause; those before it draw the whole pattern.
-        built
-            .map(Self)
-            .map_err(|error| error.to_string().lines().last().unwrap_or_default().replace("error: ", ""))
+        built.map(Self).map_err(|error| {
+            error
+                .to_string()
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .replace("error: ", "")
+                .trim_end_matches('.')
+                .into()
+        })
     }
 }
 
@@ -54,9 +61,11 @@ impl Hit {
     /// `at` is where the match starts once the line's escapes are gone.
     fn new(line: &[u8], cursor: u64, at: usize) -> Self {
         let plain = without_escapes(line);
-        let mut part = 0..plain.len();
-        if plain.len() > SHOWN {
-            part.start = at.saturating_sub(LEAD).min(plain.len() - SHOWN);
+        // Earlier frames of a progress display were drawn over.
+        let frame = memchr::memrchr(b'\r', &plain[..at]).map_or(0, |last| last + 1);
+        let mut part = frame..plain.len();
+        if part.len() > SHOWN {
+            part.start = at.saturating_sub(LEAD).clamp(frame, plain.len() - SHOWN);
             part.start += utf8::partial_start(&plain[part.start..]);
             part.end =
                 part.start + utf8::complete_length(&plain[part.start..plain.len().min(part.start + SHOWN)]);
@@ -65,7 +74,7 @@ impl Hit {
         let shown = shown.trim_end_matches(['\r', '\n']).replace(|c: char| c.is_control() && c != '\t', " ");
         let text = format!(
             "{}{shown}{}",
-            if part.start > 0 { "…" } else { "" },
+            if part.start > frame { "…" } else { "" },
             if part.end < plain.len() { "…" } else { "" }
         );
         let offset = |position| cursor + raw_position(line, plain.len(), position) as u64;
@@ -174,15 +183,24 @@ pub struct Matches {
 /// The matching lines from `cursor` on: as many as fit in `budget`, and always one.
 pub fn grep(log: &Log, cursor: u64, pattern: &Pattern, budget: usize) -> io::Result<Matches> {
     let mut text = String::new();
-    let next_cursor = scan(log, cursor..log.end(), pattern, MAX_GREPPED, |hit, _| {
+    let mut shown_to = cursor;
+    let stopped = scan(log, cursor..log.end(), pattern, MAX_GREPPED, |hit, _| {
         let line = hit.to_string();
         if !text.is_empty() && text.len() + line.len() > budget {
             return ControlFlow::Break(());
         }
         text += &line;
+        shown_to = hit.range.end;
         ControlFlow::Continue(())
     })?;
-    Ok(Matches { text, next_cursor, has_more: next_cursor < log.end() })
+    let has_more = stopped < log.end();
+    // A line that is still being written may yet match, so the next search starts with it.
+    let last = log.runs(shown_to.max(stopped.saturating_sub(MAX_MATCH as u64))).pop();
+    let next_cursor = match last.filter(|run| !has_more && !log.is_complete() && run.end == stopped) {
+        Some(run) => run.start + memchr::memrchr(b'\n', &log.read(run)?).map_or(0, |last| last as u64 + 1),
+        None => stopped,
+    };
+    Ok(Matches { text, next_cursor, has_more })
 }
 
 #[cfg(test)]

@@ -22,15 +22,18 @@ pub struct Watcher {
     /// 1 once the window's first byte is there only to tell `^` and `\b` what came before.
     search_from: usize,
     /// Typed lines that a terminal is about to echo, and that must not pass for the answer.
-    echoes: VecDeque<Vec<u8>>,
+    /// Each has whether it is a second echo, which a line editor puts after its prompt.
+    echoes: VecDeque<(Vec<u8>, bool)>,
 }
 
 impl Watcher {
-    pub fn new(pattern: Pattern, cursor: u64, typed: &str) -> Self {
+    /// `times` is how often the terminal will show each line of `typed`.
+    pub fn new(pattern: Pattern, cursor: u64, typed: &str, times: u8) -> Self {
+        let lines = typed.split_inclusive(['\r', '\n']).filter(|line| line.ends_with(['\r', '\n']));
+        let lines = lines.map(|line| line.trim_matches(|c: char| c.is_control() || c == ' '));
+        let lines = lines.filter(|line| !line.is_empty() && line.len() < MAX_MATCH);
         let echoes =
-            typed.split(['\r', '\n']).map(|line| line.trim_matches(|c: char| c.is_control() || c == ' '));
-        let echoes =
-            echoes.filter(|line| !line.is_empty() && line.len() < MAX_MATCH).map(Into::into).collect();
+            (0..times).flat_map(|round| lines.clone().map(move |line| (line.into(), round > 0))).collect();
         Self { pattern, cursor, escapes: StripBytes::new(), window: Vec::new(), search_from: 0, echoes }
     }
 
@@ -53,11 +56,13 @@ impl Watcher {
         self.cursor =
             run.end.min(run.start + CHUNK).min(if run.start < pause_at { pause_at } else { u64::MAX });
         let bytes = log.read(run.start..self.cursor)?;
-        let mut escapes = self.escapes.clone();
-        for piece in escapes.strip_next(&bytes) {
-            piece.split_inclusive(|&byte| byte == b'\n').for_each(|line| self.append(line));
+        for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let body = line.strip_suffix(b"\n").unwrap_or(line);
+            self.escapes.strip_next(body).for_each(|text| self.window.extend(text));
+            if body.len() < line.len() {
+                self.end_line();
+            }
         }
-        self.escapes = escapes;
 
         let text = &self.window[..self.window.len() - self.echo_in_progress()];
         if let Some(found) = self.pattern.0.find_at(text, self.search_from.min(text.len())) {
@@ -73,20 +78,23 @@ impl Watcher {
         Ok(None)
     }
 
-    fn append(&mut self, line: &[u8]) {
-        let Some(body) = line.strip_suffix(b"\n") else { return self.window.extend(line) };
-        self.window.extend(body);
+    fn end_line(&mut self) {
+        // A sequence that was cut off must not swallow the lines after it.
+        self.escapes = StripBytes::new();
         while self.window.pop_if(|byte| *byte == b'\r').is_some() {}
-        let shown = self.window.trim_ascii_end().len();
-        if let Some(echo) = self.echoes.pop_front_if(|echo| self.window[..shown].ends_with(echo)) {
-            self.window.truncate(shown - echo.len());
+        let shown = self.window.trim_ascii_end();
+        let is_echo = |(echo, is_second): &mut (Vec<u8>, bool)| {
+            shown.strip_suffix(&echo[..]).is_some_and(|before| !*is_second || !before.ends_with(b"\n"))
+        };
+        if let Some((echo, _)) = self.echoes.pop_front_if(is_echo) {
+            self.window.truncate(shown.len() - echo.len());
         }
         self.window.push(b'\n');
     }
 
     /// How many of the last bytes could be the start of the next echo.
     fn echo_in_progress(&self) -> usize {
-        let Some(echo) = self.echoes.front() else { return 0 };
+        let Some((echo, _)) = self.echoes.front() else { return 0 };
         let text = self.window.strip_suffix(b"\r").unwrap_or(&self.window);
         let length = (1..=echo.len()).rev().find(|&length| text.ends_with(&echo[..length]));
         length.map_or(0, |length| length + self.window.len() - text.len())
@@ -100,7 +108,7 @@ mod tests {
 
     /// How many bytes had arrived, one at a time, when the pattern matched.
     fn matched_after(output: &str, pattern: &str, typed: &str) -> Option<usize> {
-        let mut watcher = Watcher::new(Pattern::new(pattern).unwrap(), 0, typed);
+        let mut watcher = Watcher::new(Pattern::new(pattern).unwrap(), 0, typed, 1);
         (1..=output.len()).find(|&length| {
             let (_folder, [log, _]) = stored([&output.as_bytes()[..length], b""], 1 << 20);
             watcher.advance(&log, 0).unwrap().is_some()

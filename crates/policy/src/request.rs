@@ -61,12 +61,14 @@ pub struct Terminal {
     pub columns: u16,
     /// Which of standard input, output and error it is.
     pub streams: [bool; 3],
+    /// What its Backspace key sends.
+    pub erase: u8,
 }
 
 impl Default for Terminal {
     /// A screenful fits the default output budget.
     fn default() -> Self {
-        Self { rows: 40, columns: 120, streams: [true; 3] }
+        Self { rows: 40, columns: 120, streams: [true; 3], erase: 0x7f }
     }
 }
 

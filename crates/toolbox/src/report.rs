@@ -1,10 +1,12 @@
 //! A job's standing and its output, as one result.
 
 use stockade_jobs::{Job, TerminalState};
-use stockade_output::{Excerpt, excerpts};
+use stockade_output::{Excerpt, excerpts, lines_in};
 
 use crate::wait::Waited;
 use crate::{CallControl, ToolResult, Wait};
+
+const SCREEN_FOLLOWS: &str = "[the screen follows]\n";
 
 /// Where an excerpt of a job's output starts.
 #[derive(Clone, Copy)]
@@ -80,27 +82,41 @@ fn add_output(
 ) -> Option<[u64; 2]> {
     let size = job.record().ok()?.terminal;
     let read = job.logs().and_then(|logs| {
-        let rotated = logs.iter().zip(cursors).map(|(log, cursor)| log.missing(cursor)).sum::<u64>();
-        Ok((excerpts(&logs, cursors, budget, size)?, rotated))
+        let [mut stdout, stderr] = excerpts(&logs, cursors, budget, size)?;
+        let screen = terminal.map(|terminal| terminal.screen);
+        let painting_from = stdout
+            .painting_from
+            .or(screen.as_ref().is_some_and(|screen| screen.is_alternate).then_some(cursors[0]));
+        if let (Some(screen), Some(from), Some(size)) = (screen, painting_from, size) {
+            let room = budget.saturating_sub(stderr.text.len());
+            let length = screen.text.floor_char_boundary(room);
+            let before = lines_in(
+                &logs[0],
+                cursors[0]..from,
+                (room - length).saturating_sub(SCREEN_FOLLOWS.len()),
+                size,
+            )?;
+            let lines = if before.text.is_empty() { String::new() } else { before.text + SCREEN_FOLLOWS };
+            stdout = Excerpt {
+                text: lines + &screen.text[..length],
+                omitted_bytes: before.omitted_bytes,
+                ..stdout
+            };
+            let (row, column) = screen.cursor;
+            let cut =
+                if length < screen.text.len() { " It is cut short: raise max_output_tokens." } else { "" };
+            result.notes.push(format!(
+                "The terminal's screen is shown, with the cursor at row {row}, column {column}.{cut}"
+            ));
+        } else if let rotated @ 1.. = logs[0].missing(cursors[0]) + logs[1].missing(cursors[1]) {
+            result.notes.push(format!(
+                "{rotated} of the omitted bytes are not stored, and cannot be read (limits.stored_output)."
+            ));
+        }
+        Ok([stdout, stderr])
     });
     let note = |error: &_| result.notes.push(format!("The job's output could not be read: {error}."));
-    let ([mut stdout, stderr], rotated) = read.inspect_err(note).ok()?;
-
-    if let Some(screen) =
-        terminal.map(|terminal| terminal.screen).filter(|screen| screen.is_alternate || stdout.paints_screen)
-    {
-        let (row, column) = screen.cursor;
-        let length = screen.text.floor_char_boundary(budget.saturating_sub(stderr.text.len()));
-        let cut = if length < screen.text.len() { " It is cut short: raise max_output_tokens." } else { "" };
-        result.notes.push(format!(
-            "This is the terminal's screen, with the cursor at row {row}, column {column}.{cut}"
-        ));
-        stdout = Excerpt { text: screen.text[..length].into(), omitted_bytes: 0, ..stdout };
-    } else if rotated > 0 {
-        result.notes.push(format!(
-            "{rotated} of the omitted bytes are not stored, and cannot be read (limits.stored_output)."
-        ));
-    }
+    let [stdout, stderr] = read.inspect_err(note).ok()?;
     result.omitted_bytes = stdout.omitted_bytes + stderr.omitted_bytes;
     (result.stdout, result.stderr) = (stdout.text, stderr.text);
     Some([stdout.end, stderr.end])

@@ -26,7 +26,10 @@ pub enum Wake {
     Chunk(Stream, Vec<u8>),
     /// The job waits on its terminal, with this many bytes of output behind it.
     Prompt(u64),
-    Port,
+    /// Whether one of the job's own processes listens.
+    Port {
+        is_own: bool,
+    },
     Suspended,
     Deadline,
     Interrupted,
@@ -263,7 +266,7 @@ impl Job {
             Update::Chunk(stream, bytes) => return Wake::Chunk(stream, bytes.into_vec()),
             Update::Input(delivery) => self.delivery = Some(delivery),
             Update::Prompt(total) => return Wake::Prompt(total),
-            Update::Port => return Wake::Port,
+            Update::Port { is_own } => return Wake::Port { is_own },
             Update::Suspended => return Wake::Suspended,
             Update::Terminal(state) => self.terminal = Some(state),
             Update::Namespaces => {}

@@ -19,9 +19,7 @@ const FORMAT: &[u8] = b"1";
 impl Session {
     /// The context of this name for a call in `mode`. One that no call has left yet is empty.
     pub fn context(&self, name: &str, mode: Mode) -> Result<Context, Refusal> {
-        let stored = found(self.dir.open(CONTEXTS))
-            .and_then(|dir| dir.map_or(Ok(None), |dir| dir.read(&file_name(name))));
-        let Some(bytes) = stored.map_err(unusable)? else {
+        let Some(bytes) = self.stored_context(name).map_err(unusable)? else {
             return Ok(Context { name: name.into(), ..Context::default() });
         };
         let fields: Vec<&[u8]> = bytes.split(|&byte| byte == 0).collect();
@@ -46,7 +44,17 @@ impl Session {
         Ok(Context { name: name.into(), folder, variables: variables.iter().map(variable).collect() })
     }
 
-    pub(crate) fn save_context(&self, context: &Context, mode: Mode) -> io::Result<()> {
+    pub(crate) fn stored_context(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        found(self.dir.open(CONTEXTS))?.map_or(Ok(None), |dir| dir.read(&file_name(name)))
+    }
+
+    /// `at_start` is what was stored when the job began. A slow job must not undo a later call's `cd`.
+    pub(crate) fn save_context(
+        &self,
+        context: &Context,
+        mode: Mode,
+        at_start: Option<&[u8]>,
+    ) -> io::Result<()> {
         let folder = context.folder.as_ref().map(|folder| folder.as_os_str().as_bytes()).unwrap_or_default();
         let mut bytes = [FORMAT, mode.to_string().as_bytes(), folder].join(&0);
         for (name, value) in &context.variables {
@@ -54,7 +62,11 @@ impl Session {
             bytes.extend(name.as_bytes());
             bytes.extend(value.iter().flat_map(|value| b"=".iter().chain(value.as_bytes())));
         }
-        self.dir.open_or_create(CONTEXTS)?.write_atomically(&file_name(&context.name), &bytes, false)
+        let dir = self.dir.open_or_create(CONTEXTS)?.lock()?;
+        if self.stored_context(&context.name)?.is_some_and(|now| Some(&*now) != at_start && now != bytes) {
+            return Err(io::Error::other("another call has changed it since this one began"));
+        }
+        dir.write_atomically(&file_name(&context.name), &bytes, false)
     }
 }
 

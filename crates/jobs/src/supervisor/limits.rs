@@ -57,7 +57,11 @@ pub(super) fn failed_at_file_size(limits: &Limits, outcome: &Outcome, last_words
     let killed = outcome.signal == Some(signal) || outcome.exit_code == Some(128 + signal);
     limits.file_size.is_some()
         && outcome.exit_code != Some(0)
-        && (killed || mentions(last_words, &["file too large", "file size limit exceeded"]))
+        && (killed
+            || mentions(
+                last_words,
+                &[": file too large", "[errno 27]", "(os error 27)", "efbig", "file size limit exceeded"],
+            ))
 }
 
 pub(super) fn open_files_note(limits: &Limits, last_words: &[u8]) -> Option<String> {

@@ -80,14 +80,17 @@ impl Running<'_> {
     }
 
     fn save_context(&self, report: &[u8], outcome: &Outcome) -> Result<(), String> {
-        let Some(plan) = &self.plan.context else { return Ok(()) };
+        // A background job ends at a time of its own, when nobody expects the folder to move.
+        let Some(plan) = self.plan.context.as_ref().filter(|_| !self.plan.background) else { return Ok(()) };
         let left = match outcome.status {
             Status::Completed | Status::Failed => shell::left_by(report, plan),
             _ => Err("the command did not run to its end"),
         };
         left.map_err(String::from)
             .and_then(|context| {
-                self.session.save_context(&context, self.plan.mode).map_err(|error| error.to_string())
+                self.session
+                    .save_context(&context, self.plan.mode, self.context_at_start.as_deref())
+                    .map_err(|error| error.to_string())
             })
             .map_err(|cause| format!("The context was left as it was: {cause}."))
     }

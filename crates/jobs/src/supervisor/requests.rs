@@ -83,8 +83,12 @@ impl Running<'_> {
         // A model's keys could land in the middle of a password, or send it to a program that echoes.
         let is_occupied = self.has_person();
         let Some(terminal) = &mut self.terminal else { return self.input.send(bytes, eof) };
+        if is_occupied {
+            return Delivery::Occupied;
+        }
+        let is_read_now = terminal.is_waiting(self.sandbox);
         terminal.touch();
-        if is_occupied { Delivery::Occupied } else { terminal.keyboard.send(bytes, eof) }
+        terminal.keyboard.send(bytes, eof, is_read_now)
     }
 
     fn attach(&mut self, index: usize, size: Size) -> Delivery {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use stockade_output::Stream;
 use stockade_policy::Plan;
-use stockade_sandbox::inspect::is_listening;
+use stockade_sandbox::inspect::listeners;
 use stockade_sandbox::sys::{Poll, Signals};
 use stockade_sandbox::{Event, Sandbox, SessionNamespaces};
 
@@ -40,6 +40,7 @@ pub(super) struct Running<'a> {
     pub prompt_lookout: Lookout,
     pub port_lookout: Lookout,
     pub clients: Clients,
+    pub context_at_start: Option<Vec<u8>>,
     pub context_note: Option<String>,
 }
 
@@ -179,11 +180,15 @@ impl Running<'_> {
             }
         }
         if self.clients.any(|client| client.wants_port.is_some()) {
-            let clients = &mut self.clients;
             self.port_lookout.look(|| {
-                clients.tell(&Update::Port, |client| {
-                    client.wants_port.take_if(|port| is_listening(*port)).is_some()
-                });
+                for client in &mut self.clients.0 {
+                    if let Some(sockets @ [_, ..]) = client.wants_port.map(listeners).as_deref() {
+                        client.wants_port = None;
+                        client.post(&Update::Port {
+                            is_own: self.sandbox.processes().iter().any(|process| process.holds_any(sockets)),
+                        });
+                    }
+                }
             });
         }
         let total = self.output.total();

@@ -44,6 +44,10 @@ impl<'a> Running<'a> {
             prompt_lookout: Lookout::new(Duration::from_micros(300), Duration::from_millis(100)),
             port_lookout: Lookout::new(Duration::from_millis(2), Duration::from_millis(25)),
             clients: Clients::new(caller, follow),
+            context_at_start: plan
+                .context
+                .as_ref()
+                .and_then(|context| session.stored_context(&context.name).ok()?),
             context_note: None,
             job,
             record,
@@ -104,7 +108,7 @@ impl<'a> Running<'a> {
                 *end = is_terminal.then(|| terminal.slave()).transpose()?;
             }
             if let Input::Text(text) = &input {
-                terminal.keyboard.send(text.as_bytes(), true);
+                terminal.keyboard.send(text.as_bytes(), true, false);
             }
         }
         let [stdin, stdout, stderr] = ends;

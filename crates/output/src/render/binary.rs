@@ -9,7 +9,6 @@ const MIN_TEXT: usize = 5;
 /// `in_run` says that the line before was data.
 pub(super) fn is_binary(line: &[u8], in_run: bool) -> bool {
     let sample = &line[..line.len().min(SAMPLE)];
-    let is_strange = |byte: &u8| matches!(byte, 0..=6 | 0x0e..=0x1a | 0x1c..=0x1f);
     let strange: usize = sample
         .utf8_chunks()
         .map(|chunk| chunk.invalid().len() + chunk.valid().bytes().filter(is_strange).count())
@@ -23,6 +22,15 @@ pub(super) fn is_binary(line: &[u8], in_run: bool) -> bool {
 
 /// Where text starts that follows data on the same line.
 pub(super) fn trailing_text(line: &[u8]) -> usize {
-    let length = line.iter().rev().take_while(|byte| matches!(byte, b' '..=b'~' | b'\r' | b'\n')).count();
+    let valid = line
+        .utf8_chunks()
+        .last()
+        .filter(|chunk| chunk.invalid().is_empty())
+        .map_or("", |chunk| chunk.valid());
+    let length = valid.bytes().rev().take_while(|byte| !is_strange(byte)).count();
     if length >= MIN_TEXT { line.len() - length } else { line.len() }
+}
+
+fn is_strange(byte: &u8) -> bool {
+    matches!(byte, 0..=6 | 0x0e..=0x1a | 0x1c..=0x1f)
 }

@@ -24,8 +24,8 @@ pub struct Excerpt {
     pub omitted_bytes: u64,
     /// The cursor after the last byte accounted for.
     pub end: u64,
-    /// The program was redrawing its terminal, so the screen says more than `text`.
-    pub paints_screen: bool,
+    /// From this cursor on the program was painting its terminal, so the screen says more than `text`.
+    pub painting_from: Option<u64>,
 }
 
 /// Excerpts each log from its cursor on. What one stream does not need goes to the other.
@@ -38,8 +38,8 @@ pub fn excerpts(
     terminal: Option<Size>,
 ) -> io::Result<[Excerpt; 2]> {
     let both = [
-        Rendered::new(&logs[0], cursors[0], budget, terminal)?,
-        Rendered::new(&logs[1], cursors[1], budget, None)?,
+        Rendered::new(&logs[0], cursors[0]..settled_end(&logs[0])?, budget, terminal)?,
+        Rendered::new(&logs[1], cursors[1]..settled_end(&logs[1])?, budget, None)?,
     ];
     let wanted = [both[0].wanted(), both[1].wanted()];
     let smaller = usize::from(wanted[1] <= wanted[0]);
@@ -50,12 +50,17 @@ pub fn excerpts(
     Ok(excerpts)
 }
 
+/// The lines that a terminal showed in one stretch of its output.
+pub fn lines_in(log: &Log, range: Range<u64>, budget: usize, terminal: Size) -> io::Result<Excerpt> {
+    Rendered::new(log, range, budget, Some(terminal))?.cut(budget)
+}
+
 struct Rendered<'a> {
     log: &'a Log,
     range: Range<u64>,
     size: Option<Size>,
     selection: Selection,
-    paints_screen: bool,
+    painting_from: Option<u64>,
 }
 
 /// One end of the output, and the cursor at its inner edge.
@@ -66,18 +71,29 @@ struct End {
 }
 
 impl<'a> Rendered<'a> {
-    fn new(log: &'a Log, cursor: u64, budget: usize, size: Option<Size>) -> io::Result<Self> {
-        let range = cursor..settled_end(log)?.max(cursor);
-        let runs: Vec<_> =
-            log.runs(cursor).into_iter().map(|run| run.start..run.end.min(range.end)).collect();
+    fn new(log: &'a Log, range: Range<u64>, budget: usize, size: Option<Size>) -> io::Result<Self> {
+        let (cursor, range) = (range.start, range.start..range.end.max(range.start));
+        let runs: Vec<_> = log
+            .runs(cursor)
+            .into_iter()
+            .filter(|run| run.start <= range.end)
+            .map(|run| run.start..run.end.min(range.end))
+            .collect();
         let first = runs.first().filter(|run| run.start == cursor).cloned().unwrap_or(cursor..cursor);
         let is_whole = first == range && range.end - range.start <= 2 * WINDOW;
         let head = cursor..if is_whole { range.end } else { first.end.min(cursor + WINDOW).max(cursor) };
 
         // Line editors move about in a row that began with a prompt which was returned earlier.
-        let mut bytes =
-            if size.is_some() && !head.is_empty() { row_before(log, cursor)? } else { Vec::new() };
+        let is_alternate =
+            |cursor| if size.is_some() { is_in_alternate_screen(log, cursor) } else { Ok(false) };
+        let began_alternate = is_alternate(cursor)?;
+        let mut bytes = if size.is_some() && !head.is_empty() && !began_alternate {
+            row_before(log, cursor)?
+        } else {
+            Vec::new()
+        };
         let mut selection = Selection::new(budget, render_text(&bytes, size));
+        selection.is_partial = !is_whole;
         let start = cursor - bytes.len() as u64;
         bytes.extend(log.read(head.clone())?);
         if !is_whole {
@@ -85,7 +101,7 @@ impl<'a> Rendered<'a> {
                 memchr::memrchr(b'\n', &bytes).map_or(utf8::complete_length(&bytes), |last| last + 1),
             );
         }
-        let mut paints_screen = render(&bytes, start, size, &mut selection);
+        let mut painting_from = render(&bytes, start, size, began_alternate, &mut selection);
 
         if !is_whole {
             selection.skip();
@@ -96,10 +112,12 @@ impl<'a> Rendered<'a> {
             let line_start =
                 memchr::memchr(b'\n', &bytes).map(|first| first + 1).filter(|&at| at < bytes.len() / 2);
             let skipped = line_start.unwrap_or(utf8::partial_start(&bytes));
-            paints_screen = render(&bytes[skipped..], start + skipped as u64, size, &mut selection);
+            let start = start + skipped as u64;
+            let in_tail = render(&bytes[skipped..], start, size, is_alternate(start)?, &mut selection);
+            painting_from = in_tail.map(|from| painting_from.unwrap_or(from));
         }
         selection.end_run();
-        Ok(Self { log, range, size, selection, paints_screen })
+        Ok(Self { log, range, size, selection, painting_from })
     }
 
     fn entries(&self) -> impl DoubleEndedIterator<Item = &Entry> {
@@ -112,7 +130,7 @@ impl<'a> Rendered<'a> {
 
     fn cut(&self, budget: usize) -> io::Result<Excerpt> {
         let mut excerpt =
-            Excerpt { end: self.range.end, paints_screen: self.paints_screen, ..Excerpt::default() };
+            Excerpt { end: self.range.end, painting_from: self.painting_from, ..Excerpt::default() };
         if self.wanted() <= budget {
             excerpt.text = self.entries().map(|entry| &*entry.text).collect();
             excerpt.omitted_bytes = self.entries().map(summarised).sum();
@@ -253,6 +271,17 @@ fn settled_end(log: &Log) -> io::Result<u64> {
     Ok(last.start + unfinished.unwrap_or(utf8::complete_length(&bytes)) as u64)
 }
 
+fn is_in_alternate_screen(log: &Log, cursor: u64) -> io::Result<bool> {
+    let run = log.runs(cursor.saturating_sub(WINDOW)).into_iter().rfind(|run| run.start < cursor);
+    let bytes = log.read(run.map_or(cursor..cursor, |run| run.start..run.end.min(cursor)))?;
+    let mut switches = memchr::memmem::rfind_iter(&bytes, b"\x1b[?").filter_map(|at| {
+        ["1049", "1047", "47"]
+            .iter()
+            .find_map(|mode| bytes[at + 3..].strip_prefix(mode.as_bytes())?.first().copied())
+    });
+    Ok(switches.next() == Some(b'h'))
+}
+
 fn row_before(log: &Log, cursor: u64) -> io::Result<Vec<u8>> {
     let run = log.runs(cursor.saturating_sub(LOOK_BACK)).into_iter().find(|run| run.contains(&cursor));
     let mut bytes = log.read(run.map_or(cursor, |run| run.start)..cursor)?;
@@ -262,7 +291,9 @@ fn row_before(log: &Log, cursor: u64) -> io::Result<Vec<u8>> {
         None => {}
     }
     // What a full-screen program drew is no prompt.
-    if render(&bytes, 0, Some(Size { rows: u16::MAX, columns: u16::MAX }), &mut String::new()) {
+    if render(&bytes, 0, Some(Size { rows: u16::MAX, columns: u16::MAX }), false, &mut String::new())
+        .is_some()
+    {
         bytes.clear();
     }
     Ok(bytes)

@@ -1,6 +1,6 @@
 //! Finds the lines, among those that a result leaves out, that say what went wrong.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::ops::{ControlFlow, Range};
 use std::sync::LazyLock;
@@ -10,6 +10,9 @@ use crate::{Log, Pattern};
 
 /// All that a job stores by default.
 const MAX_SCANNED: u64 = 64 << 20;
+
+/// Of lines that differ only in their numbers, as those of a retry loop do.
+const MAX_ALIKE: usize = 5;
 
 const FAILURE_LINES: &[&str] = &[
     // Compilers and linkers: `error:`, `error[E0308]:`, `error TS2322:`, `fatal:`.
@@ -44,8 +47,15 @@ pub(super) struct Failures {
 /// The first distinct failure lines in `range` that fit in `room` bytes.
 pub(super) fn find(log: &Log, range: Range<u64>, mut room: usize) -> io::Result<Failures> {
     let (mut found, mut seen) = (Failures::default(), HashSet::new());
+    let mut alike = HashMap::<String, usize>::new();
     let Some(pattern) = &*FAILURE else { return Ok(found) };
     search::scan(log, range, pattern, MAX_SCANNED, |hit, next_line| {
+        let count = alike.entry(hit.text.replace(|c: char| c.is_ascii_digit(), "")).or_default();
+        *count += 1;
+        if *count > MAX_ALIKE {
+            found.overflowed = true;
+            return ControlFlow::Continue(());
+        }
         // Rust puts the place of an error, and the message of a panic, on the next line.
         let has_detail = hit.text.contains("panicked at ") || hit.text.starts_with("error");
         let detail = has_detail.then(next_line).flatten();

@@ -19,8 +19,6 @@ pub(super) enum Content {
 
 pub(super) trait Sink {
     fn push(&mut self, content: Content, range: Range<u64>);
-    /// Everything so far was drawn on a screen that has since been put away.
-    fn clear(&mut self);
 }
 
 impl Sink for String {
@@ -30,23 +28,28 @@ impl Sink for String {
             Content::Binary => self.push_str("[binary output]\n"),
         }
     }
-
-    fn clear(&mut self) {
-        String::clear(self);
-    }
 }
 
 /// Renders a few bytes on their own.
 pub(super) fn render_text(bytes: &[u8], size: Option<Size>) -> String {
     let mut text = String::new();
-    render(bytes, 0, size, &mut text);
+    render(bytes, 0, size, false, &mut text);
     text
 }
 
-/// `start` is the cursor of the first byte. Returns whether the program was painting a screen.
-pub(super) fn render(bytes: &[u8], start: u64, size: Option<Size>, sink: &mut impl Sink) -> bool {
+/// `start` is the cursor of the first byte. If the program ends up painting a screen, returns the
+/// cursor of the line in which it began to.
+pub(super) fn render(
+    bytes: &[u8],
+    start: u64,
+    size: Option<Size>,
+    in_alternate_screen: bool,
+    sink: &mut impl Sink,
+) -> Option<u64> {
     let mut renderer =
         Renderer { parser: vte::Parser::new(), rows: Rows::new(start, size), size, joined: None, sink };
+    renderer.rows.in_alternate_screen = in_alternate_screen;
+    let mut painting_from = in_alternate_screen.then_some(start);
     let offset = |position: usize| start + position as u64;
     let is_plain = size.is_none() && !bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0b..=0x1f | 0x7f));
     let plain = is_plain.then(|| str::from_utf8(bytes).ok()).flatten();
@@ -59,23 +62,24 @@ pub(super) fn render(bytes: &[u8], start: u64, size: Option<Size>, sink: &mut im
             let text = &text[range.clone()];
             let kept = text[..text.floor_char_boundary(MAX_LINE_BYTES)].into();
             renderer.sink.push(Content::Text(kept), offset(range.start)..offset(range.end));
-        } else if binary::is_binary(line, data.is_some()) {
+        } else if !renderer.rows.in_alternate_screen && binary::is_binary(line, data.is_some()) {
             data = Some(data.map_or(range.start, |run| run.start)..range.end);
         } else {
             if let Some(run) = data.take() {
                 renderer.data(&bytes[run.clone()], offset(run.start));
             }
             renderer.text(line, offset(range.start));
+            painting_from =
+                renderer.rows.paints_screen().then(|| painting_from.unwrap_or(offset(range.start)));
         }
     }
     if let Some(run) = data {
         renderer.data(&bytes[run.clone()], offset(run.start));
     }
-    let paints_screen = renderer.rows.paints_screen();
     if plain.is_none() {
         renderer.flush(offset(bytes.len()));
     }
-    paints_screen
+    painting_from
 }
 
 struct Renderer<'a, S> {
@@ -106,10 +110,6 @@ impl<S: Sink> Renderer<'_, S> {
 
     fn pass_on_settled(&mut self, cursor: u64) {
         self.rows.reached(cursor);
-        if std::mem::take(&mut self.rows.began_in_alternate_screen) {
-            self.joined = None;
-            self.sink.clear();
-        }
         while let Some(row) = self.rows.take_settled() {
             self.emit(&row, true);
         }
@@ -176,7 +176,7 @@ mod tests {
         for (bytes, shown) in [
             ("12345 \r678\r\n", "12345678\n"),
             ("a\r\n\x1b[?1049hvim\r\n\x1b[?1049lb\r\n", "a\nb\n"),
-            ("1\r\n2\r\n3\r\n4\r\n5\r\n6\r\n\x1b[?1049lb", "b"),
+            ("a\r\n\x1b[?1049lb", "a\nb"),
             ("x\r\x1b[J> \x1b[3G", "> "),
         ] {
             assert_eq!(render_text(bytes.as_bytes(), size), shown, "{bytes:?}");

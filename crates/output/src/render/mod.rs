@@ -9,7 +9,7 @@ mod selection;
 
 use std::io;
 
-pub use excerpt::{Excerpt, excerpts};
+pub use excerpt::{Excerpt, excerpts, lines_in};
 
 use crate::{Log, utf8};
 

@@ -37,11 +37,9 @@ pub(super) struct Rows {
     rows: VecDeque<Row>,
     row: usize,
     column: usize,
-    saved: (usize, usize),
+    saved: (usize, usize, Option<usize>),
     size: Option<Size>,
-    in_alternate_screen: bool,
-    /// The program left the alternate screen without entering it here: all that came before was there.
-    pub began_in_alternate_screen: bool,
+    pub in_alternate_screen: bool,
     /// Line feeds since the cursor was last sent to a place on the screen.
     feeds_since_addressed: Option<usize>,
 }
@@ -52,17 +50,17 @@ impl Rows {
             rows: [Row { range: start..start, ..Row::default() }].into(),
             row: 0,
             column: 0,
-            saved: (0, 0),
+            saved: (0, 0, None),
             size,
             in_alternate_screen: false,
-            began_in_alternate_screen: false,
             feeds_since_addressed: None,
         }
     }
 
     /// Whether the program is painting one screenful, as `top` does, and not printing lines.
     pub fn paints_screen(&self) -> bool {
-        self.size.zip(self.feeds_since_addressed).is_some_and(|(size, feeds)| feeds < size.rows.into())
+        self.in_alternate_screen
+            || self.size.zip(self.feeds_since_addressed).is_some_and(|(size, feeds)| feeds < size.rows.into())
     }
 
     /// Notes that the bytes up to `end` have been read.
@@ -132,10 +130,6 @@ impl Rows {
     }
 
     fn switch_screen(&mut self, to_alternate: bool) {
-        if !to_alternate && !self.in_alternate_screen {
-            *self =
-                Self { began_in_alternate_screen: true, ..Self::new(self.rows[0].range.start, self.size) };
-        }
         self.in_alternate_screen = to_alternate;
         self.feeds_since_addressed = None;
     }
@@ -205,6 +199,8 @@ impl vte::Perform for Rows {
             (_, 'C') => self.go_to_column(self.column + count),
             (_, 'D') => self.column = self.column.saturating_sub(count),
             (_, 'G') => self.go_to_column(count - 1),
+            (_, 's') => self.esc_dispatch(&[], false, b'7'),
+            (_, 'u') => self.esc_dispatch(&[], false, b'8'),
             (_, 'K') => self.erase_in_row(first),
             (_, 'J') if first == 0 => {
                 self.erase_in_row(0);
@@ -233,8 +229,9 @@ impl vte::Perform for Rows {
     fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, byte: u8) {
         match (intermediates, byte) {
             _ if self.in_alternate_screen => {}
-            ([], b'7') => self.saved = (self.row, self.column),
-            ([], b'8') => (self.row, self.column) = self.saved,
+            ([], b'7') => self.saved = (self.row, self.column, self.feeds_since_addressed),
+            // A status bar is drawn between the two, by a program that is still printing lines.
+            ([], b'8') => (self.row, self.column, self.feeds_since_addressed) = self.saved,
             ([], b'M') => self.row = self.row.saturating_sub(1),
             _ => {}
         }

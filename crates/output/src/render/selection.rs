@@ -24,6 +24,8 @@ pub(super) struct Selection {
     tail_bytes: usize,
     /// Something between the head and the tail was dropped, or never read.
     pub has_hole: bool,
+    /// Only the ends are read, so a run may be longer than was counted.
+    pub is_partial: bool,
     run: Option<(Content, Range<u64>, u64)>,
     /// Already shown, as the start of the first line.
     shown_prefix: String,
@@ -32,7 +34,17 @@ pub(super) struct Selection {
 impl Selection {
     pub fn new(budget: usize, shown_prefix: String) -> Self {
         let (head, tail) = (Vec::new(), VecDeque::new());
-        Self { budget, head, tail, head_bytes: 0, tail_bytes: 0, has_hole: false, run: None, shown_prefix }
+        Self {
+            budget,
+            head,
+            tail,
+            head_bytes: 0,
+            tail_bytes: 0,
+            has_hole: false,
+            is_partial: false,
+            run: None,
+            shown_prefix,
+        }
     }
 
     /// What is pushed next does not follow what was pushed last.
@@ -54,7 +66,8 @@ impl Selection {
         let text = match count {
             1 => text,
             _ => {
-                let fold = format!("[the line above appears {count} times in a row]\n");
+                let least = if self.is_partial { "at least " } else { "" };
+                let fold = format!("[the line above appears {least}{count} times in a row]\n");
                 // A few short repeats cost less than saying so.
                 if (count - 1) * text.len() as u64 > 2 * fold.len() as u64 {
                     text + &fold
@@ -101,9 +114,5 @@ impl Sink for Selection {
                 self.run = Some((content, range, 1));
             }
         }
-    }
-
-    fn clear(&mut self) {
-        *self = Self::new(self.budget, String::new());
     }
 }

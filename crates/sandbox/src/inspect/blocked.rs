@@ -31,6 +31,8 @@ pub enum Reading {
     Unknown,
     /// With so short a timeout that it may only be pausing, as vim does after Escape.
     Briefly,
+    /// In an event loop, which listens to the terminal whatever else it is waiting for.
+    AmongOthers,
     Yes,
 }
 
@@ -78,6 +80,8 @@ impl<'a> Call<'a> {
         }
         Ok(if self.timeout()?.is_some_and(|timeout| timeout <= BRIEF) {
             Reading::Briefly
+        } else if matches!(self.number, EPOLL_WAIT | libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2) {
+            Reading::AmongOthers
         } else {
             Reading::Yes
         })

@@ -5,5 +5,5 @@ mod ports;
 pub(crate) mod tree;
 
 pub use blocked::{BRIEF, Reading, is_reading};
-pub use ports::is_listening;
+pub use ports::listeners;
 pub use tree::Process;

@@ -62,6 +62,14 @@ impl Process {
         String::from_utf8_lossy(&line).replace(char::is_control, " ").trim().into()
     }
 
+    /// Whether it has open any of the sockets with these inodes.
+    pub fn holds_any(&self, sockets: &[u64]) -> bool {
+        let descriptors =
+            fs::read_dir(format!("/proc/{}/fd", self.pid.as_raw_nonzero())).into_iter().flatten().flatten();
+        let mut targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+        targets.any(|target| sockets.iter().any(|inode| target.as_os_str() == &*format!("socket:[{inode}]")))
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         // The descriptor pins whichever process has the pid now; the start time shows that it is ours.
         if let Ok(pidfd) = rustix::process::pidfd_open(self.pid, PidfdFlags::empty())

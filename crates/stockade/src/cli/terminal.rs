@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::event::epoll;
+use rustix::event::{Timespec, epoll};
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::process::Signal;
-use rustix::termios::{self, OptionalActions, Termios};
+use rustix::termios::{self, OptionalActions, SpecialCodeIndex, Termios};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 use stockade_toolbox::{Job, Size, Terminal};
@@ -53,6 +53,8 @@ impl Console {
             rows,
             columns,
             streams: [io::stdin().is_terminal(), io::stdout().is_terminal(), io::stderr().is_terminal()],
+            erase: termios::tcgetattr(&self.device)
+                .map_or(0x7f, |settings| settings.special_codes[SpecialCodeIndex::VERASE]),
         }
     }
 
@@ -85,16 +87,38 @@ impl Console {
     pub fn suspend(&mut self, job: &mut Job) -> io::Result<()> {
         self.restore();
         rustix::process::kill_current_process_group(Signal::TSTP)?;
-        // After `bg` this stops us again, until `fg`.
+        // In the background the keys are the shell's, and must wake us once and not for ever.
+        self.watch_keys(epoll::EventFlags::ET)?;
+        self.resume_if_in_foreground(job)
+    }
+
+    fn resume_if_in_foreground(&mut self, job: &mut Job) -> io::Result<()> {
+        if termios::tcgetpgrp(&self.device).ok() != Some(rustix::process::getpgrp()) {
+            let mut events = [std::mem::MaybeUninit::uninit(); 2];
+            return Ok(epoll::wait(&self.events, &mut events, Some(&Timespec::default())).map(drop)?);
+        }
         self.enter_raw_mode()?;
         job.resize(self.size());
-        Ok(())
+        self.watch_keys(epoll::EventFlags::empty())
+    }
+
+    fn watch_keys(&self, how: epoll::EventFlags) -> io::Result<()> {
+        Ok(epoll::modify(
+            &self.events,
+            &self.device,
+            epoll::EventData::new_u64(0),
+            epoll::EventFlags::IN | how,
+        )?)
     }
 
     /// Passes a change of size on to the job, and returns the keys that were pressed.
     pub fn take_input(&mut self, job: &mut Job) -> Vec<u8> {
         if self.resizes.pending().count() > 0 {
             job.resize(self.size());
+        }
+        // Nothing announces an `fg`, so the first key after it is what brings raw mode back.
+        if self.saved.is_none() && (self.resume_if_in_foreground(job).is_err() || self.saved.is_none()) {
+            return Vec::new();
         }
         let mut keys = [0; 4096];
         match rustix::io::read(&self.device, &mut keys) {

@@ -106,3 +106,17 @@ fn a_context_does_not_keep_what_the_host_stopped_passing() {
         PASSED=yes call; call"#;
     assert_eq!(scratch.shell(script), "seen-yes\nseen-no\n");
 }
+
+#[test]
+fn a_slow_job_does_not_roll_its_context_back() {
+    let scratch = Scratch::new();
+    scratch.gate("gate");
+    scratch.call("exec_command", json!({"cmd": "read <gate", "context": "work", "yield_time_ms": 1}));
+    within(&scratch, "mkdir sub; cd sub; export PWD=/elsewhere; set -a");
+    scratch.open_gate("gate");
+    assert_contains(
+        &scratch.call("write_stdin", json!({"job_id": 1}))["text"],
+        "another call has changed it",
+    );
+    assert_eq!(within(&scratch, "echo ${PWD##*/} ${__code-}")["stdout"], "sub\n");
+}

@@ -86,7 +86,10 @@ fn a_file_cannot_grow_past_its_limit() {
         scratch.stdout("wc -c <big; head -c 2M /dev/zero | wc -c; ! ulimit -f unlimited"),
         "1048576\n2097152\n"
     );
-    assert_fields(&scratch.exec("exit 1"), json!({"status": "failed", "limit": null}));
+    assert_fields(
+        &scratch.exec("echo 413 File too large; exit 1"),
+        json!({"status": "failed", "limit": null}),
+    );
 }
 
 #[test]

@@ -109,3 +109,17 @@ fn attach_says_why_it_cannot() {
         assert_contains(&scratch.run(&["attach", id]).stderr, cause);
     }
 }
+
+#[test]
+fn run_can_finish_in_the_background() {
+    let scratch = Scratch::new();
+    scratch.gate("gate");
+    let tmux = Tmux::start(&scratch);
+    tmux.enter("$STOCKADE run -c 'echo begun-$?; read <gate; echo over-$?'");
+    tmux.await_text("begun-0");
+    tmux.press("C-z");
+    tmux.await_text("Stopped");
+    tmux.enter("bg");
+    scratch.open_gate("gate");
+    tmux.await_text("over-0");
+}

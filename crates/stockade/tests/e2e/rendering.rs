@@ -98,3 +98,29 @@ fn grep_pages_through_the_matching_lines() {
         "No line of stdout matches",
     );
 }
+
+#[test]
+fn a_noisy_log_does_not_crowd_out_the_real_failure() {
+    let noise = "seq -f '12:00:%g ERROR retrying' 5000";
+    let stdout =
+        Scratch::new().stdout(&format!(r"{noise}; printf '1/2\r2/2\ra.c:3: error: real\n'; {noise}"));
+    assert_contains(&stdout, "] a.c:3: error: real\n");
+}
+
+#[test]
+fn a_message_right_after_binary_data_is_kept() {
+    let stdout = Scratch::new().stdout(r"head -c 5000 /dev/zero; printf '\e[31merror: café\e[0m\n'");
+    assert_eq!(stdout, "[binary output: 5000 bytes at cursor=0]\nerror: café\n");
+}
+
+#[test]
+fn grep_comes_back_to_a_line_that_was_unfinished() {
+    let scratch = Scratch::new();
+    let id = scratch.start(r"printf 'ok\nerr'; read; echo or");
+    let cursor = scratch.call("read_output", json!({"job_id": id, "grep": "error"}))["next_cursor"].take();
+    scratch.call("write_stdin", json!({"job_id": id, "eof": true}));
+    assert_eq!(
+        scratch.call("read_output", json!({"job_id": id, "grep": "error", "cursor": cursor}))["stdout"],
+        "[cursor=3] error\n"
+    );
+}

@@ -236,3 +236,31 @@ fn pdb_can_be_stepped_through() {
     pdb.answer("next\n");
     assert_eq!(pdb.answer("p n\n"), "p n\n42\n(Pdb) ");
 }
+
+#[test]
+fn a_screen_does_not_swallow_the_lines_before_it() {
+    let scratch = Scratch::new();
+    for ending in
+        [r"printf '\e7\e[24;1Hstatus\e8'", r"printf '\e[?1049l'", "seq 500 | less", r"printf '\e[H\e[Jframe'"]
+    {
+        let result = scratch
+            .call("exec_command", json!({"cmd": format!("echo first; seq 200; {ending}"), "tty": true}));
+        assert!((&result["stdout"]).text().starts_with("first\n1\n"), "{result}");
+    }
+}
+
+#[test]
+fn an_event_loop_is_waited_for_until_its_prompt_is_back() {
+    let scratch = Scratch::new();
+    let answer =
+        Terminal::start(&scratch, "node").answer("await new Promise(done => setTimeout(done, 300, 6 * 7))\n");
+    assert!(answer.ends_with("\n42\n> "), "{answer}");
+}
+
+#[test]
+fn a_busy_sibling_does_not_hide_a_prompt() {
+    assert_eq!(
+        Terminal::start(&Scratch::new(), "while :; do :; done & read -p 'name? '").first["stdout"],
+        "name? "
+    );
+}

@@ -20,7 +20,7 @@ fn wait_for_sees_what_was_printed_earlier_and_a_cursor_looks_past_it() {
     let id = scratch.start("echo READY; read; echo READY again; sleep 600");
     let earlier = scratch.call("write_stdin", json!({"job_id": id, "wait_for": "READY"}));
     assert_fields(&earlier, json!({"matched": true}));
-    assert_contains(&earlier["text"], "read_output with cursor=6");
+    assert_contains(&earlier["text"], "read_output with stream=stdout cursor=6");
 
     let later = |ms| {
         scratch
@@ -119,4 +119,47 @@ fn a_bad_wait_is_refused_before_anything_starts_or_is_sent() {
     );
     assert_fields(&scratch.call("write_stdin", json!({"job_id": id, "eof": true})), json!({"stdout": null}));
     assert_eq!(scratch.exec("true")["job_id"], 2);
+}
+
+#[test]
+fn only_a_real_echo_is_passed_over() {
+    for (script, chars, pattern) in [
+        ("read -sn1; echo Ready; sleep 600", "y", "Ready"),
+        ("stty -echo; read word; echo got $word; sleep 600", "ping\n", "got ping"),
+        ("cat", "ping\n", "ping"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.call("exec_command", json!({"cmd": script, "tty": true}));
+        assert_fields(
+            &scratch.call("write_stdin", json!({"job_id": 1, "chars": chars, "wait_for": pattern})),
+            json!({"matched": true}),
+        );
+    }
+}
+
+#[test]
+fn a_command_typed_ahead_does_not_match_either_of_its_echoes() {
+    let scratch = Scratch::new();
+    scratch.call("exec_command", json!({"cmd": "bash --norc -i", "tty": true}));
+    scratch
+        .call("write_stdin", json!({"job_id": 1, "chars": "echo begun; sleep 0.5\n", "wait_for": "begun"}));
+    let result = scratch
+        .call("write_stdin", json!({"job_id": 1, "chars": "sleep 0.3; echo BUILT\n", "wait_for": "BUILT"}));
+    assert_contains(&result["stdout"], "\nBUILT\n");
+}
+
+#[test]
+fn a_sequence_that_never_ends_hides_nothing_from_a_wait() {
+    let result = Scratch::new()
+        .call("exec_command", json!({"cmd": r"printf '\e]0;title\nREADY\n'", "wait_for": "READY"}));
+    assert_fields(&result, json!({"matched": true}));
+}
+
+#[test]
+fn a_listener_of_another_job_is_not_passed_off_as_this_ones() {
+    let scratch = Scratch::new();
+    let serve =
+        || scratch.call("exec_command", json!({"cmd": "python3 -m http.server 8000", "wait_for_port": 8000}));
+    assert_contains(&serve()["text"], "Port 8000 has a listener.");
+    assert_contains(&serve()["text"], "NOT this job's");
 }

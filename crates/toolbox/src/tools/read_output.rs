@@ -46,7 +46,8 @@ impl Toolbox {
         if wait.is_explicit() {
             let seen = Stream::BOTH.map(|each| (each == stream).then_some(cursor));
             // A cursor says nothing of the other stream, unless it is the start.
-            let search_from = seen.map(|from| from.or((cursor == 0).then_some(0)));
+            let unreturned = if cursor == 0 { [0; 2] } else { job.with_returned(|returned| *returned) };
+            let search_from = [0, 1].map(|index| seen[index].or(Some(unreturned[index])));
             let condition = checked.condition(Occasion::Poll, &job);
             report.waited = condition.wait(&mut job, Position { seen, search_from, typed: None }, control);
         }

@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use stockade_jobs::{Delivery, Job};
+use stockade_jobs::Delivery;
 use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
 
 use crate::report::{Report, Since};
@@ -28,6 +28,8 @@ impl WriteStdin {
     }
 }
 
+const ENDED: &str = "The input was not delivered: the job has ended.";
+
 impl Toolbox {
     pub fn write_stdin(
         &self,
@@ -41,17 +43,24 @@ impl Toolbox {
         }
         let mut job = self.job(write.job_id)?;
         let seen = job.with_returned(|returned| returned.map(Some));
-        let (occasion, position) = if write.eof || !write.chars.is_empty() {
-            let is_terminal = job.record().is_ok_and(|record| record.terminal.is_some());
-            let typed = is_terminal.then_some(&*write.chars);
-            (
-                if write.eof { Occasion::EndOfInput } else { Occasion::Input },
-                Position { seen, search_from: seen, typed },
-            )
+        let sends = write.eof || !write.chars.is_empty();
+        let delivery = sends.then(|| job.send_input(write.chars.as_bytes(), write.eof));
+        let problem = delivery.map(explain).transpose()?.flatten();
+        let typed = if let Some(Delivery::Typed { echoes }) = delivery {
+            Some((&*write.chars, echoes))
         } else {
-            (Occasion::Poll, Position { seen, search_from: [Some(0); 2], typed: None })
+            None
         };
-        let problem = if occasion == Occasion::Poll { None } else { send(&mut job, &write)? };
+        let position = Position { seen, search_from: if sends { seen } else { [Some(0); 2] }, typed };
+        let occasion = match (sends, write.eof) {
+            (false, _) => Occasion::Poll,
+            (true, false) => Occasion::Input,
+            (true, true) => Occasion::EndOfInput,
+        };
+        let problem =
+            problem.map(
+                |problem| if delivery == Some(Delivery::Closed) && !job.is_live() { ENDED } else { problem },
+            );
         if problem.is_none() || write.wait.is_explicit() {
             report.waited = wait.condition(occasion, &job).wait(&mut job, position, control);
         }
@@ -61,14 +70,13 @@ impl Toolbox {
 }
 
 /// Returns what to tell the caller if the input did not surely arrive.
-fn send(job: &mut Job, write: &WriteStdin) -> Result<Option<&'static str>, Refusal> {
-    match job.send_input(write.chars.as_bytes(), write.eof) {
-        Delivery::Accepted => Ok(None),
+fn explain(delivery: Delivery) -> Result<Option<&'static str>, Refusal> {
+    match delivery {
+        Delivery::Accepted | Delivery::Typed { .. } => Ok(None),
         Delivery::Unconfirmed => Ok(Some("The job's supervisor did not confirm the input.")),
-        Delivery::Closed if job.is_live() => Ok(Some(
+        Delivery::Closed => Ok(Some(
             "The input was not delivered: the job's stdin is closed. Jobs started with `background` or `tty` keep it open.",
         )),
-        Delivery::Closed => Ok(Some("The input was not delivered: the job has ended.")),
         Delivery::Full => Err(too_large("the job would have over 4 MiB of unread input. Wait for it")),
         Delivery::LineTooLong => Err(too_large(
             "the terminal is in canonical mode, and would clip a line of over 4095 bytes. Send shorter lines, or use a file",

@@ -15,6 +15,9 @@ const BURST_LIMIT: Duration = Duration::from_millis(200);
 /// no output at all, its answer gets this long to come.
 const RELAY_DELAY: Duration = Duration::from_millis(100);
 
+/// A server whose port is taken gets this long to find that out and say so.
+const TIME_TO_FAIL: Duration = Duration::from_secs(2);
+
 /// What ends a wait, besides its time and the end of the job.
 #[derive(Debug, Default)]
 pub(crate) struct Condition {
@@ -44,7 +47,8 @@ pub(crate) struct Position<'a> {
     /// Where to start looking for the pattern.
     pub search_from: [Option<u64>; 2],
     /// What the call has just typed into a terminal.
-    pub typed: Option<&'a str>,
+    /// With how often the terminal will echo it.
+    pub typed: Option<(&'a str, u8)>,
 }
 
 /// What a wait found out.
@@ -71,9 +75,8 @@ struct Waiter<'a> {
 impl Condition {
     pub fn wait(&self, job: &mut Job, position: Position<'_>, control: Option<&CallControl>) -> Waited {
         let started = Instant::now();
-        let watcher = |from: Option<u64>| {
-            Some(Watcher::new(self.pattern.clone()?, from?, position.typed.unwrap_or_default()))
-        };
+        let (typed, echoes) = position.typed.unwrap_or_default();
+        let watcher = |from: Option<u64>| Some(Watcher::new(self.pattern.clone()?, from?, typed, echoes));
         let mut waiter = Waiter {
             condition: self,
             position,
@@ -142,9 +145,7 @@ impl Waiter<'_> {
                     }
                 }
                 Wake::Prompt(total) => self.on_prompt(job, total),
-                Wake::Port => {
-                    self.on_match(job, format!("Port {} has a listener.", condition.port.unwrap_or_default()))
-                }
+                Wake::Port { is_own } => self.on_port(job, is_own),
                 _ => {}
             }
         }
@@ -158,8 +159,11 @@ impl Waiter<'_> {
             let Some(watcher) = &mut self.watchers[log.stream() as usize] else { continue };
             match watcher.advance(log, seen.unwrap_or(0)) {
                 Ok(Some(line)) if seen.is_some_and(|seen| watcher.position() <= seen) => {
-                    let next =
-                        format!("To wait for a later match, call read_output with cursor={}.", log.end());
+                    let next = format!(
+                        "To wait for a later match, call read_output with stream={} cursor={}.",
+                        log.stream(),
+                        log.end()
+                    );
                     found =
                         Some(format!("wait_for matched output that was returned earlier: {line:?}. {next}"));
                 }
@@ -197,6 +201,18 @@ impl Waiter<'_> {
         } else {
             self.deadline = Instant::now();
         }
+    }
+
+    fn on_port(&mut self, job: &mut Job, is_own: bool) {
+        let port = self.condition.port.unwrap_or_default();
+        if is_own {
+            return self.on_match(job, format!("Port {port} has a listener."));
+        }
+        let note = format!(
+            "Port {port} has a listener, but it is NOT this job's. An earlier server may still be running."
+        );
+        (self.waited.matched, self.waited.note) = (Some(true), Some(note));
+        self.deadline = self.deadline.min(Instant::now() + TIME_TO_FAIL);
     }
 
     fn on_prompt(&mut self, job: &mut Job, total: u64) {

@@ -134,7 +134,7 @@ impl Checked {
 pub(crate) fn compile(argument: &str, pattern: &str) -> Result<Pattern, Refusal> {
     Pattern::new(pattern).map_err(|cause| {
         Refusal::invalid(format!(
-            "`{argument}` is not a valid regex: {cause:.200}. Put \\ before any of .*+?()[]{{}}|^$ that is meant literally."
+            "`{argument}` is not a usable regex: {cause:.200}. Simplify it, and put \\ before any of .*+?()[]{{}}|^$ that is meant literally."
         ))
     })
 }

@@ -9,13 +9,13 @@ use stockade_policy::{Context, ContextPlan};
 /// Prints `<`, the folder, each `NAME=value` and `>`, every one after a NUL. Builtins only, since
 /// the script may have broken `PATH`.
 pub(super) const SAVE: &str = concat!(
-    r#"__save() { local - IFS=$'\n' __name; set +eux -f; builtin printf '\0<\0%s' "$PWD"; "#,
+    r#"__save() { local - IFS=$'\n' __name; set +eux -f; builtin printf '\0<\0'; builtin pwd; "#,
     r#"for __name in $(builtin compgen -e); do builtin printf '\0%s=%s' "$__name" "${!__name}"; done; "#,
     r#"builtin printf '\0>'; }"#,
 );
 
-/// Each shell sets these for itself.
-const NOT_CARRIED: [&str; 4] = ["_", "IFS", "PWD", "SHLVL"];
+/// Each shell, or its wrapper, sets these for itself.
+const NOT_CARRIED: [&str; 7] = ["_", "IFS", "PWD", "SHLVL", "__code", "__script", "__stages"];
 const MAX_CONTEXT_BYTES: usize = 512 << 10;
 /// With a larger one, every later `exec` in the context would fail.
 const MAX_VARIABLE_BYTES: usize = (128 << 10) - 2;
@@ -24,7 +24,7 @@ const MAX_VARIABLE_BYTES: usize = (128 << 10) - 2;
 pub(in crate::supervisor) fn left_by(report: &[u8], plan: &ContextPlan) -> Result<Context, &'static str> {
     let fields: Vec<&[u8]> = report.split(|&byte| byte == 0).collect();
     let latest = fields.iter().rposition(|field| *field == b"<").map(|start| &fields[start + 1..]);
-    let Some([folder @ [b'/', ..], pairs @ .., b">"]) = latest else {
+    let Some([[folder @ .., b'\n'], pairs @ .., b">"]) = latest else {
         return Err("the shell was replaced or killed, or exited past an EXIT trap of the script's own");
     };
     let folder = str::from_utf8(folder).map_err(|_| "the folder's name is not valid UTF-8")?;

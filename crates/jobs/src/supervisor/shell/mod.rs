@@ -52,7 +52,7 @@ fn bash_wrapper(plan: &Plan, script: &str, mailbox: &Mailbox) -> String {
         let run = format!(r#"trap '{{ __stages="$? ${{PIPESTATUS[@]}}"; }} 2>/dev/null' RETURN; . {file}"#);
         (run, r#"trap - RETURN; builtin printf %s "${__stages-}";"#)
     } else {
-        (format!(r#"IFS= read -rd '' __script <{file}; eval "$__script""#), "")
+        (format!(r#"IFS= read -rd '' __script <{file} || :; eval "$__script""#), "")
     };
     // The trap covers `exit` and `set -e`; the last call covers a script that replaced the trap.
     let (prepare, save) = match plan.context {

@@ -34,12 +34,16 @@ impl Keyboard {
     }
 
     /// Types a caller's text: all of it, or none.
-    pub fn send(&mut self, bytes: &[u8], eof: bool) -> Delivery {
+    pub fn send(&mut self, bytes: &[u8], eof: bool, is_read_now: bool) -> Delivery {
         let Ok(settings) = rustix::termios::tcgetattr(&self.pty.slave) else { return Delivery::Closed };
         let first_line = bytes.iter().position(|&byte| ends_line(byte, &settings)).unwrap_or(bytes.len());
         let queued_line = self.queue.iter().rev().take_while(|&&byte| !ends_line(byte, &settings)).count();
         let begun = if queued_line == self.queue.len() { self.unfinished + queued_line } else { queued_line };
-        let is_long = longest_line(bytes).max(begun + first_line) > MAX_TERMINAL_LINE;
+        // After Ctrl-V a line end is part of the line.
+        let quotes =
+            bytes.contains(&settings.special_codes[SpecialCodeIndex::VLNEXT]) && is_canonical(&settings);
+        let is_long = longest_line(bytes).max(begun + if quotes { bytes.len() } else { first_line })
+            > MAX_TERMINAL_LINE;
         if is_long && is_canonical(&settings) {
             return Delivery::LineTooLong;
         }
@@ -57,7 +61,10 @@ impl Keyboard {
             self.pacing = Some((Instant::now(), PACE[0]));
         }
         self.flush();
-        Delivery::Accepted
+        // A line editor echoes by itself, and does so again with what was typed ahead of its prompt.
+        let by_kernel = settings.local_modes.contains(LocalModes::ECHO);
+        let by_editor = if by_kernel { !is_read_now } else { !is_canonical(&settings) };
+        Delivery::Typed { echoes: u8::from(by_kernel) + u8::from(by_editor) }
     }
 
     /// Types a person's keys, or the terminal's own answers, as a real terminal would.

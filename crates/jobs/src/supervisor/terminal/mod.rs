@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rustix::fs::Stat;
-use rustix::termios::{InputModes, OptionalActions, Winsize};
+use rustix::termios::{InputModes, OptionalActions, SpecialCodeIndex, Winsize};
 use stockade_output::{Emulator, Size, Stream};
 use stockade_sandbox::inspect::{BRIEF, Process, Reading, is_reading};
 use stockade_sandbox::{Pty, Sandbox};
@@ -16,6 +16,8 @@ pub(super) use keyboard::Keyboard;
 
 /// Where what a program is blocked on cannot be seen, this much silence after a prompt stands in.
 const QUIET_PERIOD: Duration = Duration::from_millis(300);
+/// An event loop that shows no prompt may be awaiting something else, as Node is during `await`.
+const EVENT_LOOP_QUIET: Duration = Duration::from_secs(2);
 
 pub(super) struct Terminal {
     pub keyboard: Keyboard,
@@ -34,6 +36,7 @@ impl Terminal {
         rustix::io::ioctl_fionbio(&pty.master, true)?;
         let mut settings = rustix::termios::tcgetattr(&pty.slave)?;
         settings.input_modes |= InputModes::IUTF8;
+        settings.special_codes[SpecialCodeIndex::VERASE] = wanted.erase;
         rustix::termios::tcsetattr(&pty.slave, OptionalActions::Now, &settings)?;
 
         let size = Size { rows: wanted.rows, columns: wanted.columns };
@@ -88,18 +91,22 @@ impl Terminal {
         let Ok(group) = rustix::termios::tcgetpgrp(&self.pty().master) else { return false };
         let mut foreground = sandbox.processes();
         foreground.retain(|process| process.group == group.as_raw_nonzero().get());
-        if foreground.iter().any(Process::is_busy) {
+        let quiet = self.last_activity.elapsed();
+        let shows_prompt = || {
+            let screen = self.emulator.screen();
+            screen.is_alternate || screen.cursor.1 > 1
+        };
+        // In `cat | slow`, `cat` waits while the answer is being worked out.
+        if foreground.iter().any(Process::is_busy) && (quiet < QUIET_PERIOD || !shows_prompt()) {
             return false;
         }
         match foreground.iter().map(|process| is_reading(process, &self.device)).max() {
             Some(Reading::Yes) => true,
+            Some(Reading::AmongOthers) => quiet >= EVENT_LOOP_QUIET || shows_prompt(),
             // A whole timeout has passed with nothing to show, so it is polling and not pausing.
-            Some(Reading::Briefly) => self.last_activity.elapsed() > BRIEF + BRIEF / 2,
-            Some(Reading::Unknown) if self.last_activity.elapsed() >= QUIET_PERIOD => {
-                let screen = self.emulator.screen();
-                screen.is_alternate || screen.cursor.1 > 1
-            }
-            _ => false,
+            Some(Reading::Briefly) => quiet > BRIEF + BRIEF / 2,
+            Some(Reading::Unknown) => quiet >= QUIET_PERIOD && shows_prompt(),
+            Some(Reading::No) | None => false,
         }
     }
 }
