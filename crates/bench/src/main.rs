@@ -3,6 +3,7 @@
 mod mcp;
 mod measure;
 mod scratch;
+mod work;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -36,6 +37,8 @@ fn main() -> Result<()> {
     warm_calls(&scratch, samples)?;
     runs(&scratch, samples)?;
     prompt(&scratch, samples)?;
+    work::download(&scratch)?;
+    work::build(&scratch)?;
     flood(&scratch)
 }
 

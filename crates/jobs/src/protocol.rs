@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use stockade_gate::Proxies;
 use stockade_output::{Screen, Size, Stream};
-use stockade_policy::{Plan, Refusal};
-use stockade_sandbox::{Confinement, Inherited, Layout};
+use stockade_policy::{ErrorCode, Plan, Refusal};
+use stockade_sandbox::{Confinement, Inherited, Layout, SetupError};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
 
 /// A caller's first message. A keeper that cannot read it, or has another version, steps down.
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,10 +20,31 @@ pub(crate) struct Hello {
     pub lineage: String,
     /// `None` asks for no confinement.
     pub layout: Option<Layout>,
+    pub needs_gate: bool,
 }
 
 /// The answer to [`Hello`]: a sandbox stands ready.
-pub(crate) type Ready = Result<Option<Confinement>, Refusal>;
+pub(crate) type Ready = Result<Option<Confinement>, NotLaunched>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NotLaunched {
+    pub refusal: Refusal,
+    /// Set if the machine forbids namespaces: why, and the fix.
+    pub without_namespaces: Option<String>,
+}
+
+impl From<Refusal> for NotLaunched {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, without_namespaces: None }
+    }
+}
+
+impl From<SetupError> for NotLaunched {
+    fn from(error: SetupError) -> Self {
+        let refusal = Refusal::new(ErrorCode::SandboxUnavailable, error.to_string());
+        Self { refusal, without_namespaces: error.lacks_namespaces().then(|| error.explanation()) }
+    }
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Launch {
@@ -34,6 +56,7 @@ pub(crate) struct Launch {
     pub merge_streams: bool,
     /// A delegated cgroup that the host has named.
     pub cgroup: Option<PathBuf>,
+    pub proxies: Proxies,
 }
 
 /// The answer to [`Launch`]. The command does not start before it has been sent.
@@ -70,6 +93,8 @@ pub(crate) enum Control {
     /// From the person at the terminal, who also sends its size.
     Keys(ByteBuf),
     Resize(Size),
+    /// Answered by [`Update::Record`] with the denials so far, and then [`Update::Reviewed`].
+    Review,
 }
 
 /// From a supervisor, under the same rule as [`Control`].
@@ -90,6 +115,7 @@ pub(crate) enum Update {
     Terminal(Option<TerminalState>),
     /// The command that this caller attends was suspended, and waits for `SIGCONT`.
     Suspended,
+    Reviewed,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 //! This crate is internal to `stockade` and has no stable API.
 
 mod emulator;
+mod mask;
 mod page;
 mod render;
 mod search;
@@ -15,9 +16,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use emulator::{Emulator, Screen, View};
+pub use mask::Masker;
 pub use page::{Page, page};
 pub use render::{Excerpt, Size, excerpts, latest, lines_in};
-pub use search::{Matches, Pattern, grep};
+pub use search::{Matches, Pattern, grep, plain_ends};
 pub use store::{Log, LogWriter, Piece, Replay};
 pub use watch::Watcher;
 

@@ -172,6 +172,17 @@ fn scan_chunk(
     ControlFlow::Continue(())
 }
 
+/// Up to `each` bytes from both ends of a log, without escapes, for reading error messages in.
+pub fn plain_ends(log: &Log, each: u64) -> io::Result<String> {
+    let runs = log.runs(0);
+    let head = runs.first().map_or(0..0, |run| run.start..run.end.min(run.start + each));
+    let tail =
+        runs.last().map_or(0..0, |run| run.start.max(run.end.saturating_sub(each)).max(head.end)..run.end);
+    let separator = if head.end == tail.start { "" } else { "\n" };
+    let bytes = [&log.read(head)?[..], separator.as_bytes(), &log.read(tail)?, b"\n"].concat();
+    Ok(String::from_utf8_lossy(&without_escapes(&bytes)).into())
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Matches {
     /// One line for each match, with its cursor.

@@ -7,11 +7,15 @@
 
 mod config;
 mod environment;
+mod permission;
 mod plan;
 mod refusal;
 mod request;
 
-pub use config::{Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail};
+pub use config::{
+    BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
+};
+pub use permission::{Host, NetRule, NetworkPolicy, Permission, Reach, WEB_PORTS, expand};
 pub use plan::{AuthorizedPlan, Caller, ContextPlan, Plan, plan};
 pub use refusal::{ErrorCode, Refusal};
 pub use request::{

@@ -8,7 +8,8 @@ use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, ErrorCode, Input, Limits, Mode, Pipefail, Program, Refusal, Request, Terminal, environment,
+    Config, ErrorCode, Host, Input, Limits, Mode, NetworkPolicy, Permission, Pipefail, Program, Refusal,
+    Request, Terminal, environment,
 };
 
 /// What planning needs to know of the process that asks.
@@ -19,6 +20,8 @@ pub struct Caller<'a> {
     /// The configured shell, found on the host's `PATH`. Only scripts use it.
     pub shell: &'a Path,
     pub is_root: bool,
+    /// The session's temporary folder, as a confined command sees it.
+    pub tmp: &'a Path,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +32,9 @@ pub struct Plan {
     pub pipefail: Pipefail,
     pub workdir: PathBuf,
     pub environment: Vec<(OsString, OsString)>,
+    /// The name and value of each variable that must be masked.
+    pub secrets: Vec<(String, OsString)>,
+    pub network: NetworkPolicy,
     pub input: Input,
     pub background: bool,
     pub lifetime: Duration,
@@ -93,6 +99,22 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         ));
     }
 
+    let is_confined = config.mode != Mode::FullAccess;
+    let network =
+        if is_confined { NetworkPolicy::new(&config.allow, &config.deny) } else { NetworkPolicy::default() };
+    if let Some(port) = network
+        .published
+        .iter()
+        .find(|&&port| network.fixed_destinations().contains(&(Host::Localhost, port)))
+    {
+        let message =
+            format!("port:{port} and net:localhost:{port} would lead to each other. Allow only one of them.");
+        return Err(Refusal::new(ErrorCode::InvalidConfig, message));
+    }
+    if !is_confined && config.deny.iter().any(|denied| !matches!(denied, Permission::Secret(_))) {
+        notes.push("`deny` is not enforced in full-access mode.".into());
+    }
+
     let mut extra_access = request.permissions;
     if request.escalate {
         extra_access.push("running outside the sandbox".into());
@@ -104,6 +126,8 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         pipefail: config.pipefail,
         workdir,
         environment,
+        secrets: environment::secrets(config, caller),
+        network,
         input: request.input,
         background: request.background,
         lifetime: request.timeout.unwrap_or(default).min(ceiling),
@@ -124,7 +148,7 @@ impl Plan {
                 ErrorCode::NotPermitted,
                 format!(
                     "A call cannot widen the sandbox, and this one asks for {access:.200}. \
-                     Work within the sandbox, or ask the user to change the mode."
+                     Work within the sandbox, or ask the user to add it to `allow` in the configuration."
                 ),
             )),
             _ => Ok(AuthorizedPlan(self)),
@@ -154,8 +178,13 @@ mod tests {
     fn planned(change: impl FnOnce(&mut Request)) -> Result<Plan, Refusal> {
         let mut request = Request::new(Program::Script("true".into()), "/w".into());
         change(&mut request);
-        let caller =
-            Caller { workspace: Path::new("/w"), environment: &[], shell: Path::new("sh"), is_root: false };
+        let caller = Caller {
+            workspace: Path::new("/w"),
+            environment: &[],
+            shell: Path::new("sh"),
+            is_root: false,
+            tmp: Path::new("/tmp"),
+        };
         plan(request, &Config::default(), caller)
     }
 

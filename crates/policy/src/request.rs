@@ -28,6 +28,10 @@ pub enum Program {
 impl Program {
     /// The start of the command as one would type it, for listings.
     pub fn preview(&self) -> String {
+        self.start(PREVIEW_CHARS)
+    }
+
+    pub fn start(&self, characters: usize) -> String {
         let joined;
         let text = match self {
             Self::Script(script) => script,
@@ -37,7 +41,7 @@ impl Program {
                 &joined
             }
         };
-        match text.char_indices().nth(PREVIEW_CHARS) {
+        match text.char_indices().nth(characters) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text.clone(),
         }

@@ -11,9 +11,41 @@ pub struct SetupError {
     step: String,
     cause: String,
     fix: String,
+    lacks_namespaces: bool,
 }
 
 impl SetupError {
+    pub fn new(step: &str, cause: &dyn Display) -> Self {
+        Self {
+            step: step.into(),
+            cause: cause.to_string(),
+            fix: "Retry once that is put right.".into(),
+            lacks_namespaces: false,
+        }
+    }
+
+    /// Whether the machine forbids what the namespaces backend needs. No command can bring this about.
+    pub fn lacks_namespaces(&self) -> bool {
+        self.lacks_namespaces
+    }
+
+    /// The cause and the fix alone.
+    pub fn explanation(&self) -> String {
+        format!("failed to {}: {}. {}", self.step, self.cause, self.fix)
+    }
+
+    pub(crate) fn for_want_of_namespaces(self) -> Self {
+        // Running out of something is a state that a job could cause, to get the weaker backend.
+        let is_forbidden = [libc::EPERM, libc::EACCES, libc::ENOSYS, libc::EINVAL]
+            .iter()
+            .any(|code| self.cause.ends_with(&format!("(os error {code})")));
+        Self { lacks_namespaces: is_forbidden, ..self }
+    }
+
+    pub(crate) fn for_want_of_user_namespaces(self) -> Self {
+        Self { lacks_namespaces: true, ..self }
+    }
+
     pub(crate) fn fix(self, fix: &str) -> Self {
         Self { fix: fix.into(), ..self }
     }
@@ -30,6 +62,7 @@ impl<T, E: Display> Step<T> for Result<T, E> {
             step: step.to_string(),
             cause: cause.to_string(),
             fix: DEFAULT_FIX.into(),
+            lacks_namespaces: false,
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The supervisor's side of a sandbox.
 
 use std::io;
+use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
@@ -9,9 +10,10 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::init::{self, Order};
+use crate::init::{self, Order, Walls};
 use crate::inspect::tree::{self, Process};
 use crate::sys::{self, Channel};
+use crate::walls::Surroundings;
 use crate::{Command, Confinement, ExecError, Layout, Mailbox, SessionNamespaces};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,32 +49,46 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Moves this process into the session's namespaces, so it can be called only once.
-    pub fn confined(session: &SessionNamespaces, layout: &Layout) -> Result<Self, SetupError> {
-        session.enter()?;
-        sys::unshare(UnshareFlags::NEWPID).step("create a pid namespace")?;
-        Self::prepare(Some(layout))
+    /// Call it once, from inside the session's namespaces. `resolver` is where the job looks names up.
+    pub fn in_namespaces(
+        session: &SessionNamespaces,
+        layout: &Layout,
+        resolver: IpAddr,
+    ) -> Result<Self, SetupError> {
+        sys::unshare(UnshareFlags::NEWPID)
+            .step("create a pid namespace")
+            .map_err(SetupError::for_want_of_namespaces)?;
+        let cache_namespace = session.caches.as_fd();
+        Self::prepare(
+            Walls::Namespaces(layout, Surroundings { cache_namespace, resolver }),
+            &[cache_namespace],
+        )
     }
 
-    /// Confines nothing, and still accounts for every process.
-    pub fn unconfined() -> Result<Self, SetupError> {
+    /// With no layout it confines nothing. Either way it accounts for every process.
+    pub fn without_namespaces(layout: Option<&Layout>) -> Result<Self, SetupError> {
         std::fs::metadata("/proc/thread-self/children")
             .step("follow the job's processes")
-            .map_err(|error| error.fix("Full-access mode needs a kernel built with CONFIG_PROC_CHILDREN."))?;
-        // An unconfined command can kill its init; its processes then fall to us.
+            .map_err(|error| error.fix("Without namespaces, the kernel needs CONFIG_PROC_CHILDREN."))?;
+        // Such a command can kill its init; its processes then fall to us.
         rustix::process::set_child_subreaper(Some(Pid::INIT)).step("adopt the job's orphans")?;
-        Self::prepare(None)
+        Self::prepare(layout.map_or(Walls::None, Walls::Landlock), &[])
     }
 
-    fn prepare(layout: Option<&Layout>) -> Result<Self, SetupError> {
+    fn prepare(walls: Walls<'_>, keep: &[BorrowedFd<'_>]) -> Result<Self, SetupError> {
         let (init, mut channel) =
-            sys::fork(c"stockade-init", &[], |supervisor| init::main(supervisor, layout))
+            sys::fork(c"stockade-init", keep, |supervisor| init::main(supervisor, walls))
                 .step("fork init")?;
-        let confinement = channel.receive::<init::Ready>(None).step("hear from init")??;
+        let (confinement, paths) = channel.receive::<init::Ready>(None).step("hear from init")??;
         let mut descriptors = channel.take_descriptors();
         let launcher = descriptors.pop().map(Channel::new);
-        let mailbox = Mailbox::new(descriptors).step("create the script's file")?;
+        let mailbox =
+            Mailbox::new(descriptors, paths).ok_or("it sent too few files").step("hear from init")?;
         Ok(Self { init, channel, launcher, confinement, mailbox })
+    }
+
+    pub fn has_namespaces(&self) -> bool {
+        self.confinement.is_some_and(|confinement| confinement.has_namespaces)
     }
 
     pub fn mailbox(&self) -> &Mailbox {
@@ -109,10 +125,18 @@ impl Sandbox {
     }
 
     pub fn next_event(&mut self) -> Option<Event> {
-        self.channel.try_receive().unwrap_or_else(|_| {
+        let event = self.channel.try_receive().unwrap_or_else(|_| {
             self.clear_up_after_init();
             Some(Event::Empty)
-        })
+        });
+        // Without namespaces a command could make its init say anything, so we look for ourselves.
+        if matches!(event, Some(Event::Empty | Event::Exited { alone: true, .. }))
+            && self.confinement.is_some()
+            && !self.has_namespaces()
+        {
+            tree::kill_descendants();
+        }
+        event
     }
 
     /// Signals the command's process group, as a terminal would.
@@ -120,9 +144,9 @@ impl Sandbox {
         let _ = self.channel.post(&Order::SignalCommand(signal));
     }
 
-    /// Signals every process. Unconfined, one that forks just then can be missed: repeat a kill.
+    /// Signals every process. Without namespaces, one that forks just then can be missed: repeat a kill.
     pub fn signal_all(&mut self, signal: Signal) {
-        if self.confinement.is_some() {
+        if self.has_namespaces() {
             let _ = self.channel.post(&Order::SignalNamespace(signal.as_raw()));
         } else {
             self.processes().iter().for_each(|process| process.signal(signal));
@@ -144,7 +168,7 @@ impl Sandbox {
     }
 
     fn clear_up_after_init(&self) {
-        if self.confinement.is_some() {
+        if self.has_namespaces() {
             // The kernel lets a namespace's init be reaped only after everything in it.
             let _ = rustix::process::waitpid(Some(self.init), WaitOptions::empty());
         } else {

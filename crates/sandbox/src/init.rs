@@ -13,10 +13,18 @@ use serde::{Deserialize, Serialize};
 use crate::error::{SetupError, Step};
 use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Signals};
-use crate::{Confinement, Event, Exit, Layout, Pty, command, walls};
+use crate::walls::Surroundings;
+use crate::{Confinement, Event, Exit, Layout, Mailbox, Pty, command, walls};
 
-/// Init's first message. The mailbox's files and then the channel to the command come with it.
-pub(crate) type Ready = Result<Option<Confinement>, SetupError>;
+/// Init's first message, with the mailbox's paths. The mailbox's files and then the channel to the command come with it.
+pub(crate) type Ready = Result<(Option<Confinement>, Vec<String>), SetupError>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Walls<'a> {
+    None,
+    Landlock(&'a Layout),
+    Namespaces(&'a Layout, Surroundings<'a>),
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Order {
@@ -28,27 +36,45 @@ pub(crate) enum Order {
     OpenTerminal,
 }
 
-pub(crate) fn main(mut supervisor: Channel, layout: Option<&Layout>) {
-    let (children, command) = match prepare(&mut supervisor, layout) {
-        Ok(prepared) => prepared,
+/// What init keeps between orders.
+struct Init {
+    children: Signals,
+    command: Option<Pid>,
+    /// Opened ahead where the walls would forbid it later.
+    pty: Option<Pty>,
+    held: Vec<OwnedFd>,
+}
+
+pub(crate) fn main(mut supervisor: Channel, walls: Walls<'_>) {
+    let mut init = match prepare(&mut supervisor, walls) {
+        Ok(init) => init,
         Err(error) => return drop(supervisor.send(&Ready::Err(error))),
     };
-    let mut held = Vec::new();
-    if serve(&mut supervisor, &children, command, &mut held).is_err() {
+    if serve(&mut supervisor, &mut init).is_err() {
         // With the supervisor gone, nothing would enforce the deadline or keep the output.
-        match layout {
-            Some(_) => {
-                sys::signal_namespace(Signal::KILL);
-                while rustix::process::wait(WaitOptions::empty()).is_ok() {}
-            }
-            None => tree::kill_descendants(),
+        if let Walls::Namespaces(..) = walls {
+            sys::signal_namespace(Signal::KILL);
+            while rustix::process::wait(WaitOptions::empty()).is_ok() {}
+        } else {
+            tree::kill_descendants();
         }
     }
 }
 
-fn prepare(supervisor: &mut Channel, layout: Option<&Layout>) -> Result<(Signals, Pid), SetupError> {
-    let (confinement, mailbox) = layout.map(walls::raise).transpose()?.unzip();
-    if layout.is_none() {
+fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Init, SetupError> {
+    let in_memory = || Mailbox::create_in_memory().step("create the script's file");
+    let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
+    let (confinement, mailbox) = match walls {
+        Walls::None => (None, in_memory()?),
+        Walls::Landlock(layout) => {
+            (Some(walls::raise_without_namespaces(layout, pty.as_ref())?), in_memory()?)
+        }
+        Walls::Namespaces(layout, surroundings) => {
+            walls::raise(layout, surroundings).map(|(raised, files)| (Some(raised), files))?
+        }
+    };
+    let has_namespaces = matches!(walls, Walls::Namespaces(..));
+    if !has_namespaces {
         rustix::process::set_child_subreaper(Some(Pid::INIT)).step("adopt the job's orphans")?;
     }
     rustix::process::setsid().step("start the job's session")?;
@@ -57,9 +83,10 @@ fn prepare(supervisor: &mut Channel, layout: Option<&Layout>) -> Result<(Signals
     let children = Signals::catch(&caught).step("watch for exits")?;
     let (pid, launcher) = fork_command().step("fork the command")?;
 
-    let descriptors: Vec<_> = mailbox.iter().flatten().map(AsFd::as_fd).chain([launcher.as_fd()]).collect();
-    supervisor.send_with(&Ready::Ok(confinement), &descriptors).step("reach the supervisor")?;
-    Ok((children, pid))
+    let descriptors: Vec<_> = mailbox.iter().map(AsFd::as_fd).chain([launcher.as_fd()]).collect();
+    let ready = Ready::Ok((confinement, Mailbox::paths(&mailbox, has_namespaces)));
+    supervisor.send_with(&ready, &descriptors).step("reach the supervisor")?;
+    Ok(Init { children, command: Some(pid), pty, held: mailbox })
 }
 
 fn fork_command() -> io::Result<(Pid, Channel)> {
@@ -69,25 +96,19 @@ fn fork_command() -> io::Result<(Pid, Channel)> {
 }
 
 /// Returns once no process is left, or fails once the supervisor is gone.
-fn serve(
-    supervisor: &mut Channel,
-    children: &Signals,
-    command: Pid,
-    held: &mut Vec<OwnedFd>,
-) -> io::Result<()> {
-    let mut command = Some(command);
+fn serve(supervisor: &mut Channel, Init { children, command, pty, held }: &mut Init) -> io::Result<()> {
     loop {
         while let Some(order) = supervisor.try_receive()? {
             held.extend(supervisor.take_descriptors());
-            obey(&order, &mut command, supervisor)?;
+            obey(&order, command, pty, supervisor)?;
         }
         while children.take().is_some() {}
-        let (status, alone) = reap(command)?;
+        let (status, alone) = reap(*command)?;
         let exit = status.and_then(|status| {
             status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
         });
         if let Some(exit) = exit {
-            command = None;
+            *command = None;
             supervisor.send(&Event::Exited { exit, alone })?;
         } else if alone {
             supervisor.send(&Event::Empty)?;
@@ -101,7 +122,12 @@ fn serve(
     }
 }
 
-fn obey(order: &Order, command: &mut Option<Pid>, supervisor: &mut Channel) -> io::Result<()> {
+fn obey(
+    order: &Order,
+    command: &mut Option<Pid>,
+    pty: &mut Option<Pty>,
+    supervisor: &mut Channel,
+) -> io::Result<()> {
     match *order {
         Order::Hold => {}
         Order::SignalCommand(signal) => {
@@ -113,7 +139,7 @@ fn obey(order: &Order, command: &mut Option<Pid>, supervisor: &mut Channel) -> i
             Signal::from_named_raw(signal).into_iter().for_each(sys::signal_namespace)
         }
         Order::OpenTerminal => {
-            let opened = open_terminal(command);
+            let opened = pty.take().map_or_else(open_pty, Ok).and_then(|pty| take_terminal(pty, command));
             let ends: Vec<_> = opened
                 .iter()
                 .flat_map(|(pty, launcher)| [pty.master.as_fd(), pty.slave.as_fd(), launcher.as_fd()])
@@ -125,11 +151,15 @@ fn obey(order: &Order, command: &mut Option<Pid>, supervisor: &mut Channel) -> i
 }
 
 /// Opened here so that it belongs to the job's own `/dev/pts`.
-fn open_terminal(command: &mut Option<Pid>) -> io::Result<(Pty, Channel)> {
+fn open_pty() -> io::Result<Pty> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let master = rustix::pty::openpt(flags)?;
     rustix::pty::unlockpt(&master)?;
     let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
+    Ok(Pty { master, slave })
+}
+
+fn take_terminal(Pty { master, slave }: Pty, command: &mut Option<Pid>) -> io::Result<(Pty, Channel)> {
     rustix::process::ioctl_tiocsctty(&slave)?;
 
     // A controlling terminal is handed down by `fork`, so the process that was waiting cannot get it.

@@ -1,31 +1,99 @@
 //! What a confined command sees of the file system.
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 
-/// Every path is absolute, and only a protected or pinned one may end in a link.
+/// What holds for a path and all below it, up to the next rule.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Hidden,
+    Read,
+    Write,
+    /// Read-only, with room for mount points that the host's folder lacks.
+    Mirror,
+    /// This other folder appears in its place.
+    Private(PathBuf),
+    /// The host's content, with changes kept in `store`. Where the kernel cannot do that, a cache
+    /// that `can_start_empty` does so, and any other is read-only.
+    Cache {
+        store: PathBuf,
+        can_start_empty: bool,
+    },
+    Socket,
+    Device,
+    /// The job's own `/dev` or `/proc`.
+    System,
+}
+
+impl Access {
+    /// Whether what the host has there can be seen.
+    pub fn shows_host(&self) -> bool {
+        !matches!(self, Self::Hidden | Self::Private(_) | Self::System)
+    }
+
+    pub fn is_writable(&self) -> bool {
+        matches!(self, Self::Write | Self::Private(_) | Self::Cache { .. } | Self::Device)
+    }
+}
+
+/// Every path is absolute, and has a link at most as its last part.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
+    /// Otherwise Landlock and seccomp stand alone.
+    pub uses_namespaces: bool,
     pub workspace: PathBuf,
-    pub workspace_writable: bool,
-    /// The host folder that appears as `/tmp`.
-    pub tmp: PathBuf,
-    /// Stays readable even where `/tmp` or `/dev` would cover it.
-    pub home: Option<PathBuf>,
-    /// Folders that appear empty.
-    pub hidden: Vec<PathBuf>,
-    /// Paths in the workspace that cannot be changed, removed or replaced.
-    pub protected: Vec<PathBuf>,
-    /// Paths in the workspace that can be changed, and not removed or replaced.
-    pub pinned: Vec<PathBuf>,
+    /// Parents come before their children, and `/` is always there.
+    pub rules: BTreeMap<PathBuf, Access>,
+    /// Hidden folders that no permission opens.
+    pub sealed: Vec<PathBuf>,
+    /// Paths that would be protected if they existed. A job that creates one is reported.
+    pub watched: Vec<PathBuf>,
+}
+
+impl Layout {
+    /// The rule that decides for `path`, and where that rule is.
+    pub fn rule_for(&self, path: &Path) -> (&Path, &Access) {
+        let rule = path.ancestors().find_map(|ancestor| self.rules.get_key_value(ancestor));
+        rule.map_or((Path::new("/"), &Access::Hidden), |(path, access)| (path, access))
+    }
+
+    pub fn access(&self, path: &Path) -> &Access {
+        self.rule_for(path).1
+    }
+
+    /// What would hold for `path` without a rule of its own.
+    pub fn around(&self, path: &Path) -> &Access {
+        path.parent().map_or(&Access::Hidden, |parent| self.access(parent))
+    }
+
+    pub fn rules_below<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Access)> {
+        let after = self.rules.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
+        after.take_while(move |(below, _)| below.starts_with(path))
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let sources = self.rules.iter().flat_map(|(path, access)| match access {
+            Access::System => vec![],
+            Access::Private(source) => vec![(source, false)],
+            Access::Cache { store, .. } => vec![(path, false), (store, false)],
+            _ => vec![(path, *access == Access::Mirror)],
+        });
+        Snapshot(
+            sources
+                .map(|(path, with_entries)| (path.clone(), with_entries, pin(path, with_entries)))
+                .collect(),
+        )
+    }
 }
 
 /// Which files a layout's paths led to, so that a sandbox built ahead can be told to be stale.
 #[derive(Debug)]
-pub struct Snapshot(Vec<(PathBuf, Option<Pinned>)>);
+pub struct Snapshot(Vec<(PathBuf, bool, Option<Pinned>)>);
 
 #[derive(Debug)]
 struct Pinned {
@@ -36,32 +104,23 @@ struct Pinned {
 
 type Identity = (u64, u64, u32, Option<(i64, u64)>);
 
-impl Layout {
-    pub fn snapshot(&self) -> Snapshot {
-        let paths = [&self.workspace, &self.tmp].into_iter().chain(&self.home).chain(&self.hidden);
-        Snapshot(
-            paths.chain(&self.protected).chain(&self.pinned).map(|path| (path.clone(), pin(path))).collect(),
-        )
-    }
-}
-
 impl Snapshot {
     pub fn is_current(&self) -> bool {
-        self.0.iter().all(|(path, pinned)| {
-            rustix::fs::lstat(path).ok().map(|stat| identity(&stat))
+        self.0.iter().all(|(path, with_entries, pinned)| {
+            rustix::fs::lstat(path).ok().map(|stat| identity(&stat, *with_entries))
                 == pinned.as_ref().map(|then| then.identity)
         })
     }
 }
 
-fn pin(path: &Path) -> Option<Pinned> {
+fn pin(path: &Path, with_entries: bool) -> Option<Pinned> {
     let file =
         rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    Some(Pinned { identity: identity(&rustix::fs::fstat(&file).ok()?), _file: file })
+    Some(Pinned { identity: identity(&rustix::fs::fstat(&file).ok()?, with_entries), _file: file })
 }
 
-fn identity(stat: &Stat) -> Identity {
+fn identity(stat: &Stat, with_entries: bool) -> Identity {
     // A file that was unlinked and linked again has lost the mount that protected it.
-    let is_folder = FileType::from_raw_mode(stat.st_mode).is_dir();
-    (stat.st_dev, stat.st_ino, stat.st_uid, (!is_folder).then_some((stat.st_ctime, stat.st_ctime_nsec)))
+    let changes_count = with_entries || !FileType::from_raw_mode(stat.st_mode).is_dir();
+    (stat.st_dev, stat.st_ino, stat.st_uid, changes_count.then_some((stat.st_ctime, stat.st_ctime_nsec)))
 }

@@ -33,16 +33,20 @@ impl Mailbox {
         CONFINED.into_iter().map(create).collect()
     }
 
-    /// From what [`Self::create_confined`] made, or with nothing for a command that is not confined.
-    pub(crate) fn new(confined: Vec<OwnedFd>) -> io::Result<Self> {
-        let mut confined = confined.into_iter().zip(CONFINED);
-        let mut letter = || -> io::Result<Letter> {
-            if let Some((file, path)) = confined.next() {
-                return Ok(Letter { file: file.into(), path: path.into() });
-            }
-            let file = File::from(rustix::fs::memfd_create("stockade", MemfdFlags::CLOEXEC)?);
-            Ok(Letter { path: format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()), file })
-        };
-        Ok(Self { script: letter()?, report: letter()? })
+    /// Init's part where there is no `/dev` of the job's own. A command reaches these through `/proc`,
+    /// which Landlock allows only for a process that is behind the same walls.
+    pub(crate) fn create_in_memory() -> io::Result<Vec<OwnedFd>> {
+        CONFINED.iter().map(|_| Ok(rustix::fs::memfd_create("stockade", MemfdFlags::CLOEXEC)?)).collect()
+    }
+
+    /// The paths by which init's command reaches these files.
+    pub(crate) fn paths(files: &[OwnedFd], has_own_dev: bool) -> Vec<String> {
+        let through_init = |file: &OwnedFd| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        if has_own_dev { CONFINED.map(String::from).into() } else { files.iter().map(through_init).collect() }
+    }
+
+    pub(crate) fn new(files: Vec<OwnedFd>, paths: Vec<String>) -> Option<Self> {
+        let mut letters = files.into_iter().zip(paths).map(|(file, path)| Letter { file: file.into(), path });
+        Some(Self { script: letters.next()?, report: letters.next()? })
     }
 }

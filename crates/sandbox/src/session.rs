@@ -1,4 +1,4 @@
-//! The user and network namespaces that a session's jobs share.
+//! The namespaces that a session's jobs share.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,16 +10,19 @@ use rustix::thread::{CapabilitySet, LinkNameSpaceType, UnshareFlags, move_into_l
 use crate::error::{SetupError, Step};
 use crate::sys::{self, Channel};
 
-const ALLOW_USER_NAMESPACES: &str = "Allow unprivileged user namespaces: set the sysctl user.max_user_namespaces above 0; \
-    on Ubuntu set kernel.apparmor_restrict_unprivileged_userns=0, or give stockade an AppArmor profile with `userns`; \
-    in Docker add --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined. \
-    One sandbox cannot be started inside another. `--mode full-access` runs commands with no sandbox.";
+const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu, put \
+    `abi <abi/4.0>, profile stockade /PATH/TO/stockade flags=(unconfined) { userns, }` in the AppArmor profile \
+    /etc/apparmor.d/stockade and load it with `apparmor_parser -r`. In Docker, add --security-opt seccomp=unconfined \
+    --security-opt apparmor=unconfined --security-opt systempaths=unconfined. Elsewhere, set the sysctl \
+    user.max_user_namespaces above 0.";
 
 /// Kept alive by these descriptors alone: no process needs to stay inside.
 #[derive(Debug)]
 pub struct SessionNamespaces {
     user: OwnedFd,
     network: OwnedFd,
+    /// Where the caches' overlays are mounted.
+    pub(crate) caches: OwnedFd,
 }
 
 impl SessionNamespaces {
@@ -27,23 +30,43 @@ impl SessionNamespaces {
         let (pid, channel) = sys::fork(c"stockade-setup", &[], build).step("start the namespace helper")?;
         let namespaces = collect(pid, channel);
         let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
-        namespaces.map_err(|error| error.fix(ALLOW_USER_NAMESPACES))
+        namespaces.map_err(|error| error.fix(ALLOW_USER_NAMESPACES).for_want_of_user_namespaces())
     }
 
-    pub fn descriptors(&self) -> [BorrowedFd<'_>; 2] {
-        [self.user.as_fd(), self.network.as_fd()]
+    pub fn descriptors(&self) -> [BorrowedFd<'_>; 3] {
+        [self.user.as_fd(), self.network.as_fd(), self.caches.as_fd()]
     }
 
     /// The inverse of [`Self::descriptors`], in another process.
     pub fn from_descriptors(descriptors: Vec<OwnedFd>) -> Option<Self> {
-        let [user, network] = descriptors.try_into().ok()?;
-        Some(Self { user, network })
+        let [user, network, caches] = descriptors.try_into().ok()?;
+        Some(Self { user, network, caches })
     }
 
-    pub(crate) fn enter(&self) -> Result<(), SetupError> {
+    pub fn enter(&self) -> Result<(), SetupError> {
+        self.enter_user_only()?.enter()
+    }
+
+    /// Stays in the host's network. A thread that is started later can then enter the session's.
+    pub fn enter_user_only(&self) -> Result<NetworkNamespace, SetupError> {
         move_into_link_name_space(self.user.as_fd(), Some(LinkNameSpaceType::User))
             .step("enter the session's user namespace")?;
-        move_into_link_name_space(self.network.as_fd(), Some(LinkNameSpaceType::Network))
+        self.network.try_clone().map(NetworkNamespace).step("keep the session's network namespace")
+    }
+
+    /// Tells these namespaces from all others that exist.
+    pub fn identity(&self) -> u64 {
+        rustix::fs::fstat(&self.network).map_or(0, |stat| stat.st_ino)
+    }
+}
+
+#[derive(Debug)]
+pub struct NetworkNamespace(OwnedFd);
+
+impl NetworkNamespace {
+    /// Moves the calling thread alone.
+    pub fn enter(self) -> Result<(), SetupError> {
+        move_into_link_name_space(self.0.as_fd(), Some(LinkNameSpaceType::Network))
             .step("enter the session's network namespace")
     }
 }
@@ -53,7 +76,7 @@ type Report = Result<(), SetupError>;
 /// The helper's side. It waits twice: for its ids to be mapped, and for its namespaces to be opened.
 fn build(mut parent: Channel) {
     let mut stage = |report: Report| parent.send(&report).is_ok() && parent.receive::<()>(None).is_ok();
-    let created = sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET);
+    let created = sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET | UnshareFlags::NEWNS);
     if stage(created.step("create user and network namespaces")) {
         stage(configure());
     }
@@ -76,7 +99,7 @@ fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupErro
         .step("hear from the namespace helper")??;
     let open =
         |kind| File::open(format!("{folder}/ns/{kind}")).map(OwnedFd::from).step("open the new namespaces");
-    Ok(SessionNamespaces { user: open("user")?, network: open("net")? })
+    Ok(SessionNamespaces { user: open("user")?, network: open("net")?, caches: open("mnt")? })
 }
 
 /// Ids mean the same inside as outside. Root maps every id, so that files keep their owners.

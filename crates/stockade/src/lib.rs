@@ -66,6 +66,12 @@ impl Builder {
         Self(Options { mode: Some(mode), ..self.0 })
     }
 
+    /// Grants a permission, such as `net:example.com`, besides those in the configuration.
+    pub fn allow(mut self, permission: impl Into<String>) -> Self {
+        self.0.allow.push(permission.into());
+        self
+    }
+
     /// Where records and output are kept.
     pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self(Options { state: Some(folder.into()), ..self.0 })

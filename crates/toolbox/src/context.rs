@@ -37,7 +37,7 @@ impl Toolbox {
             || folder.starts_with(self.workspace())
             || self.home().is_some_and(|home| home.starts_with("/tmp") && folder.starts_with(home));
         let on_host: PathBuf = match folder.strip_prefix("/tmp") {
-            Ok(rest) if !is_the_hosts => session.tmp()?.join(rest),
+            Ok(rest) if !is_the_hosts && !folder.is_dir() => session.tmp()?.join(rest),
             _ => folder.into(),
         };
         // A link may lead into the session's /tmp, which is elsewhere on the host.

@@ -25,6 +25,7 @@ pub(crate) struct Report {
 impl Report {
     /// How the job stands, with no output yet. Also returns its terminal, if it has one.
     pub fn standing(mut self, job: &mut Job) -> (ToolResult, Option<TerminalState>) {
+        job.review();
         let terminal = job.terminal();
         self.notes.extend(self.waited.note);
         let mut result = ToolResult::of_job(job, self.notes);

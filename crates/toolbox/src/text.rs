@@ -41,6 +41,13 @@ impl ToolResult {
             let commands = printable(&self.left_running.join("; "));
             lines.push(format!("Left running, until stop_command with job_id={id}: {commands}"));
         }
+        if !self.denied.is_empty() {
+            lines.push(format!(
+                "The sandbox denied: {}. Work without that, or ask the user to allow it.",
+                printable(&self.denied.join(", "))
+            ));
+        }
+        lines.extend(self.likely_denied.iter().map(|hint| format!("The sandbox may be the cause. {hint}")));
         lines.extend(self.notes.iter().cloned());
         if let Some(cursor) = self.next_cursor {
             lines.push(format!("next_cursor={cursor} has_more={}", self.has_more.unwrap_or_default()));

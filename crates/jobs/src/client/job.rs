@@ -45,6 +45,7 @@ pub struct Job {
     early: VecDeque<Wake>,
     delivery: Option<Delivery>,
     terminal: Option<Option<TerminalState>>,
+    is_reviewed: bool,
     is_new: bool,
 }
 
@@ -77,6 +78,7 @@ impl Job {
             early: VecDeque::new(),
             delivery: None,
             terminal: None,
+            is_reviewed: false,
             is_new: false,
         }
     }
@@ -169,6 +171,14 @@ impl Job {
 
     pub fn resize(&mut self, size: Size) {
         self.send(&Control::Resize(size));
+    }
+
+    /// Brings the denials in a live job's record up to date.
+    pub fn review(&mut self) {
+        self.is_reviewed = false;
+        if self.is_live() && self.send(&Control::Review) {
+            self.wait_aside(|job, _| job.is_reviewed);
+        }
     }
 
     /// The job's terminal as it is now, or as it was when the job ended.
@@ -269,6 +279,7 @@ impl Job {
             Update::Port { is_own } => return Wake::Port { is_own },
             Update::Suspended => return Wake::Suspended,
             Update::Terminal(state) => self.terminal = Some(state),
+            Update::Reviewed => self.is_reviewed = true,
             Update::Namespaces => {}
         }
         Wake::Record

@@ -15,7 +15,7 @@ use stockade_sandbox::{Confinement, Inherited, Layout};
 use crate::keeper::KEEPER_NAME;
 use crate::protocol::{Admission, Hello, Launch, Ready, VERSION};
 use crate::state::{KEEPER_SOCKET, unusable};
-use crate::{Job, Session};
+use crate::{Job, NotLaunched, Proxies, Session};
 
 /// How long one of our own processes may take to answer.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
@@ -40,12 +40,13 @@ pub struct Launcher<'a> {
     pub layout: Option<&'a Layout>,
     /// A delegated cgroup that the host has named.
     pub cgroup: Option<&'a Path>,
+    pub proxies: &'a Proxies,
 }
 
 impl Launcher<'_> {
     /// Builds a sandbox and runs nothing in it, to learn what the kernel enforces.
-    pub fn probe(&self) -> Result<Option<Confinement>, Refusal> {
-        let (_, hello) = self.introduce()?;
+    pub fn probe(&self) -> Result<Option<Confinement>, NotLaunched> {
+        let (_, hello) = self.introduce(false)?;
         retry(|| Ok(self.supervisor(&hello)?.map(|(_, confinement)| confinement)))
     }
 
@@ -54,16 +55,16 @@ impl Launcher<'_> {
         &self,
         plan: &AuthorizedPlan,
         passthrough: Option<Passthrough<'_>>,
-    ) -> Result<Job, Refusal> {
+    ) -> Result<Job, NotLaunched> {
         let plan = plan.plan();
-        let expected = (plan.mode != Mode::FullAccess).then_some(plan.mode == Mode::Workspace);
-        if self.layout.map(|layout| layout.workspace_writable) != expected {
-            return Err(failed(&io::Error::other("the sandbox does not match the mode")));
+        if self.layout.is_none() != (plan.mode == Mode::FullAccess) {
+            return Err(failed(&io::Error::other("the sandbox does not match the mode")).into());
         }
-        let (inherited, hello) = self.introduce()?;
+        let (inherited, hello) = self.introduce(!plan.network.is_closed())?;
         let launch = Launch {
             plan: plan.clone(),
             inherited,
+            proxies: self.proxies.clone(),
             cgroup: self.cgroup.map(Path::to_owned),
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
@@ -80,20 +81,20 @@ impl Launcher<'_> {
         match admission {
             Admission::New(id) => Ok(Job::launched(self.session, id, supervisor)),
             Admission::Existing(id) => Ok(Job::repeated(self.session, id)),
-            Admission::Refused(refusal) => Err(refusal),
+            Admission::Refused(refusal) => Err(refusal.into()),
         }
     }
 
-    fn introduce(&self) -> Result<(Inherited, Hello), Refusal> {
+    fn introduce(&self, needs_gate: bool) -> Result<(Inherited, Hello), Refusal> {
         let (inherited, lineage) = Inherited::from_this_thread().map_err(|error| failed(&error))?;
         let lineage = hex::encode(&Sha256::digest(lineage)[..8]);
-        Ok((inherited, Hello { version: VERSION.into(), lineage, layout: self.layout.cloned() }))
+        Ok((inherited, Hello { version: VERSION.into(), lineage, layout: self.layout.cloned(), needs_gate }))
     }
 
-    fn supervisor(&self, hello: &Hello) -> io::Result<Result<(Channel, Option<Confinement>), Refusal>> {
+    fn supervisor(&self, hello: &Hello) -> io::Result<Result<(Channel, Option<Confinement>), NotLaunched>> {
         let mut channel = match self.call_keeper(hello) {
             Ok(channel) => channel,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(refusal) => return Ok(Err(refusal.into())),
         };
         let ready: Ready = channel.receive(Some(Instant::now() + PATIENCE))?;
         Ok(ready.map(|confinement| (channel, confinement)))
@@ -166,7 +167,7 @@ fn await_admission(supervisor: &mut Channel) -> io::Result<Admission> {
 }
 
 /// Safe because a connection that closes before its admission has started nothing.
-fn retry<T>(mut attempt: impl FnMut() -> io::Result<Result<T, Refusal>>) -> Result<T, Refusal> {
+fn retry<T>(mut attempt: impl FnMut() -> io::Result<Result<T, NotLaunched>>) -> Result<T, NotLaunched> {
     let mut result = attempt();
     for _ in 1..ATTEMPTS {
         match &result {

@@ -3,6 +3,7 @@
 //! Callers have threads and cannot fork safely; the keeper has one. Nothing depends on it staying
 //! alive: the next caller starts another, which takes the namespaces over from a running job.
 
+mod gate;
 mod supervisors;
 
 use std::ffi::OsString;
@@ -19,6 +20,7 @@ use stockade_sandbox::sys::{self, Channel, Poll, Signals};
 
 use crate::Session;
 use crate::protocol::{Hello, VERSION};
+pub(crate) use gate::socket_name as gate_socket_name;
 use supervisors::Supervisors;
 
 /// The `argv[0]` that makes a program a keeper. The state folder, workspace, session and lineage follow.
@@ -133,7 +135,7 @@ impl Keeper {
                     {
                         self.supervisors.discard_spare();
                     }
-                    self.supervisors.hand_over(caller, hello.layout);
+                    self.supervisors.hand_over(caller, hello.layout, hello.needs_gate);
                     self.last_used = Instant::now();
                 }
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}

@@ -3,14 +3,16 @@
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use rustix::process::WaitOptions;
+use rustix::process::{Pid, WaitOptions};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{self, Channel};
-use stockade_sandbox::{Layout, SessionNamespaces, Snapshot};
+use stockade_sandbox::{Layout, SessionNamespaces, SetupError, Snapshot};
 
+use super::gate;
+use crate::Session;
 use crate::protocol::{Control, Ready, Update};
 use crate::state::JobFolder;
-use crate::{Session, supervisor};
+use crate::supervisor::{self, Setting};
 
 pub(super) struct Supervisors {
     session: Session,
@@ -19,6 +21,7 @@ pub(super) struct Supervisors {
     /// What the latest caller asked for, until a spare has been started for it.
     wanted: Option<Option<Layout>>,
     alive: usize,
+    gate: Option<(Pid, Channel)>,
 }
 
 /// Serves one job, and only if nothing that it was built from has changed.
@@ -30,21 +33,45 @@ struct Spare {
 
 impl Supervisors {
     pub fn new(session: Session) -> Self {
-        Self { session, namespaces: None, spare: None, wanted: None, alive: 0 }
+        Self { session, namespaces: None, spare: None, wanted: None, alive: 0, gate: None }
     }
 
     /// Passes the caller's connection to a supervisor whose sandbox has this layout.
-    pub fn hand_over(&mut self, mut caller: Channel, layout: Option<Layout>) {
+    pub fn hand_over(&mut self, mut caller: Channel, layout: Option<Layout>, needs_gate: bool) {
+        let uses_namespaces = layout.as_ref().is_some_and(|layout| layout.uses_namespaces);
+        if let Err(error) = if uses_namespaces { self.prepare_session(needs_gate) } else { Ok(()) } {
+            return drop(caller.post(&Ready::Err(error.into())));
+        }
         let pass = |mut supervisor: Channel| supervisor.send_with(&(), &[caller.as_fd()]).is_ok();
         let spare = self.spare.take().filter(|spare| spare.layout == layout);
         let spare = spare.filter(|spare| spare.snapshot.as_ref().is_none_or(Snapshot::is_current));
         if !spare.is_some_and(|spare| pass(spare.channel)) {
             match self.fork(layout.as_ref(), false) {
                 Ok(supervisor) => drop(pass(supervisor)),
-                Err(refusal) => return drop(caller.post(&Ready::Err(refusal))),
+                Err(refusal) => return drop(caller.post(&Ready::Err(refusal.into()))),
             }
         }
-        self.wanted = Some(layout);
+        // Landlock alone is told each readable entry, so a sandbox built ahead would miss newer ones.
+        self.wanted = (uses_namespaces || layout.is_none()).then_some(layout);
+    }
+
+    fn prepare_session(&mut self, needs_gate: bool) -> Result<(), SetupError> {
+        let namespaces = match self.namespaces.take() {
+            Some(namespaces) => namespaces,
+            None => self
+                .session
+                .dir
+                .job_folders()
+                .find_map(|job| borrow_namespaces(&job))
+                .map_or_else(SessionNamespaces::create, Ok)?,
+        };
+        let namespaces = self.namespaces.insert(namespaces);
+        if needs_gate {
+            let started = gate::ensure(&self.session, namespaces)
+                .map_err(|error| SetupError::new("start the network gate", &error))?;
+            self.gate = started.or(self.gate.take());
+        }
+        Ok(())
     }
 
     pub fn prepare_spare(&mut self) {
@@ -61,8 +88,10 @@ impl Supervisors {
     }
 
     pub fn reap(&mut self) {
-        while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {
-            self.alive = self.alive.saturating_sub(1);
+        while let Ok(Some((pid, _))) = rustix::process::wait(WaitOptions::NOHANG) {
+            if self.gate.take_if(|(gate, _)| *gate == pid).is_none() {
+                self.alive = self.alive.saturating_sub(1);
+            }
         }
     }
 
@@ -71,17 +100,13 @@ impl Supervisors {
     }
 
     fn fork(&mut self, layout: Option<&Layout>, is_spare: bool) -> Result<Channel, Refusal> {
-        if layout.is_some() && self.namespaces.is_none() {
-            let borrowed = self.session.dir.job_folders().find_map(|job| borrow_namespaces(&job));
-            let namespaces = borrowed.map_or_else(SessionNamespaces::create, Ok);
-            self.namespaces = Some(namespaces.map_err(supervisor::unavailable)?);
-        }
-        let confinement = self.namespaces.as_ref().zip(layout);
+        let namespaces =
+            self.namespaces.as_ref().filter(|_| layout.is_some_and(|layout| layout.uses_namespaces));
         let mut keep =
             vec![self.session.root.as_fd(), self.session.workspace_dir.as_fd(), self.session.dir.as_fd()];
-        keep.extend(confinement.iter().flat_map(|(namespaces, _)| namespaces.descriptors()));
+        keep.extend(namespaces.iter().flat_map(|namespaces| namespaces.descriptors()));
         let forked = sys::fork(c"stockade-job", &keep, |keeper| {
-            supervisor::main(keeper, &self.session, confinement, is_spare);
+            supervisor::main(keeper, Setting { session: &self.session, layout, namespaces }, is_spare);
         });
         let (_, channel) = forked.map_err(|error| {
             let message =

@@ -22,7 +22,7 @@ const NEXT_RECORD: &str = "record.next";
 /// Ids are reserved on disk this many at a time, so that a launch seldom waits for a sync.
 const IDS_PER_SYNC: u64 = 64;
 /// What a record can grow by after launch.
-const RECORD_GROWTH: u64 = 3 << 10;
+const RECORD_GROWTH: u64 = 7 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Counter {

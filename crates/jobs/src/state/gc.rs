@@ -13,11 +13,11 @@ use super::contexts::CONTEXTS;
 use super::ledger::Ledger;
 use super::prune::{all_sessions, delete_if_finished};
 use super::record::unix_ms;
-use super::session::{DESCRIPTION, Description, TMP};
+use super::session::{CACHES, DESCRIPTION, Description, TMP};
 use super::{Dir, Session, unusable};
 
 const STALE_AFTER_SECONDS: i64 = 7 * 86_400;
-const DISCARDED_TMP: &str = "tmp.discarded";
+const DISCARDED: &str = "discarded";
 
 /// What a clean-up removed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
@@ -27,12 +27,12 @@ pub struct Reclaimed {
     pub jobs: u64,
     /// Whole sessions, whose workspaces are gone.
     pub sessions: u64,
-    /// Disk space, that of temporary files included.
+    /// Disk space, that of temporary files and caches included.
     pub bytes: u64,
 }
 
 impl Session {
-    /// Prunes to the limits and clears stale sessions. `all` also empties this one.
+    /// Prunes to the limits, and clears this session's caches and stale sessions. `all` also empties this one.
     pub fn collect_garbage(&self, limits: &Limits, all: bool) -> Result<Reclaimed, Refusal> {
         let collect = || {
             let mut reclaimed = Reclaimed::default();
@@ -40,17 +40,22 @@ impl Session {
                 for job in self.dir.job_folders() {
                     delete_if_finished(&self.dir, job.id, &mut reclaimed);
                 }
-                reclaimed.bytes += clear_tmp(&self.dir)?;
+                reclaimed.bytes += clear(&self.dir, TMP)?;
                 if self.dir.stat(CONTEXTS).is_some() {
                     reclaimed.bytes += remove_tree(&self.dir.path().join(CONTEXTS))?;
                 }
             }
             for session in all_sessions(&self.root).filter(|session| is_stale(session) && is_idle(session)) {
-                reclaimed.bytes += clear_tmp(&session)?;
+                reclaimed.bytes += clear(&session, TMP)?;
                 if workspace_is_gone(&session) {
                     reclaimed.bytes += remove_tree(session.path())?;
                     reclaimed.sessions += 1;
                 }
+            }
+            for session in all_sessions(&self.root)
+                .filter(|session| session.path() == self.dir.path() || is_stale(session))
+            {
+                reclaimed.bytes += clear(&session, CACHES)?;
             }
             let pruned = self.enforce(None, limits)?;
             Ok(Reclaimed {
@@ -81,15 +86,18 @@ fn workspace_is_gone(session: &Dir) -> bool {
 }
 
 /// Does nothing while a job runs there.
-fn clear_tmp(session: &Dir) -> io::Result<u64> {
-    let discard = || match session.stat(DISCARDED_TMP) {
-        Some(_) => session.at(DISCARDED_TMP, remove_tree(&session.path().join(DISCARDED_TMP))),
+fn clear(session: &Dir, name: &str) -> io::Result<u64> {
+    let discard = || match session.stat(DISCARDED) {
+        Some(_) => session.at(DISCARDED, remove_tree(&session.path().join(DISCARDED))),
         None => Ok(0),
     };
     let from_before = discard()?;
+    if session.stat(name).is_none() {
+        return Ok(from_before);
+    }
     let admission = Ledger::lock(session, COUNTER)?;
-    if session.stat(TMP).is_some() && is_idle(session) {
-        session.rename(TMP, DISCARDED_TMP)?;
+    if session.stat(name).is_some() && is_idle(session) {
+        session.rename(name, DISCARDED)?;
     }
     drop(admission);
     Ok(from_before + discard()?)

@@ -34,7 +34,10 @@ impl JobFolder {
 
     /// The record, corrected for a supervisor that died. `None` for a job that was never admitted.
     pub fn record(&self) -> Result<Option<Record>, Refusal> {
-        match self.stored_record().or_else(|corrupt| self.live_record().map(Some).ok_or(corrupt))? {
+        match self
+            .stored_record()
+            .or_else(|_| self.live_record().map_or_else(|| self.stored_record(), |live| Ok(Some(live))))?
+        {
             // It may have finished between the two looks, so read again.
             Some(record) if record.is_live() && !self.is_locked() => self.last_record(),
             record => Ok(record),

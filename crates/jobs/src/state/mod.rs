@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! usage                                  bytes held by finished jobs
+//! workspaces/HASH/trusted.json           the accepted stockade.toml
 //! workspaces/HASH/sessions/NAME/
-//!     session.json  counter  keeper.sock  keeper.pid  tmp/
+//!     session.json  counter  keeper.sock  keeper.pid  gate.N.sock  tmp/  caches/
 //!     keys/HASH                          the job that a key ran
 //!     contexts/HASH                      a named shell state
 //!     jobs/ID/record.json  stdout.N  stderr.N  order  screen.json  returned  lock  control.sock
@@ -18,11 +19,13 @@ mod ledger;
 mod prune;
 mod record;
 mod session;
+mod trust;
 
 pub(crate) use admission::{Admitted, NewJob};
 pub(crate) use dir::Dir;
 pub use gc::Reclaimed;
 pub(crate) use job_folder::JobFolder;
+pub(crate) use record::masker;
 pub use record::{Backend, Limit, Outcome, Record, SandboxInfo, Status};
 pub(crate) use session::KEEPER_SOCKET;
 pub use session::{Listing, Session, SessionName};

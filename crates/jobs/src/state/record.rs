@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use stockade_output::Size;
+use stockade_output::{Masker, Size};
 use stockade_policy::{Mode, Plan};
+use stockade_sandbox::Confinement;
 
 /// Fields may be added with defaults. Anything else needs a new number and a migration.
 const FORMAT: u32 = 1;
@@ -58,8 +59,18 @@ pub enum Limit {
 pub enum Backend {
     /// Namespaces and seccomp, with Landlock where the kernel has it.
     Namespaces,
+    /// Landlock and seccomp, where the machine forbids namespaces.
+    Landlock,
     /// Nothing does.
     None,
+}
+
+impl Backend {
+    #[doc(hidden)]
+    pub fn of(confinement: Option<Confinement>) -> Self {
+        confinement
+            .map_or(Self::None, |walls| if walls.has_namespaces { Self::Namespaces } else { Self::Landlock })
+    }
 }
 
 macro_rules! display_as_serialized {
@@ -108,6 +119,10 @@ pub struct Record {
     pub produced: Option<[u64; 2]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub likely_denied: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,7 +147,7 @@ impl Record {
     pub(crate) fn new(plan: &Plan, backend: Backend) -> Self {
         Self {
             version: FORMAT,
-            command: plan.program.preview(),
+            command: masker(plan).mask(&plan.program.preview()),
             workdir: plan.workdir.clone(),
             sandbox: SandboxInfo { mode: plan.mode, backend },
             started_unix_ms: unix_ms(),
@@ -147,6 +162,8 @@ impl Record {
             left_running: Vec::new(),
             produced: None,
             notes: Vec::new(),
+            denied: Vec::new(),
+            likely_denied: None,
         }
     }
 
@@ -190,6 +207,10 @@ impl Record {
             );
         }
     }
+}
+
+pub(crate) fn masker(plan: &Plan) -> Masker {
+    Masker::new(plan.secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())))
 }
 
 pub(crate) fn unix_ms() -> u64 {

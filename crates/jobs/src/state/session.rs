@@ -19,6 +19,7 @@ pub(super) const SESSIONS: &str = "sessions";
 pub(super) const USAGE: &str = "usage";
 pub(super) const DESCRIPTION: &str = "session.json";
 pub(super) const JOBS: &str = "jobs";
+pub(super) const CACHES: &str = "caches";
 pub(super) const TMP: &str = "tmp";
 
 /// Safe to use as a file name.
@@ -103,6 +104,11 @@ impl Session {
             None => drop(self.dir.open_or_create(TMP).map_err(unusable)?),
         }
         Ok(self.dir.path().join(TMP))
+    }
+
+    /// Where this session keeps its changes to the host's cache at `path`.
+    pub fn cache_store(&self, path: &Path) -> PathBuf {
+        self.dir.path().join(CACHES).join(hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..8]))
     }
 
     /// Every live job, and the newest `finished` of the others.

@@ -35,6 +35,10 @@ impl Client {
         }
     }
 
+    pub fn tell_record(&mut self, record: &Record) {
+        self.post(&update(record));
+    }
+
     /// A client that has gone is dropped when it is next read from.
     pub fn post(&mut self, update: &Update) {
         let _ = self.channel.post(update);
@@ -55,7 +59,7 @@ impl Clients {
     pub fn accept(&mut self, listener: &UnixListener, record: &Record) {
         while let Ok((stream, _)) = listener.accept() {
             let mut client = Client::new(Channel::new(stream));
-            client.post(&update(record));
+            client.tell_record(record);
             self.0.push(client);
         }
     }

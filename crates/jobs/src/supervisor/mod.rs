@@ -1,6 +1,7 @@
 //! The process that owns one job: its sandbox, pipes, deadline, output and record.
 
 mod clients;
+mod denials;
 mod input;
 mod lifecycle;
 mod limits;
@@ -16,67 +17,85 @@ mod terminal;
 use std::io;
 
 use rustix::process::Signal;
-use stockade_policy::{ErrorCode, Refusal};
+use stockade_gate::{JobNetwork, Registration};
 use stockade_sandbox::sys::{Channel, Signals};
 use stockade_sandbox::{Layout, Sandbox, SessionNamespaces, SetupError};
 
+use crate::keeper::gate_socket_name;
 use crate::protocol::{Admission, Launch, Ready};
 use crate::state::Admitted;
 use crate::{Backend, Record, Session};
 use running::Running;
 
-pub(crate) fn main(
-    mut keeper: Channel,
-    session: &Session,
-    confinement: Option<(&SessionNamespaces, &Layout)>,
-    is_spare: bool,
-) {
+/// What a supervisor has before it has a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting<'a> {
+    pub session: &'a Session,
+    /// `None` confines nothing.
+    pub layout: Option<&'a Layout>,
+    /// Present if the layout uses them.
+    pub namespaces: Option<&'a SessionNamespaces>,
+}
+
+pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool) {
     // Signals meant for the keeper's process group are not meant for the job.
     let _ = rustix::process::setsid();
-    let sandbox = match confinement {
-        Some((namespaces, layout)) => Sandbox::confined(namespaces, layout),
-        None => Sandbox::unconfined(),
-    };
+    let built = build(setting);
     // A spare's error may be out of date by the time a caller comes, so that caller tries afresh.
-    if is_spare && sandbox.is_err() {
+    if is_spare && built.is_err() {
         return;
     }
     let caller =
         keeper.receive::<()>(None).ok().and_then(|()| keeper.take_descriptors().pop()).map(Channel::new);
     drop(keeper);
-    match (sandbox, caller) {
-        (Ok(mut sandbox), caller) => {
+    match (built, caller) {
+        (Ok((mut sandbox, network)), caller) => {
             if let Some(caller) = caller {
-                let _ = serve(caller, &mut sandbox, session, confinement.map(|(namespaces, _)| namespaces));
+                let _ = serve(caller, &mut sandbox, network, setting);
             }
             sandbox.close();
         }
-        (Err(error), Some(mut caller)) => drop(caller.send(&Ready::Err(unavailable(error)))),
+        (Err(error), Some(mut caller)) => drop(caller.send(&Ready::Err(error.into()))),
         (Err(_), None) => {}
     }
 }
 
-pub(crate) fn unavailable(error: SetupError) -> Refusal {
-    Refusal::new(ErrorCode::SandboxUnavailable, error.to_string())
+fn build(setting: Setting<'_>) -> Result<(Sandbox, Option<JobNetwork>), SetupError> {
+    let Some((namespaces, layout)) = setting.namespaces.zip(setting.layout) else {
+        return Ok((Sandbox::without_namespaces(setting.layout)?, None));
+    };
+    namespaces.enter()?;
+    let claimed = JobNetwork::claim().and_then(|network| Ok((network.resolver_address()?, network)));
+    let (resolver, network) = claimed.map_err(|error| SetupError::new("start the job's resolver", &error))?;
+    Ok((Sandbox::in_namespaces(namespaces, layout, resolver)?, Some(network)))
 }
 
 fn serve(
     mut caller: Channel,
     sandbox: &mut Sandbox,
-    session: &Session,
-    namespaces: Option<&SessionNamespaces>,
+    mut network: Option<JobNetwork>,
+    setting: Setting<'_>,
 ) -> io::Result<()> {
-    // A spare that has lost its init is no use; hanging up sends the caller back for another.
+    // Up to its admission, hanging up sends the caller back for another supervisor.
     if sandbox.next_event().is_some() {
         return Ok(());
     }
     caller.send(&Ready::Ok(sandbox.confinement()))?;
     let launch: Launch = caller.receive(None)?;
     let stop_signals = Signals::catch(&[Signal::TERM, Signal::INT, Signal::HUP])?;
+    if let Some((network, namespaces)) =
+        network.as_mut().zip(setting.namespaces).filter(|_| !launch.plan.network.is_closed())
+    {
+        let gate =
+            setting.session.dir.connect(&gate_socket_name(namespaces))?.ok_or(io::ErrorKind::NotConnected)?;
+        network.register(
+            gate,
+            &Registration { policy: launch.plan.network.clone(), proxies: launch.proxies.clone() },
+        )?;
+    }
 
-    let backend = if sandbox.confinement().is_some() { Backend::Namespaces } else { Backend::None };
-    let record = Record::new(&launch.plan, backend);
-    let job = match session.admit(&record, launch.plan.key.as_ref()) {
+    let record = Record::new(&launch.plan, Backend::of(sandbox.confinement()));
+    let job = match setting.session.admit(&record, launch.plan.key.as_ref()) {
         Ok(Admitted::New(job)) => job,
         Ok(Admitted::Existing(id)) => return caller.send(&Admission::Existing(id)),
         Err(refusal) => return caller.send(&Admission::Refused(refusal)),
@@ -85,5 +104,5 @@ fn serve(
     if caller.send(&Admission::New(job.folder.id)).is_err() && launch.plan.key.is_none() {
         return job.folder.delete();
     }
-    Running::start(job, record, launch, caller, sandbox, session, namespaces)?.supervise(&stop_signals)
+    Running::start(job, record, launch, caller, sandbox, network, setting)?.supervise(&stop_signals)
 }

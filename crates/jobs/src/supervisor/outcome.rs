@@ -1,7 +1,9 @@
 //! What is recorded of how a job ended.
 
+use stockade_policy::Mode;
 use stockade_sandbox::Exit;
 
+use super::denials::{self, Evidence};
 use super::lifecycle::Reason;
 use super::limits::{Watchdog, failed_at_file_size, open_files_note};
 use super::running::Running;
@@ -9,6 +11,8 @@ use super::shell;
 use crate::{Limit, Outcome, Status};
 
 const MAX_LEFT_RUNNING: usize = 10;
+const MAX_CREATED: usize = 5;
+const NOT_FOUND: i32 = 127;
 
 impl Running<'_> {
     /// Stores the output so far, then the record that vouches for it, then tells everyone.
@@ -28,14 +32,14 @@ impl Running<'_> {
             let named = processes
                 .iter()
                 .take(MAX_LEFT_RUNNING)
-                .map(|process| shell::describe(process.command_line()));
+                .map(|process| self.masker.mask(&shell::describe(process.command_line())));
             self.record.left_running.extend(named);
         }
         if let Some(terminal) = self.terminal.as_ref().filter(|_| self.lifecycle.is_empty()) {
             let _ = self.job.folder.save_screen(&terminal.emulator.screen());
             self.clients.redraw(&terminal.emulator);
         }
-        self.record.notes = self.notes();
+        self.annotate();
         if self.job.is_durable() {
             let _ = self.output.log.sync();
         }
@@ -45,6 +49,54 @@ impl Running<'_> {
             ));
         }
         self.clients.announce(&self.record);
+    }
+
+    /// Brings the record's notes and denials up to date. At the job's end this also closes its network.
+    pub fn annotate(&mut self) {
+        self.record.notes = self.notes();
+        let Some(layout) = self.setting.layout else { return };
+        let is_over = self.lifecycle.is_empty();
+        let findings =
+            self.network.as_mut().map(|network| network.findings(is_over).clone()).unwrap_or_default();
+        let exit_code = self.record.outcome.as_ref().and_then(|outcome| outcome.exit_code);
+        let has_failed = exit_code.is_some_and(|code| code != 0 && code != NOT_FOUND);
+        let evidence = Evidence {
+            layout,
+            workdir: &self.plan.workdir,
+            command: &self.command_text,
+            findings: &findings,
+            has_failed,
+        };
+        let logs = (self.output.total() > 0).then(|| self.job.folder.logs(&self.record).ok()).flatten();
+        let denials = denials::find(&evidence, logs.as_ref().map_or(&[], |logs| logs));
+
+        let created = layout.watched.iter().filter(|path| path.symlink_metadata().is_ok());
+        let created =
+            created.map(|path| path.strip_prefix(&layout.workspace).unwrap_or(path).display().to_string());
+        let created = created.take(MAX_CREATED).collect::<Vec<_>>().join(", ");
+        let created = (!created.is_empty()).then(|| {
+            format!("Created during this job, where git on the host would obey it or `deny` forbids writing: {created}. Have the user review it.")
+        });
+        let is_moot = self.plan.mode == Mode::ReadOnly
+            && denials.denied.iter().any(|denied| denied.starts_with("write:"));
+        let is_moot = is_moot.then(|| {
+            "In read-only mode no write: permission applies, and only the user can change the mode.".into()
+        });
+        self.record.notes.extend(
+            findings.notes.into_iter().chain(created).chain(is_moot).map(|note| self.masker.mask(&note)),
+        );
+        // A name is lower-cased on its way here, where masking would not know it.
+        let secrets: Vec<String> = self
+            .plan
+            .secrets
+            .iter()
+            .map(|(_, value)| value.to_string_lossy().trim().to_lowercase())
+            .collect();
+        let is_safe = |denied: &String| {
+            !secrets.iter().any(|secret| !secret.is_empty() && denied.to_lowercase().contains(secret))
+        };
+        self.record.denied = denials.denied.into_iter().filter(is_safe).collect();
+        self.record.likely_denied = denials.likely;
     }
 
     fn outcome(&self, report: &[u8]) -> Outcome {
@@ -83,12 +135,13 @@ impl Running<'_> {
         // A background job ends at a time of its own, when nobody expects the folder to move.
         let Some(plan) = self.plan.context.as_ref().filter(|_| !self.plan.background) else { return Ok(()) };
         let left = match outcome.status {
-            Status::Completed | Status::Failed => shell::left_by(report, plan),
+            Status::Completed | Status::Failed => shell::left_by(report, plan, &self.masker),
             _ => Err("the command did not run to its end"),
         };
         left.map_err(String::from)
             .and_then(|context| {
-                self.session
+                self.setting
+                    .session
                     .save_context(&context, self.plan.mode, self.context_at_start.as_deref())
                     .map_err(|error| error.to_string())
             })
@@ -101,7 +154,7 @@ impl Running<'_> {
             .log
             .lost()
             .map(|(bytes, cause)| format!("{bytes} bytes of output were lost: {cause}."));
-        let unknown = self.lifecycle.exit.is_none().then(|| {
+        let unknown = (self.record.status() == Status::Unknown).then(|| {
             "The job's init process was killed, so how the command ended is not known. Its processes are gone.".into()
         });
         let enforced = self.watchdog.as_ref().and_then(Watchdog::enforced);

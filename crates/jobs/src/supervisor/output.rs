@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::pipe::PipeFlags;
-use stockade_output::{LogWriter, Stream};
+use stockade_output::{LogWriter, Masker, Stream};
 use stockade_policy::{Limits, OnOutputLimit};
 
 const CHUNK: usize = 256 << 10;
@@ -16,6 +16,7 @@ const DEFAULT_PIPE_SIZE: usize = 64 << 10;
 pub(super) struct OutputPipes {
     pipes: [Option<OwnedFd>; 2],
     buffer: Vec<u8>,
+    maskers: [Masker; 2],
     pub log: LogWriter,
     stop_at_cap: bool,
     /// Output was dropped because `on_output_limit` is `kill`.
@@ -25,9 +26,10 @@ pub(super) struct OutputPipes {
 }
 
 impl OutputPipes {
-    pub fn new(folder: OwnedFd, limits: &Limits) -> Self {
+    pub fn new(folder: OwnedFd, limits: &Limits, masker: &Masker) -> Self {
         Self {
             pipes: [None, None],
+            maskers: [masker.clone(), masker.clone()],
             buffer: Vec::with_capacity(CHUNK),
             log: LogWriter::new(folder, limits.stored_output),
             stop_at_cap: limits.on_output_limit == OnOutputLimit::Kill,
@@ -77,15 +79,37 @@ impl OutputPipes {
             // Only a job that fills its pipe gets a larger one: pipe memory is rationed per user.
             let _ = rustix::pipe::fcntl_setpipe_size(pipe, CHUNK);
         }
-        if self.stop_at_cap && read as u64 > self.log.room() {
-            self.buffer.truncate(self.log.room() as usize);
+        let buffer = std::mem::take(&mut self.buffer);
+        let masked = self.maskers[stream as usize].feed(&buffer);
+        self.store(stream, &masked, pass_on);
+        self.buffer = buffer;
+        read
+    }
+
+    fn store(&mut self, stream: Stream, mut bytes: &[u8], pass_on: &mut dyn FnMut(Stream, &[u8])) {
+        if self.stop_at_cap && bytes.len() as u64 > self.log.room() {
+            bytes = &bytes[..self.log.room() as usize];
             self.overflowed = true;
         }
-        self.log.write(stream, &self.buffer);
-        self.last_words.extend(&self.buffer[self.buffer.len().saturating_sub(LAST_WORDS)..]);
-        self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS));
-        pass_on(stream, &self.buffer);
-        read
+        if !bytes.is_empty() {
+            self.log.write(stream, bytes);
+            self.last_words.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS)..]);
+            self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS));
+            pass_on(stream, bytes);
+        }
+    }
+
+    pub fn can_release(&self) -> bool {
+        self.maskers.iter().any(Masker::can_release)
+    }
+
+    /// Passes on what masking has held back: a little of it, or at the job's end all.
+    pub fn release(&mut self, is_over: bool, pass_on: &mut dyn FnMut(Stream, &[u8])) {
+        for stream in Stream::BOTH {
+            let masker = &mut self.maskers[stream as usize];
+            let held = if is_over { masker.finish() } else { masker.release() };
+            self.store(stream, &held, pass_on);
+        }
     }
 
     /// Takes what the pipes hold now, and does not chase a writer that keeps going.

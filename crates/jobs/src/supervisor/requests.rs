@@ -52,7 +52,7 @@ impl Running<'_> {
             Control::CloseStream(stream) => self.output.close(stream),
             Control::LendNamespaces => {
                 let descriptors: Vec<_> =
-                    self.namespaces.iter().flat_map(|held| held.descriptors()).collect();
+                    self.setting.namespaces.iter().flat_map(|held| held.descriptors()).collect();
                 client.channel.send_with(&Update::Namespaces, &descriptors)?;
             }
             Control::Input { bytes, eof } => {
@@ -73,6 +73,13 @@ impl Running<'_> {
             }
             Control::Keys(keys) => {
                 self.terminal.iter_mut().for_each(|terminal| terminal.keyboard.press(&keys))
+            }
+            Control::Review => {
+                if !self.lifecycle.is_empty() {
+                    self.annotate();
+                }
+                self.clients.0[index].tell_record(&self.record);
+                self.clients.0[index].post(&Update::Reviewed);
             }
             Control::Resize(size) => self.resize(size),
         }

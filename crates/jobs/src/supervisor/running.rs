@@ -4,12 +4,13 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use stockade_output::Stream;
+use stockade_output::{Masker, Stream};
 use stockade_policy::Plan;
 use stockade_sandbox::inspect::listeners;
 use stockade_sandbox::sys::{Poll, Signals};
-use stockade_sandbox::{Event, Sandbox, SessionNamespaces};
+use stockade_sandbox::{Event, Sandbox};
 
+use super::Setting;
 use super::clients::Clients;
 use super::input::InputPipe;
 use super::lifecycle::{Lifecycle, Reason};
@@ -19,10 +20,13 @@ use super::output::OutputPipes;
 use super::terminal::Terminal;
 use crate::protocol::Update;
 use crate::state::NewJob;
-use crate::{Limit, Record, Session};
+use crate::{Limit, Record};
+use stockade_gate::JobNetwork;
 
 /// How long a finished job is kept from pruning for the caller that has yet to read it.
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
+
+const RELEASE_AFTER: Duration = Duration::from_millis(30);
 
 pub(super) struct Running<'a> {
     pub job: NewJob,
@@ -30,8 +34,12 @@ pub(super) struct Running<'a> {
     /// Without its script, input and environment, once they have been handed on.
     pub plan: Plan,
     pub sandbox: &'a mut Sandbox,
-    pub session: &'a Session,
-    pub namespaces: Option<&'a SessionNamespaces>,
+    pub setting: Setting<'a>,
+    pub network: Option<JobNetwork>,
+    pub command_text: String,
+    pub masker: Masker,
+    /// When to pass on the little that masking holds back, if no more output comes.
+    pub release_at: Option<Instant>,
     pub lifecycle: Lifecycle,
     pub watchdog: Option<Watchdog>,
     pub input: InputPipe,
@@ -49,6 +57,7 @@ enum Source {
     Sandbox,
     Output(Stream),
     Input,
+    Resolver,
     Listener,
     Clients,
     StopSignal,
@@ -59,6 +68,9 @@ impl Running<'_> {
         while !self.lifecycle.is_empty() {
             for source in self.wait(stop_signals)? {
                 self.handle(source, stop_signals);
+            }
+            if self.release_at.is_some_and(|at| at <= Instant::now()) {
+                self.take_output(|output, pass_on| output.release(false, pass_on));
             }
             let breach = self.watchdog.as_mut().and_then(|watchdog| watchdog.look(self.sandbox));
             if let Some(limit) = breach.or(self.output.overflowed.then_some(Limit::Output)) {
@@ -71,9 +83,11 @@ impl Running<'_> {
             self.wake_clients();
         }
         self.input = InputPipe::default();
+        self.drain_output();
+        self.take_output(|output, pass_on| output.release(true, pass_on));
         self.publish();
         self.terminal = None;
-        let _ = self.session.account(self.job.folder.size(), &self.plan.limits);
+        let _ = self.setting.session.account(self.job.folder.size(), &self.plan.limits);
         self.see_launcher_off()?;
         self.watchdog = None;
         self.job.release();
@@ -94,10 +108,14 @@ impl Running<'_> {
             poll.writable(pipe, Source::Input);
         }
         poll.readable(&self.job.listener, Source::Listener).readable(stop_signals, Source::StopSignal);
+        if let Some(resolver) = self.network.as_ref().and_then(JobNetwork::queries) {
+            poll.readable(resolver, Source::Resolver);
+        }
         self.clients.watch(&mut poll, Source::Clients);
 
         let timers = [
             Some(self.lifecycle.next_timer()),
+            self.release_at,
             self.watchdog.as_ref().map(Watchdog::next_timer),
             keyboard.and_then(|keyboard| keyboard.next_timer()),
             self.clients.any(|client| client.wants_prompt).then_some(self.prompt_lookout.next),
@@ -120,6 +138,7 @@ impl Running<'_> {
             }
             Source::Output(stream) => self.take_output(|output, pass_on| _ = output.pump(stream, pass_on)),
             Source::Input => drop(self.input.flush()),
+            Source::Resolver => self.network.iter_mut().for_each(JobNetwork::refuse_queries),
             Source::Listener => self.clients.accept(&self.job.listener, &self.record),
             Source::Clients => self.serve_clients(),
             Source::StopSignal => {
@@ -151,6 +170,8 @@ impl Running<'_> {
             }
             self.clients.pass_on(stream, bytes);
         });
+        let is_prompt_held = self.terminal.is_some() && self.output.can_release();
+        self.release_at = is_prompt_held.then(|| Instant::now() + RELEASE_AFTER);
     }
 
     /// Whether the job waits on its terminal, with all that it printed before that already stored.
@@ -159,6 +180,7 @@ impl Running<'_> {
         let before = self.output.total();
         if is_waiting {
             self.drain_output();
+            self.take_output(|output, pass_on| output.release(false, pass_on));
         }
         // New output may hold a query, whose answer the job is yet to act on.
         is_waiting && self.output.total() == before

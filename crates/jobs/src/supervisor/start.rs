@@ -8,8 +8,9 @@ use std::time::Duration;
 use stockade_output::Stream;
 use stockade_policy::{Input, Program};
 use stockade_sandbox::sys::Channel;
-use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox, SessionNamespaces};
+use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox};
 
+use super::Setting;
 use super::clients::Clients;
 use super::input::InputPipe;
 use super::lifecycle::Lifecycle;
@@ -19,9 +20,14 @@ use super::output::OutputPipes;
 use super::running::Running;
 use super::shell;
 use super::terminal::Terminal;
+use crate::Record;
 use crate::protocol::Launch;
 use crate::state::NewJob;
-use crate::{Record, Session};
+use crate::state::masker;
+use stockade_gate::JobNetwork;
+
+/// How much of a command is searched for the ports of the hosts that it names.
+const SCANNED_COMMAND: usize = 16 << 10;
 
 impl<'a> Running<'a> {
     pub fn start(
@@ -30,13 +36,15 @@ impl<'a> Running<'a> {
         launch: Launch,
         mut caller: Channel,
         sandbox: &'a mut Sandbox,
-        session: &'a Session,
-        namespaces: Option<&'a SessionNamespaces>,
+        network: Option<JobNetwork>,
+        setting: Setting<'a>,
     ) -> io::Result<Self> {
-        let Launch { plan, inherited, follow, merge_streams, cgroup } = launch;
+        let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _ } = launch;
+        let masker = masker(&plan);
         let stdin = caller.take_descriptors().pop();
         let mut running = Self {
-            output: OutputPipes::new(job.folder.dir.as_fd().try_clone_to_owned()?, &plan.limits),
+            output: OutputPipes::new(job.folder.dir.as_fd().try_clone_to_owned()?, &plan.limits, &masker),
+            command_text: plan.program.start(SCANNED_COMMAND),
             watchdog: None,
             lifecycle: Lifecycle::new(&plan),
             input: InputPipe::default(),
@@ -47,19 +55,22 @@ impl<'a> Running<'a> {
             context_at_start: plan
                 .context
                 .as_ref()
-                .and_then(|context| session.stored_context(&context.name).ok()?),
+                .and_then(|context| setting.session.stored_context(&context.name).ok()?),
             context_note: None,
             job,
             record,
             plan,
             sandbox,
-            session,
-            namespaces,
+            masker,
+            network,
+            setting,
+            release_at: None,
         };
         let started = running.exec(inherited, stdin, merge_streams, cgroup.as_deref());
         match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
             Ok(()) => running.clients.announce(&running.record),
             Err(ExecError { exit_code, message }) => {
+                let message = running.masker.mask(&message);
                 let message =
                     format!("stockade: {message}{}\n", if running.terminal.is_some() { "\r" } else { "" });
                 running.output.log.write(Stream::Stderr, message.as_bytes());

@@ -3,30 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 
 use super::units::{Count, Lifetime, Size, Time};
-use super::{Environment, Mode, OnOutputLimit, Pipefail};
-use crate::{ErrorCode, Refusal};
+use super::{BackendChoice, Environment, Mode, OnOutputLimit, Pipefail, Reads};
+use crate::{ErrorCode, Permission, Refusal};
 
 #[derive(Debug)]
 pub struct ConfigFile {
     pub(super) path: PathBuf,
     pub(super) settings: Settings,
+    /// The SHA-256 of the text that was parsed, to which trust is bound.
+    pub digest: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Settings {
     pub mode: Option<Mode>,
-    pub backend: Option<Backend>,
+    pub backend: Option<BackendChoice>,
     pub approvals: Option<Approvals>,
     pub shell: Option<String>,
     pub pipefail: Option<Pipefail>,
     pub reads: Option<Reads>,
     pub environment: Option<Environment>,
     pub track_changes: Option<bool>,
-    pub allow: Vec<String>,
-    pub deny: Vec<String>,
+    pub allow: Vec<Permission>,
+    pub deny: Vec<Permission>,
     pub limits: LimitSettings,
     pub rules: Vec<toml::Table>,
     pub store: Option<StoreSettings>,
@@ -60,31 +63,18 @@ pub(super) struct StoreSettings {
 
 #[derive(Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Backend {
-    Auto,
-    Namespaces,
-    Landlock,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub(super) enum Approvals {
     OnRequest,
     Always,
     Never,
 }
 
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Reads {
-    Host,
-    Strict,
-}
-
 impl ConfigFile {
     pub fn parse(path: &Path, text: &str) -> Result<Self, Refusal> {
         match toml::from_str(text) {
-            Ok(settings) => Ok(Self { path: path.into(), settings }),
+            Ok(settings) => {
+                Ok(Self { path: path.into(), settings, digest: hex::encode(Sha256::digest(text)) })
+            }
             Err(error) => {
                 // The line is named and not quoted: the file may be a link to something private.
                 let start = error.span().map_or(0, |span| span.start);

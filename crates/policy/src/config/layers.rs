@@ -1,11 +1,11 @@
 //! How one file changes the settings beneath it.
 
 use super::Config;
-use super::file::{Approvals, Backend, ConfigFile, Reads};
+use super::file::{Approvals, ConfigFile};
 use crate::{ErrorCode, Refusal};
 
 impl Config {
-    /// Applies a file that the host chose: whatever it says wins.
+    /// Applies a file that the host chose or has trusted: whatever it says wins.
     pub fn apply(&mut self, file: &ConfigFile) -> Result<(), Refusal> {
         self.layer(file, true)
     }
@@ -16,11 +16,13 @@ impl Config {
     }
 
     fn layer(&mut self, file: &ConfigFile, trusted: bool) -> Result<(), Refusal> {
-        refuse_unenforceable(file, trusted)?;
+        refuse_unenforceable(file)?;
         let (settings, limits) = (&file.settings, &file.settings.limits);
         let mut layer = Layer { trusted, ignored: Vec::new() };
 
         layer.set("mode", &mut self.mode, settings.mode);
+        layer.set("backend", &mut self.backend, settings.backend);
+        layer.set("reads", &mut self.reads, settings.reads);
         layer.set("environment", &mut self.environment, settings.environment);
         let current = &mut self.limits;
         layer.set("limits.timeout", &mut current.timeout, limits.timeout.map(|time| time.0));
@@ -49,7 +51,10 @@ impl Config {
             Some(shell) if *shell != self.shell => layer.ignored.push("shell"),
             _ => {}
         }
-        if !settings.allow.is_empty() {
+        self.deny.extend_from_slice(&settings.deny);
+        if trusted {
+            self.allow.extend_from_slice(&settings.allow);
+        } else if !settings.allow.is_empty() {
             layer.ignored.push("allow");
         }
 
@@ -57,7 +62,7 @@ impl Config {
         if !layer.ignored.is_empty() {
             self.warnings.push(format!(
                 "{path} can only narrow the settings, so these are ignored: {}. \
-                 Set them in the user's config file or with --config.",
+                 Read the file, then accept it with `stockade trust`.",
                 layer.ignored.join(", ")
             ));
         }
@@ -94,14 +99,10 @@ impl Layer {
 }
 
 /// Running on without a restriction that someone asked for would be failing open.
-fn refuse_unenforceable(file: &ConfigFile, trusted: bool) -> Result<(), Refusal> {
+fn refuse_unenforceable(file: &ConfigFile) -> Result<(), Refusal> {
     let settings = &file.settings;
     let asked = [
-        (settings.backend == Some(Backend::Landlock), r#"backend = "landlock""#),
         (settings.approvals == Some(Approvals::Always), r#"approvals = "always""#),
-        (settings.reads == Some(Reads::Strict), r#"reads = "strict""#),
-        (trusted && !settings.allow.is_empty(), "allow"),
-        (!settings.deny.is_empty(), "deny"),
         (!settings.rules.is_empty(), "rules"),
     ];
     match asked.iter().find(|(is_set, _)| *is_set) {
@@ -163,7 +164,7 @@ mod tests {
 
     #[test]
     fn a_restriction_that_cannot_be_enforced_is_an_error() {
-        let refusal = Config::default().narrow(&file("deny = ['read:.env']").unwrap()).unwrap_err();
-        assert!(refusal.message.contains("cannot enforce `deny`"), "{refusal}");
+        let refusal = Config::default().narrow(&file("approvals = 'always'").unwrap()).unwrap_err();
+        assert!(refusal.message.contains("cannot enforce `approvals"), "{refusal}");
     }
 }

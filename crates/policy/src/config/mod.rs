@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use file::ConfigFile;
 
-use crate::{ErrorCode, Refusal};
+use crate::{ErrorCode, Permission, Refusal};
 
 /// How much of the host a command may change, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -61,6 +61,24 @@ pub enum Environment {
     Inherit,
 }
 
+/// What may confine commands, the strongest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BackendChoice {
+    Namespaces,
+    /// Landlock where the machine forbids namespaces.
+    Auto,
+    Landlock,
+}
+
+/// How much of the host a command may read, the lesser first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reads {
+    Strict,
+    Host,
+}
+
 /// What happens once a job has stored all that it may, the stricter first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -90,6 +108,10 @@ pub struct Limits {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Config {
     pub mode: Mode,
+    pub backend: BackendChoice,
+    pub reads: Reads,
+    pub allow: Vec<Permission>,
+    pub deny: Vec<Permission>,
     pub shell: String,
     pub pipefail: Pipefail,
     pub environment: Environment,
@@ -102,6 +124,10 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             mode: Mode::Workspace,
+            backend: BackendChoice::Auto,
+            reads: Reads::Host,
+            allow: Vec::new(),
+            deny: Vec::new(),
             shell: "bash".into(),
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::{Caller, Config, Environment, Mode, Refusal, Request};
+use crate::{Caller, Config, Environment, Mode, Permission, Refusal, Request};
 
 /// Set over whatever was inherited, so that no program waits for a person who is not there.
 const NON_INTERACTIVE: &[(&str, &str)] = &[
@@ -47,6 +47,10 @@ const DROPPED: &[&str] = &[
     "_",
 ];
 
+/// The gate goes through these itself, and a command could not reach them.
+const PROXIES: &[&str] =
+    &["http_proxy", "https_proxy", "all_proxy", "npm_config_proxy", "npm_config_https_proxy"];
+
 const MINIMAL: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TERM"];
 
 /// Set over [`NON_INTERACTIVE`] for a terminal that a model drives.
@@ -68,6 +72,9 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             Environment::Inherit => has_person || !DROPPED.contains(&&*text),
             Environment::Minimal => MINIMAL.contains(&&*text) || text.starts_with("LC_"),
         };
+        let is_proxy =
+            config.mode != Mode::FullAccess && PROXIES.iter().any(|proxy| text.eq_ignore_ascii_case(proxy));
+        let wanted = wanted && !is_proxy && !config.deny.contains(&Permission::Secret(text.to_string()));
         if wanted && !credentials::is_credential(&text, &value.to_string_lossy()) {
             variables.insert(name.clone(), value.clone());
         } else if wanted && text.starts_with("GIT_CONFIG_VALUE_") {
@@ -75,6 +82,7 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             variables.insert(name.clone(), OsString::new());
         }
     }
+    variables.extend(secrets(config, caller).into_iter().map(|(name, value)| (name.into(), value)));
     if !has_person {
         let for_terminal = if request.terminal.is_some() { MODEL_TERMINAL } else { &[] };
         variables.extend(
@@ -83,9 +91,14 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
     }
     if config.mode != Mode::FullAccess {
         // The host's temporary folder, wherever it is, cannot be written from inside.
-        variables.insert("TMPDIR".into(), "/tmp".into());
+        variables.insert("TMPDIR".into(), caller.tmp.into());
+        if caller.tmp != Path::new("/tmp") {
+            // With no mounts, a cache can be private only by being elsewhere.
+            variables.insert("XDG_CACHE_HOME".into(), caller.tmp.join(".cache").into());
+            variables.insert("npm_config_cache".into(), caller.tmp.join(".npm").into());
+        }
         for alias in ["TMP", "TEMP"] {
-            variables.entry(alias.into()).and_modify(|value| *value = "/tmp".into());
+            variables.entry(alias.into()).and_modify(|value| *value = caller.tmp.into());
         }
         if caller.is_root {
             // As uid 0, tar restores owners and fails without the capability to do so.
@@ -93,6 +106,20 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
         }
     }
     variables
+}
+
+/// The variables that `secret:` passes on, with the values that the caller has for them.
+pub(crate) fn secrets(config: &Config, caller: Caller<'_>) -> Vec<(String, OsString)> {
+    let granted = config.allow.iter().filter(|permission| !config.deny.contains(permission));
+    let with_value = |permission: &Permission| {
+        let Permission::Secret(name) = permission else { return None };
+        caller
+            .environment
+            .iter()
+            .find(|(key, _)| key == name.as_str())
+            .map(|(_, value)| (name.clone(), value.clone()))
+    };
+    granted.filter_map(with_value).collect()
 }
 
 pub(crate) fn complete(

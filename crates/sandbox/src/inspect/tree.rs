@@ -7,6 +7,8 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions};
 
+const SHOWN_COMMAND: usize = 200;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
     pub pid: Pid,
@@ -58,8 +60,9 @@ impl Process {
     pub fn command_line(&self) -> String {
         let mut line = Vec::new();
         let path = format!("/proc/{}/cmdline", self.pid.as_raw_nonzero());
-        let _ = File::open(path).and_then(|file| file.take(200).read_to_end(&mut line));
-        String::from_utf8_lossy(&line).replace(char::is_control, " ").trim().into()
+        let _ = File::open(path).and_then(|file| file.take(SHOWN_COMMAND as u64).read_to_end(&mut line));
+        String::from_utf8_lossy(&line).replace(char::is_control, " ").trim().to_owned()
+            + if line.len() == SHOWN_COMMAND { "…" } else { "" }
     }
 
     /// Whether it has open any of the sockets with these inodes.

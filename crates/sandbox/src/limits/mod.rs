@@ -58,7 +58,7 @@ impl Meter {
         if self.limits.processes.is_some_and(|most| processes.len() as u64 > most) {
             Some(Breach::Processes)
         } else if measured_memory
-            .is_some_and(|most| exceeds_memory(&processes, sandbox.confinement().is_some(), most))
+            .is_some_and(|most| exceeds_memory(&processes, sandbox.has_namespaces(), most))
         {
             Some(Breach::Memory)
         } else if self.limits.cpu.is_some_and(|most| cpu() > most) {

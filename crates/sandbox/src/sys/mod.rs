@@ -7,7 +7,8 @@ mod process;
 mod signals;
 
 pub use channel::Channel;
-pub(crate) use namespace::{bring_up_loopback, set_mount_attributes, unshare};
+pub use namespace::add_loopback_address;
+pub(crate) use namespace::{bring_up_loopback, landlock_abi, set_mount_attributes, unshare};
 pub use poll::Poll;
 pub use process::{daemonize, fork};
 pub use signals::Signals;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rustix::io::Errno;
-use rustix::process::{DumpableBehavior, geteuid};
+use rustix::process::geteuid;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
@@ -14,8 +14,12 @@ pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
     } else {
         CapabilitySet::empty()
     };
+    let held = thread::capabilities(None)?.permitted;
+    let kept = kept & held;
+    // Without this capability the set cannot shrink, and `no_new_privs` alone keeps it out of reach.
+    let may_shrink = held.contains(CapabilitySet::SETPCAP);
     for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
-        if !kept.contains(capability) {
+        if may_shrink && !kept.contains(capability) {
             match thread::remove_capability_from_bounding_set(capability) {
                 // Past the last one that this kernel has.
                 Err(Errno::INVAL) => break,
@@ -28,6 +32,5 @@ pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() },
     )?;
     thread::set_no_new_privs(true)?;
-    // Commands share init's uid, and must not trace it or borrow its descriptors.
-    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+    Ok(())
 }

@@ -7,6 +7,8 @@ use seccompiler::{
     sock_filter,
 };
 
+use super::Confinement;
+
 const REFUSED: &[libc::c_long] = &[
     // Keyrings are not namespaced, and hold the user's credentials.
     libc::SYS_add_key,
@@ -46,12 +48,15 @@ const REFUSED_WITH: &[(libc::c_long, u8, u64)] = &[
 /// x32 calls pass the architecture check, under numbers with this bit set.
 const X32_BIT: u32 = 0x4000_0000;
 
-pub(super) fn install() -> Result<(), seccompiler::Error> {
+pub(super) fn install(confinement: Confinement) -> Result<(), seccompiler::Error> {
     let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
     for &(call, index, value) in REFUSED_WITH {
         // The kernel reads only the low half of these arguments, so only that may be compared.
         let condition = SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
         rules.entry(call).or_default().push(SeccompRule::new(vec![condition])?);
+    }
+    if !confinement.has_namespaces {
+        stand_in_for_namespaces(&mut rules, confinement)?;
     }
     let refuse = SeccompAction::Errno(libc::EPERM as u32);
     // The compiled filter kills a process that calls through another architecture's ABI.
@@ -66,4 +71,37 @@ pub(super) fn install() -> Result<(), seccompiler::Error> {
         instruction(libc::BPF_RET | libc::BPF_K, 0, refuse.into()),
     ];
     seccompiler::apply_filter(&[&refuse_x32[..], &filter].concat())
+}
+
+/// Refuses outright what a namespace would have made harmless.
+fn stand_in_for_namespaces(
+    rules: &mut BTreeMap<i64, Vec<SeccompRule>>,
+    confinement: Confinement,
+) -> Result<(), seccompiler::Error> {
+    let argument = |index, operation, value: i32| {
+        SeccompCondition::new(index, SeccompCmpArgLen::Dword, operation, value as u64)
+    };
+    let not_unix = SeccompRule::new(vec![argument(0, SeccompCmpOp::Ne, libc::AF_UNIX)?])?;
+    rules.insert(libc::SYS_socket, if confinement.covers_sockets() { vec![not_unix] } else { Vec::new() });
+    if !confinement.covers_sockets() {
+        // One of a datagram pair can still send to any path. For Unix sockets, raw means datagram.
+        let datagram = |kind| SeccompRule::new(vec![argument(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
+        rules.insert(libc::SYS_socketpair, vec![datagram(libc::SOCK_DGRAM)?, datagram(libc::SOCK_RAW)?]);
+    }
+    let system_v = [
+        libc::SYS_msgctl,
+        libc::SYS_msgget,
+        libc::SYS_msgrcv,
+        libc::SYS_msgsnd,
+        libc::SYS_semctl,
+        libc::SYS_semget,
+        libc::SYS_semop,
+        libc::SYS_semtimedop,
+        libc::SYS_shmat,
+        libc::SYS_shmctl,
+        libc::SYS_shmget,
+    ];
+    let truncate = (!confinement.covers_truncation()).then_some(libc::SYS_truncate);
+    rules.extend(system_v.into_iter().chain(truncate).map(|call| (call, Vec::new())));
+    Ok(())
 }

@@ -1,70 +1,172 @@
 //! Turns a copy of the host's mounts into the [`Layout`].
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use rustix::fs::FileType;
 use rustix::mount::MountPropagationFlags;
 
-use super::mount::{PLAIN, READ_ONLY, Tree, locate, mount_point, pin};
-use super::system_folders::{Devices, mount_proc};
+use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate, mount_point};
+use super::system_folders::{Devices, Proc, Stamps};
+use super::{Surroundings, caches};
 use crate::error::{SetupError, Step};
-use crate::{Layout, sys};
+use crate::{Access, Layout, sys};
 
 const CHECK_PATH: &str = "Check that it exists, and that this user may enter it and the folders above it.";
 const UNMASK_PROC: &str = "A container that masks parts of /proc forbids this: \
     in Docker add --security-opt systempaths=unconfined.";
 
-/// The order matters: a copy keeps the attributes and covers that its source had at that moment.
-pub(super) fn build(layout: &Layout) -> Result<(), SetupError> {
+/// Everything is copied from the host first, and then mounted, parents before their children.
+/// Returns whether every cache is an overlay.
+pub(super) fn build(layout: &Layout, surroundings: Surroundings<'_>) -> Result<bool, SetupError> {
     // Otherwise a disk that the host mounts later would appear here, writable.
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .step("detach from the host's mounts")?;
+        .step("detach from the host's mounts")
+        .map_err(SetupError::for_want_of_namespaces)?;
 
-    let tmp = at("open the session's temporary folder", &layout.tmp, |path| Tree::copy_of(path, PLAIN))?;
-    for folder in &layout.hidden {
-        at("hide", folder, |path| Tree::new("tmpfs", &[("mode", "0")], PLAIN | READ_ONLY)?.attach_at(path))?;
+    let mut trees = overlays(layout, surroundings).step("reach the session's caches")?;
+    let has_overlays =
+        trees.len() == layout.rules.values().filter(|access| matches!(access, Access::Cache { .. })).count();
+    for (path, access) in layout.rules.iter().skip(1) {
+        if !trees.contains_key(&**path) {
+            trees.extend(at("open", path, || source(layout, path, access))?.map(|tree| (&**path, tree)));
+        }
     }
-    let access = if layout.workspace_writable { PLAIN } else { PLAIN | READ_ONLY };
-    let workspace = at("open the workspace", &layout.workspace, |path| Tree::copy_of(path, access))?;
     let devices = Devices::collect().step("collect the host's basic devices")?;
+    let proc = Proc::create()
+        .step("mount /proc")
+        .map_err(|error| error.fix(UNMASK_PROC).for_want_of_namespaces())?;
 
-    locate("/")
-        .and_then(|root| sys::set_mount_attributes(root, PLAIN | READ_ONLY))
-        .step("make the host read-only")?;
-
-    let tmp_path = std::fs::canonicalize("/tmp").step("find /tmp")?;
-    let is_covered =
-        |path: &Path| [&tmp_path, Path::new("/dev/shm")].iter().any(|c| path != *c && path.starts_with(c));
-    let home = layout.home.as_deref().filter(|home| is_covered(home) && !home.starts_with(&layout.workspace));
-    let home =
-        home.map(|home| at("open the home folder", home, |path| Ok((Tree::copy_of(path, PLAIN)?, home))));
-
-    devices.mount().step("build /dev")?;
-    tmp.attach_at(&tmp_path).step("mount /tmp")?;
-    if let Some((tree, home)) = home.transpose()? {
-        at("mount the home folder", home, |path| tree.attach(mount_point(path)?))?;
+    let mut unsealed = Vec::from_iter(make_root(layout).step("make the host read-only")?);
+    mount_point(Path::new("/dev"), true).and_then(|place| devices.mount(place)).step("build /dev")?;
+    mount_point(Path::new("/proc"), true).and_then(|place| proc.mount(place)).step("mount /proc")?;
+    let stamps = Stamps::create(surroundings.resolver).step("write the resolver's settings")?;
+    for (path, access) in layout.rules.iter().skip(1) {
+        let tree = trees.remove(&**path);
+        unsealed.extend(at("mount", path, || mount(layout, path, access, tree, &stamps))?);
     }
-    at("mount the workspace", &layout.workspace, |path| workspace.attach(mount_point(path)?))?;
-    for pinned in &layout.pinned {
-        at("pin", pinned, |path| pin(path, PLAIN))?;
-    }
-    for protected in &layout.protected {
-        at("protect", protected, |path| protect(path, &layout.workspace))?;
-    }
-    mount_proc().step("mount /proc").map_err(|error| error.fix(UNMASK_PROC))
+    stamps.finish(layout).step("point the job at its resolver")?;
+    unsealed
+        .iter()
+        .try_for_each(|tmpfs| sys::set_mount_attributes(tmpfs, READ_ONLY, false))
+        .step("seal the hidden folders")?;
+    Ok(has_overlays)
 }
 
-fn at<T>(step: &str, path: &Path, action: impl FnOnce(&Path) -> io::Result<T>) -> Result<T, SetupError> {
-    let result = action(path);
+fn at<T>(step: &str, path: &Path, action: impl FnOnce() -> io::Result<T>) -> Result<T, SetupError> {
+    let result = action();
     let is_about_the_path = result.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::Unsupported);
     result
         .step(format_args!("{step} {}", path.display()))
         .map_err(|error| if is_about_the_path { error.fix(CHECK_PATH) } else { error })
 }
 
-fn protect(path: &Path, workspace: &Path) -> io::Result<()> {
-    // Renaming a folder above the file would free its path for another.
-    let above: Vec<&Path> = path.ancestors().skip(1).take_while(|folder| *folder != workspace).collect();
-    above.iter().rev().try_for_each(|folder| pin(folder, PLAIN))?;
-    pin(path, PLAIN | READ_ONLY)
+fn overlays<'a>(layout: &'a Layout, surroundings: Surroundings<'_>) -> io::Result<BTreeMap<&'a Path, Tree>> {
+    let mut wanted = layout
+        .rules
+        .iter()
+        .filter_map(|(path, access)| match access {
+            Access::Cache { store, .. } => Some((&**path, store)),
+            _ => None,
+        })
+        .peekable();
+    if wanted.peek().is_none() {
+        return Ok(BTreeMap::new());
+    }
+    caches::visit(surroundings.cache_namespace, || {
+        wanted.filter_map(|(path, store)| Some((path, caches::overlay(path, store).ok()?))).collect()
+    })
+}
+
+/// What to mount at `path`, unless that is made on the spot.
+fn source(layout: &Layout, path: &Path, access: &Access) -> io::Result<Option<Tree>> {
+    let private = |folder: &Path| {
+        Tree::copy_of(folder, PLAIN)
+            .or_else(|_| fs::create_dir_all(folder).and_then(|()| Tree::copy_of(folder, PLAIN)))
+    };
+    Ok(Some(match access {
+        Access::Hidden | Access::System => return Ok(None),
+        Access::Mirror if matches!(layout.around(path), Access::Read | Access::Mirror) => return Ok(None),
+        Access::Private(folder) => private(folder)?,
+        Access::Cache { store, can_start_empty: true } => private(&store.join("upper"))?,
+        Access::Write => Tree::copy_of(path, PLAIN)?,
+        Access::Device => Tree::copy_of(path, NO_SUID | READ_ONLY)?,
+        Access::Read | Access::Mirror | Access::Socket | Access::Cache { .. } => {
+            Tree::copy_of(path, PLAIN | READ_ONLY)?
+        }
+    }))
+}
+
+/// Returns the new root if there is one, still writable.
+fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
+    let access = layout.access(Path::new("/"));
+    let attributes = if *access == Access::Write { PLAIN } else { PLAIN | READ_ONLY };
+    sys::set_mount_attributes(locate("/")?, attributes, true)?;
+    if access.shows_host() {
+        return Ok(None);
+    }
+    // Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
+    let root = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at("/dev")?;
+    rustix::process::fchdir(&root)?;
+    rustix::process::chroot(".")?;
+    Ok(Some(root))
+}
+
+/// Returns a tmpfs that must stay writable until the mount points below it are made.
+fn mount(
+    layout: &Layout,
+    path: &Path,
+    access: &Access,
+    tree: Option<Tree>,
+    stamps: &Stamps,
+) -> io::Result<Option<OwnedFd>> {
+    // A missing mount point is made only in a folder of ours, never in one of the host's.
+    let place = |is_folder| match layout.around(path) {
+        Access::Read | Access::Write => locate(path),
+        _ => mount_point(path, is_folder),
+    };
+    if let Some(tree) = tree {
+        let place = place(tree.is_folder()?)?;
+        tree.attach(place)?;
+    }
+    match access {
+        Access::Mirror => mirror(path).map(Some),
+        Access::Hidden => {
+            let place = match locate(path) {
+                // A socket has gone since, or a cache that starts empty never had it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                found => found?,
+            };
+            if !FileType::from_raw_mode(rustix::fs::fstat(&place)?.st_mode).is_dir() {
+                return stamps.unreadable()?.attach(place).map(|_| None);
+            }
+            let mode = if layout.rules_below(path).next().is_some() { "755" } else { "0" };
+            Tree::new("tmpfs", &[("mode", mode)], PLAIN)?.attach(place).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Covers a read-only folder with one of ours that has the same entries.
+fn mirror(path: &Path) -> io::Result<OwnedFd> {
+    let original = locate(path)?;
+    let entries =
+        fs::read_dir(path)?.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?))));
+    let entries = entries.collect::<io::Result<Vec<_>>>()?;
+    let mode = format!("{:o}", rustix::fs::fstat(&original)?.st_mode & 0o777);
+    let copy = Tree::new("tmpfs", &[("mode", &mode)], PLAIN)?.attach(&original)?;
+    for (name, kind) in entries {
+        // One that has just gone, or a dead network mount, is left out.
+        let Ok(tree) = Tree::copy_entry(&original, &name) else { continue };
+        if kind.is_dir() {
+            rustix::fs::mkdirat(&copy, &name, 0o755.into())?;
+        } else {
+            rustix::fs::mknodat(&copy, &name, FileType::RegularFile, 0o600.into(), 0)?;
+        }
+        tree.attach_entry(&copy, &name)?;
+    }
+    Ok(copy)
 }

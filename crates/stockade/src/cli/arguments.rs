@@ -30,7 +30,8 @@ pub struct Global {
     /// read-only, workspace or full-access
     #[arg(long, global = true)]
     mode: Option<Mode>,
-    #[arg(long, global = true, value_name = "PERMISSION", hide = true)]
+    /// Grant a permission, such as net:example.com, write:~/data, port:3000 or secret:TOKEN; repeats
+    #[arg(long, global = true, value_name = "PERMISSION")]
     allow: Vec<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
@@ -88,7 +89,13 @@ pub enum Command {
     Attach { id: u64 },
     /// Show what is enforced here, what is not, and how to fix that
     Status,
-    /// Prune finished jobs to limits.state, and clear sessions unused for a week
+    /// Accept this workspace's stockade.toml as it reads now, so that it can widen the sandbox
+    Trust {
+        /// Withdraw that
+        #[arg(long)]
+        revoke: bool,
+    },
+    /// Prune finished jobs to limits.state, clear this session's caches, and clear sessions unused for a week
     Gc {
         /// Also remove this session's finished jobs, its contexts and, if nothing runs, its /tmp
         #[arg(long)]

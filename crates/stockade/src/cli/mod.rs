@@ -51,6 +51,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Stop { id, all: _ } => commands::stop(&toolbox?, id, json),
         Command::Attach { id } => commands::attach(&toolbox?, id),
         Command::Status => print(&toolbox?.sandbox_status()?, json).map(|()| 0),
+        Command::Trust { revoke } => commands::trust(&toolbox?, revoke, json),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
     }
 }

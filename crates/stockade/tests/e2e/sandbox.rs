@@ -247,8 +247,9 @@ fn root_can_work_in_a_workspace_that_is_anothers_and_nowhere_else() {
 }
 
 #[test]
-fn without_user_namespaces_nothing_runs_and_the_error_has_the_step_and_the_fix() {
+fn without_the_required_namespaces_nothing_runs_and_the_error_has_the_step_and_the_fix() {
     let scratch = Scratch::new();
+    scratch.configure("backend = 'namespaces'");
     let script = r#"echo 0 >/proc/sys/user/max_user_namespaces
         "$STOCKADE" run -- touch ran; echo $?; "$STOCKADE" status; "$STOCKADE" --mode full-access run -- echo unconfined"#;
     let output = scratch.command("unshare").args(["-Ur", "bash", "-c", script]).output().unwrap();

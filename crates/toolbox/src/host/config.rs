@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
-use stockade_policy::{Config, ConfigFile, Mode, Refusal};
+use stockade_policy::{Config, ConfigFile, Mode, Permission, Refusal};
 
 use super::misconfigured;
 
@@ -17,6 +17,7 @@ pub(super) struct Sources {
     pub workspace_file: PathBuf,
     pub explicit_file: Option<PathBuf>,
     pub mode: Option<Mode>,
+    pub allow: Vec<Permission>,
 }
 
 impl Sources {
@@ -24,13 +25,14 @@ impl Sources {
         self.user_folder.as_ref().map(|folder| folder.join("config.toml"))
     }
 
-    pub fn load(&self) -> Result<Config, Refusal> {
+    /// `is_trusted` is asked about the digest of the workspace's file, if there is one.
+    pub fn load(&self, is_trusted: impl FnOnce(&str) -> Result<bool, Refusal>) -> Result<Config, Refusal> {
         let mut config = Config::default();
         if let Some(file) = self.user_file().map_or(Ok(None), |path| read(&path))? {
             config.apply(&file)?;
         }
         if let Some(file) = read(&self.workspace_file)? {
-            config.narrow(&file)?;
+            if is_trusted(&file.digest)? { config.apply(&file) } else { config.narrow(&file) }?;
         }
         if let Some(path) = &self.explicit_file {
             let missing = || {
@@ -39,11 +41,12 @@ impl Sources {
             config.apply(&read(path)?.ok_or_else(missing)?)?;
         }
         config.mode = self.mode.unwrap_or(config.mode);
+        config.allow.extend_from_slice(&self.allow);
         Ok(config)
     }
 }
 
-fn read(path: &Path) -> Result<Option<ConfigFile>, Refusal> {
+pub(super) fn read(path: &Path) -> Result<Option<ConfigFile>, Refusal> {
     match read_text(path) {
         Ok(text) => ConfigFile::parse(path, &text).map(Some),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

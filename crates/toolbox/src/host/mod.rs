@@ -4,12 +4,14 @@ mod config;
 mod layout;
 mod workspace;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
-use stockade_jobs::{Job, Launcher, Passthrough, Reclaimed, Session, SessionName};
-use stockade_policy::{Caller, Config, ErrorCode, Mode, Program, Refusal, Request};
+use stockade_jobs::{Job, Launcher, NotLaunched, Passthrough, Proxies, Reclaimed, Session, SessionName};
+use stockade_policy::{
+    BackendChoice, Caller, Config, ErrorCode, Mode, NetworkPolicy, Program, Refusal, Request,
+};
 
 use config::Sources;
 
@@ -35,6 +37,8 @@ pub struct Toolbox {
     /// Where other callers keep their state when nothing says otherwise.
     default_state: Option<PathBuf>,
     home: Option<PathBuf>,
+    /// Set where it differs from `home`.
+    account_home: Option<PathBuf>,
     sources: Sources,
     environment: Vec<(OsString, OsString)>,
     keeper_program: PathBuf,
@@ -43,11 +47,6 @@ pub struct Toolbox {
 
 impl Toolbox {
     pub fn new(options: Options) -> Result<Self, Refusal> {
-        if let Some(permission) = options.allow.first() {
-            return Err(misconfigured(format!(
-                "This version cannot grant `--allow {permission}`. Remove the flag."
-            )));
-        }
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let home = std::env::home_dir().filter(|home| home.is_absolute());
         let base_folder = |name, fallback| {
@@ -77,12 +76,14 @@ impl Toolbox {
             session: session.as_deref().unwrap_or("default").parse()?,
             state,
             default_state,
+            account_home: layout::account_home().filter(|own| Some(own) != home.as_ref()),
             home,
             sources: Sources {
                 user_folder,
                 workspace_file: workspace.join(workspace::CONFIG_FILE),
                 explicit_file: options.config.map(absolute).transpose()?,
                 mode: options.mode,
+                allow: options.allow.iter().map(|permission| permission.parse()).collect::<Result<_, _>>()?,
             },
             workspace,
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.into())).transpose()?,
@@ -110,7 +111,24 @@ impl Toolbox {
 
     /// Read afresh each time, so that an edit applies to the next command.
     pub fn config(&self) -> Result<Config, Refusal> {
-        self.sources.load()
+        self.sources.load(|digest| self.session()?.trusts(digest))
+    }
+
+    /// Accepts the workspace's file as it reads now, or withdraws that. Returns the settings that result.
+    pub fn set_trust(&self, is_trusted: bool) -> Result<Config, Refusal> {
+        let path = &self.sources.workspace_file;
+        let missing = || misconfigured(format!("There is no {} to trust.", path.display()));
+        let file = is_trusted.then(|| config::read(path)?.ok_or_else(missing)).transpose()?;
+        self.session()?.set_trust(file.as_ref().map(|file| &*file.digest))?;
+        self.config()
+    }
+
+    /// As it was when this toolbox was made. An empty one counts as unset.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment
+            .iter()
+            .find(|(key, value)| key == name && !value.is_empty())
+            .map(|(_, value)| &**value)
     }
 
     pub(crate) fn session(&self) -> Result<Session, Refusal> {
@@ -133,26 +151,59 @@ impl Toolbox {
             Program::Argv(_) => PathBuf::new(),
         };
         let is_root = rustix::process::geteuid().is_root();
-        let caller =
-            Caller { workspace: &self.workspace, environment: &self.environment, shell: &shell, is_root };
-        let plan = stockade_policy::plan(request, &config, caller)?.authorize()?;
-        let job = self.with_launcher(config.mode, |launcher| launcher.launch(&plan, passthrough))?;
-        Ok((job, plan.plan().notes.clone()))
+        let launch = |launcher: Launcher<'_>| {
+            let is_landlock = launcher.layout.is_some_and(|layout| !layout.uses_namespaces);
+            let tmp = if is_landlock { launcher.session.tmp()? } else { "/tmp".into() };
+            let caller = Caller {
+                workspace: &self.workspace,
+                environment: &self.environment,
+                shell: &shell,
+                is_root,
+                tmp: &tmp,
+            };
+            let plan = stockade_policy::plan(request.clone(), &config, caller)?.authorize()?;
+            Ok((launcher.launch(&plan, passthrough)?, plan.plan().notes.clone()))
+        };
+        self.with_launcher(&config, launch).map(|(launched, _)| launched)
     }
 
+    /// Tries namespaces, and then Landlock if the machine forbids them. Also returns why it did.
     pub(crate) fn with_launcher<T>(
         &self,
-        mode: Mode,
-        action: impl FnOnce(Launcher<'_>) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let session = self.session()?;
-        let layout = (mode != Mode::FullAccess).then(|| self.layout(&session, mode)).transpose()?;
-        action(Launcher {
-            session: &session,
-            keeper_program: &self.keeper_program,
-            layout: layout.as_ref(),
-            cgroup: self.cgroup(),
-        })
+        config: &Config,
+        action: impl Fn(Launcher<'_>) -> Result<T, NotLaunched>,
+    ) -> Result<(T, Option<String>), Refusal> {
+        let (session, proxies) = (self.session()?, Proxies::from_environment(&self.environment));
+        let attempt = |uses_namespaces: bool| {
+            let is_confined = config.mode != Mode::FullAccess;
+            if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()
+            {
+                return Err(beyond_landlock("grant net: or port: permissions").into());
+            }
+            let layout = is_confined.then(|| self.layout(&session, config, uses_namespaces)).transpose()?;
+            let (keeper_program, cgroup) = (&*self.keeper_program, self.cgroup());
+            action(Launcher {
+                session: &session,
+                keeper_program,
+                layout: layout.as_ref(),
+                cgroup,
+                proxies: &proxies,
+            })
+        };
+        match attempt(config.backend != BackendChoice::Landlock) {
+            Err(NotLaunched { without_namespaces: Some(why), .. })
+                if config.backend == BackendChoice::Auto =>
+            {
+                match attempt(false) {
+                    Ok(done) => Ok((done, Some(why))),
+                    Err(NotLaunched { refusal, .. }) if refusal.code == ErrorCode::SandboxUnavailable => Err(
+                        Refusal::new(refusal.code, format!("{refusal} Namespaces are unavailable: {why}")),
+                    ),
+                    Err(not_launched) => Err(not_launched.refusal),
+                }
+            }
+            result => result.map(|done| (done, None)).map_err(|not_launched| not_launched.refusal),
+        }
     }
 
     pub fn collect_garbage(&self, all: bool) -> Result<Reclaimed, Refusal> {
@@ -161,8 +212,7 @@ impl Toolbox {
 
     /// Uses the host's `PATH`, so that a call's `env` cannot swap the shell.
     fn find_shell(&self, shell: &str) -> Result<PathBuf, Refusal> {
-        let path = self.environment.iter().find(|(name, _)| name == "PATH");
-        let folders = std::env::split_paths(path.map_or("".as_ref(), |(_, path)| path.as_os_str()));
+        let folders = std::env::split_paths(self.variable("PATH").unwrap_or_default());
         let candidates = folders.chain(["/usr/bin".into(), "/bin".into()]).map(|folder| folder.join(shell));
         candidates
             .filter(|candidate| candidate.is_absolute())
@@ -177,4 +227,10 @@ impl Toolbox {
 
 fn misconfigured(message: impl Into<String>) -> Refusal {
     Refusal::new(ErrorCode::InvalidConfig, message)
+}
+
+fn beyond_landlock(what: &str) -> Refusal {
+    let message =
+        format!("Nothing ran: the Landlock backend cannot {what}. Change the policy, or use namespaces.");
+    Refusal::new(ErrorCode::SandboxUnavailable, message)
 }

@@ -51,9 +51,7 @@ fn is_shared(folder: &Path) -> bool {
 
 /// Commands write the workspace and must not reach the state, so neither may hold the other.
 pub(super) fn check_apart(workspace: &Path, state: &Path) -> Result<(), Refusal> {
-    let existing =
-        state.ancestors().find_map(|part| Some((part.canonicalize().ok()?, state.strip_prefix(part).ok()?)));
-    let resolved = existing.map_or(state.into(), |(real, rest)| real.join(rest));
+    let resolved = super::layout::resolve_missing(state);
     if resolved.starts_with(workspace) || workspace.starts_with(&resolved) {
         return Err(misconfigured(format!(
             "The state folder {} and the workspace {} overlap. Set STOCKADE_STATE_DIR to a folder outside the workspace.",

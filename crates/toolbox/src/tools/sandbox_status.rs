@@ -2,7 +2,7 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use stockade_jobs::{Backend, Status};
-use stockade_policy::{Config, ErrorCode, Limits, Mode, Pipefail, Refusal};
+use stockade_policy::{Config, ErrorCode, Limits, Mode, Permission, Pipefail, Reads, Refusal};
 use stockade_sandbox::Confinement;
 use stockade_sandbox::limits::find_delegation;
 
@@ -29,17 +29,26 @@ impl Toolbox {
     pub fn sandbox_status(&self) -> Result<ToolResult, Refusal> {
         let config = self.config()?;
         let mut findings = Findings::default();
-        let backend = match self.with_launcher(config.mode, |launcher| launcher.probe()) {
-            Ok(confinement) => {
+        let backend = match self.with_launcher(&config, |launcher| launcher.probe()) {
+            Ok((confinement, why_no_namespaces)) => {
                 match confinement {
-                    Some(confinement) => describe_walls(config.mode, confinement, &mut findings),
-                    None => findings.no(
-                        "files, network and system calls: full-access mode confines nothing. Use the workspace mode",
-                    ),
+                    Some(confinement) => describe_walls(&config, confinement, why_no_namespaces, &mut findings),
+                    None => findings.no("files, network and system calls: full-access mode confines nothing, and ignores `deny`. Use the workspace mode"),
+                }
+                for permission in &config.allow {
+                    match permission {
+                        Permission::Secret(name) if self.variable(name).is_none() => {
+                            findings.no(format!("{permission}: Stockade has no such variable"))
+                        }
+                        Permission::Secret(_) if !config.deny.contains(permission) => {
+                            findings.yes(format!("{permission}: passed on, and masked in output"))
+                        }
+                        _ => {}
+                    }
                 }
                 describe_supervision(&config, &mut findings);
                 describe_limits(&config.limits, self.cgroup(), &mut findings);
-                confinement.map_or(Backend::None, |_| Backend::Namespaces)
+                Backend::of(confinement)
             }
             Err(refusal) if refusal.code == ErrorCode::SandboxUnavailable => {
                 findings.no(format!("everything, so every command is refused. {refusal}"));
@@ -54,6 +63,15 @@ impl Toolbox {
             format!("mode: {}", config.mode),
             format!("backend: {backend}"),
         ];
+        for (name, permissions) in [("allow", &config.allow), ("deny", &config.deny)]
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+        {
+            lines.push(format!(
+                "{name}: {}",
+                permissions.iter().map(Permission::to_string).collect::<Vec<_>>().join(", ")
+            ));
+        }
         let sections = [
             ("enforced", &findings.enforced),
             ("not enforced", &findings.not_enforced),
@@ -75,33 +93,68 @@ impl Toolbox {
     }
 }
 
-fn describe_walls(mode: Mode, confinement: Confinement, findings: &mut Findings) {
-    findings.yes(match mode {
-        Mode::Workspace => "writes: only the workspace, the session's /tmp and the job's /dev/shm",
-        _ => "writes: only the session's /tmp and the job's /dev/shm",
+fn describe_walls(
+    config: &Config,
+    confinement: Confinement,
+    why_no_namespaces: Option<String>,
+    findings: &mut Findings,
+) {
+    findings.yes(match config.mode {
+        Mode::Workspace => "writes: only the workspace, the session's own folders and write: permissions",
+        _ => "writes: only the session's own folders",
     });
-    findings.yes("network: off, but for a loopback that the session's jobs share");
-    findings.yes("processes: a job sees and signals only its own, and cannot mount or make user namespaces");
-    findings.yes("state: Stockade's state folder is hidden");
+    findings.yes("reads: well-known credential files and Stockade's state are hidden");
+    match config.reads {
+        Reads::Strict => {
+            findings.yes("reads: only the system, toolchains, the workspace and read: permissions")
+        }
+        Reads::Host => {
+            findings.no("reads: any other file that this user can read is readable. Set reads = \"strict\"")
+        }
+    }
     findings.yes("seccomp: keyrings, bpf, io_uring, terminal injection and foreign ABIs are refused");
+    if confinement.has_namespaces {
+        describe_namespaces(confinement, findings);
+    } else {
+        let why = why_no_namespaces
+            .unwrap_or_else(|| "the configuration chose Landlock. Set backend = \"auto\"".into());
+        findings.no(format!("namespaces, which would close every gap below: {why}"));
+        describe_landlock(confinement, findings);
+    }
+}
+
+fn describe_namespaces(confinement: Confinement, findings: &mut Findings) {
+    findings.yes("network: only net: and port: permissions, and a loopback that the session's jobs share");
+    findings.yes("processes: a job sees and signals only its own, and cannot mount or make user namespaces");
+    findings.yes("git: hooks, config and the pointers to them are read-only");
+    findings.yes("caches: a session writes to its own copy of each package cache");
+    if !confinement.has_overlays {
+        findings.no("caches: no overlay could be mounted, so some start empty or are read-only. Put the state folder on a local disk");
+    }
     match confinement.landlock_abi {
         Some(abi) => findings.yes(format!("landlock: a second wall on writes (ABI {abi})")),
         None => findings.no("landlock: the kernel has none, so mounts alone stop writes. Add landlock to the lsm= boot option"),
     }
-    if confinement.blocks_host_sockets() {
+    if confinement.covers_sockets() {
         findings.yes("host sockets: Unix sockets outside the writable folders are unreachable");
     } else {
-        findings.no(
-            "host sockets: Unix sockets outside /tmp, such as Docker's, can be reached. Use a kernel with Landlock ABI 9",
-        );
+        findings.yes("host sockets: /run, /tmp and every socket that is open when a job starts are hidden");
+        findings.no("late sockets: one that the host opens elsewhere while a job runs is reachable. Use a kernel with Landlock ABI 9");
     }
-    findings.no(
-        "reads: any file that this user can read is readable, credential files included. Use a separate user",
-    );
-    if mode == Mode::Workspace {
-        findings.no(
-            "git: hooks and config in the workspace are writable. Review them before running git on the host",
-        );
+}
+
+fn describe_landlock(confinement: Confinement, findings: &mut Findings) {
+    findings.yes("network: off, the loopback too; net: and port: permissions are refused");
+    findings.yes("host sockets: Unix sockets outside the writable folders are unreachable");
+    findings.no("git: hooks, config, .git itself and stockade.toml are writable");
+    findings.no("metadata: the modes, times and attributes of the user's files can be changed, and hidden folders listed");
+    findings.no("private folders: /tmp is read-only, with TMPDIR set to the session's; /dev/shm is the host's; caches are not copied");
+    findings.no("processes: the host's are visible, and their priority and limits can be changed");
+    if !confinement.scopes_signals() {
+        findings.no("signals: any process of this user can be signalled, before Landlock ABI 6");
+    }
+    if !confinement.covers_truncation() {
+        findings.no("truncation: a readable file of this user can be emptied, before Landlock ABI 3");
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use stockade_output::Masker;
 use stockade_policy::{Context, ContextPlan};
 
 /// Prints `<`, the folder, each `NAME=value` and `>`, every one after a NUL. Builtins only, since
@@ -21,7 +22,11 @@ const MAX_CONTEXT_BYTES: usize = 512 << 10;
 const MAX_VARIABLE_BYTES: usize = (128 << 10) - 2;
 
 /// The error says why there is nothing to save.
-pub(in crate::supervisor) fn left_by(report: &[u8], plan: &ContextPlan) -> Result<Context, &'static str> {
+pub(in crate::supervisor) fn left_by(
+    report: &[u8],
+    plan: &ContextPlan,
+    masker: &Masker,
+) -> Result<Context, &'static str> {
     let fields: Vec<&[u8]> = report.split(|&byte| byte == 0).collect();
     let latest = fields.iter().rposition(|field| *field == b"<").map(|start| &fields[start + 1..]);
     let Some([[folder @ .., b'\n'], pairs @ .., b">"]) = latest else {
@@ -49,6 +54,11 @@ pub(in crate::supervisor) fn left_by(report: &[u8], plan: &ContextPlan) -> Resul
     }
     variables.extend(exported.into_iter().map(|(name, value)| (name.to_owned(), Some(value.to_owned()))));
     variables.retain(|(name, _)| !NOT_CARRIED.iter().any(|skipped| name == skipped));
+
+    variables.retain(|(_, value)| !value.as_ref().is_some_and(|value| masker.holds_secret(value.as_bytes())));
+    if masker.holds_secret(folder.as_bytes()) {
+        return Err("the folder's name holds a secret");
+    }
 
     let sizes =
         variables.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, |value| value.len()));

@@ -6,6 +6,7 @@ mod gc;
 mod logs;
 mod run;
 mod stop;
+mod trust;
 mod wait;
 
 pub use attach::attach;
@@ -14,4 +15,5 @@ pub use gc::gc;
 pub use logs::logs;
 pub use run::run;
 pub use stop::stop;
+pub use trust::trust;
 pub use wait::wait;

@@ -25,6 +25,12 @@ pub(super) fn conclude(job: &mut Job, json: bool) -> anyhow::Result<u8> {
             }
             _ => {}
         }
+        if !result.denied.is_empty() {
+            let flags: Vec<String> =
+                result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();
+            warn(format_args!("the sandbox denied something; to allow it: {}", flags.join(" ")));
+        }
+        result.likely_denied.iter().for_each(warn);
         result.notes.iter().for_each(warn);
     }
     Ok(exit::of_job(&result))

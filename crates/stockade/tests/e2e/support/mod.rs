@@ -91,6 +91,7 @@ impl Scratch {
     }
 
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(relative).parent().unwrap()).unwrap();
         fs::write(self.path(relative), content).unwrap();
     }
 
@@ -139,6 +140,15 @@ impl Scratch {
 
     pub fn exec(&self, script: &str) -> Value {
         self.call("exec_command", json!({"cmd": script}))
+    }
+
+    pub fn exec_allowing(&self, permission: &str, script: &str) -> Value {
+        self.call_with(&["--allow", permission], "exec_command", json!({"cmd": script}))
+    }
+
+    /// A permission for a path in the scratch folder.
+    pub fn permission(&self, kind: &str, relative: &str) -> String {
+        format!("{kind}:{}", self.path(relative).display())
     }
 
     /// The output of a script that must succeed.

@@ -1,0 +1,128 @@
+//! The supervisor's side: a job's resolver, and its standing with the gate.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use stockade_policy::{Host, NetworkPolicy};
+use stockade_sandbox::sys::Channel;
+
+use crate::Proxies;
+use crate::block::Block;
+use crate::dns::{Answer, Query};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_FINDINGS: usize = 10;
+const MAX_NOTES: usize = 3;
+
+/// A job's first message to the gate. Its resolver's socket comes with it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Registration {
+    pub policy: NetworkPolicy,
+    pub proxies: Proxies,
+}
+
+/// Each is answered by [`Findings`], as the registration is.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Report,
+    /// Answered once the job's listeners are closed.
+    Close,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// A name that was refused at its lookup has no port.
+    pub refused: Vec<(Host, Option<u16>)>,
+    /// What went wrong with something that was allowed.
+    pub notes: Vec<String>,
+}
+
+impl Findings {
+    pub(crate) fn refuse(&mut self, host: Host, port: Option<u16>) {
+        let refusal = (host, port);
+        if self.refused.len() < MAX_FINDINGS && !self.refused.contains(&refusal) {
+            self.refused.push(refusal);
+        }
+    }
+
+    pub(crate) fn note(&mut self, note: String) {
+        if self.notes.len() < MAX_NOTES && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// A job that may reach nothing needs no gate: its supervisor refuses each name itself.
+#[derive(Debug)]
+pub struct JobNetwork {
+    resolver: UdpSocket,
+    gate: Option<Channel>,
+    findings: Findings,
+}
+
+impl JobNetwork {
+    /// Call it from inside the session's network namespace.
+    pub fn claim() -> io::Result<Self> {
+        let resolver = Block::claim()?;
+        resolver.set_nonblocking(true)?;
+        Ok(Self { resolver, gate: None, findings: Findings::default() })
+    }
+
+    pub fn resolver_address(&self) -> io::Result<IpAddr> {
+        Ok(self.resolver.local_addr()?.ip())
+    }
+
+    /// Returns once the job's fixed listeners and published ports are open.
+    pub fn register(&mut self, gate: UnixStream, registration: &Registration) -> io::Result<()> {
+        let mut gate = Channel::new(gate);
+        gate.send_with(registration, &[self.resolver.as_fd()])?;
+        self.findings = gate.receive(Some(Instant::now() + PATIENCE))?;
+        self.gate = Some(gate);
+        Ok(())
+    }
+
+    /// The socket to watch, while it is ours to answer.
+    pub fn queries(&self) -> Option<&UdpSocket> {
+        self.gate.is_none().then_some(&self.resolver)
+    }
+
+    pub fn refuse_queries(&mut self) {
+        for query in std::iter::from_fn(|| Query::receive(&self.resolver)).take(64) {
+            query.answer(&self.resolver, answer_locally(query.host.as_ref()).unwrap_or(Answer::NoSuchName));
+            if let Some(host) = query.host.filter(|host| answer_locally(Some(host)).is_none()) {
+                self.findings.refuse(host, None);
+            }
+        }
+    }
+
+    /// `is_last` also ends the job's access, before it returns.
+    pub fn findings(&mut self, is_last: bool) -> &Findings {
+        if let Some(gate) = &mut self.gate {
+            let request = if is_last { Request::Close } else { Request::Report };
+            match gate.send(&request).and_then(|()| gate.receive(Some(Instant::now() + PATIENCE))) {
+                Ok(findings) => self.findings = findings,
+                Err(_) => {
+                    self.findings.note(
+                        "The network gate stopped while the job ran, which cut its connections.".into(),
+                    );
+                    self.gate = None;
+                }
+            }
+        }
+        self.gate.take_if(|_| is_last);
+        &self.findings
+    }
+}
+
+/// For a question that is about no other machine.
+pub(crate) fn answer_locally(host: Option<&Host>) -> Option<Answer> {
+    match host {
+        Some(Host::Name(name)) if !name.ends_with(".localhost") => None,
+        Some(_) => Some(Answer::Address(Ipv4Addr::LOCALHOST)),
+        None => Some(Answer::NoSuchName),
+    }
+}

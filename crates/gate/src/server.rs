@@ -1,0 +1,73 @@
+//! The gate's process: one for each session that has network permissions.
+
+use std::io;
+use std::net::UdpSocket;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use stockade_sandbox::SessionNamespaces;
+use stockade_sandbox::sys::{Channel, Poll};
+
+use crate::job::Job;
+use crate::link::{Registration, Request};
+use crate::session::Session;
+
+/// Returns once the keeper has gone and no job is left. Call it in a process with one thread.
+pub fn serve(listener: &UnixListener, keeper: &Channel, namespaces: &SessionNamespaces) -> io::Result<()> {
+    let session = Arc::new(Session::enter(namespaces)?);
+    // Each job's thread holds a copy of one end, and so does the keeper's watch below.
+    let (in_use, idle) = UnixStream::pair()?;
+    let mut for_keeper = Some(Arc::new(in_use));
+    let holders = for_keeper.as_ref().map(Arc::downgrade).unwrap_or_default();
+    loop {
+        let mut poll = Poll::default();
+        poll.readable(listener, Event::Job).readable(&idle, Event::Idle);
+        if for_keeper.is_some() {
+            poll.readable(keeper, Event::KeeperLeft);
+        }
+        for event in poll.wait(None)? {
+            match (event, holders.upgrade()) {
+                (Event::Idle, _) | (_, None) => return Ok(()),
+                (Event::KeeperLeft, _) => for_keeper = None,
+                (Event::Job, Some(hold)) => {
+                    let Ok((supervisor, _)) = listener.accept() else {
+                        // Out of descriptors: let some connections end.
+                        std::thread::sleep(Duration::from_millis(50));
+                        continue;
+                    };
+                    let session = Arc::clone(&session);
+                    crate::relay::spawn(move || drop((attend(Channel::new(supervisor), &session), hold)));
+                }
+            }
+        }
+    }
+}
+
+enum Event {
+    Job,
+    KeeperLeft,
+    Idle,
+}
+
+fn attend(mut supervisor: Channel, session: &Arc<Session>) -> io::Result<()> {
+    let registration: Registration = supervisor.receive(None)?;
+    let resolver = UdpSocket::from(supervisor.take_descriptors().pop().ok_or(io::ErrorKind::InvalidData)?);
+    let job = Job::open(registration, resolver, session)?;
+    let served = (|| {
+        supervisor.send(&job.findings())?;
+        loop {
+            let ready =
+                Poll::default().readable(&supervisor, true).readable(&job.resolver, false).wait(None)?;
+            job.answer_queries();
+            match ready.contains(&true).then(|| supervisor.try_receive()).transpose()?.flatten() {
+                Some(Request::Close) => return Ok(()),
+                Some(Request::Report) => supervisor.send(&job.findings())?,
+                None => {}
+            }
+        }
+    })();
+    let findings = job.findings();
+    job.close();
+    served.and_then(|()| supervisor.send(&findings))
+}

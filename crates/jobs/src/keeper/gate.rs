@@ -1,0 +1,34 @@
+//! Starts the session's network gate, which like a job outlives the keeper.
+
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::process::Pid;
+use stockade_sandbox::SessionNamespaces;
+use stockade_sandbox::sys::{self, Channel};
+
+use crate::Session;
+
+/// Named after the namespaces, so that a gate which is on its way out is never taken for theirs.
+pub(crate) fn socket_name(namespaces: &SessionNamespaces) -> String {
+    format!("gate.{}.sock", namespaces.identity())
+}
+
+/// Returns the gate if it had to be started. It stays for as long as the channel, or any job of its own.
+pub(super) fn ensure(
+    session: &Session,
+    namespaces: &SessionNamespaces,
+) -> io::Result<Option<(Pid, Channel)>> {
+    let (dir, name) = (&session.dir, socket_name(namespaces));
+    if dir.connect(&name)?.is_some() {
+        return Ok(None);
+    }
+    dir.names()?.iter().filter(|old| old.starts_with("gate.")).for_each(|old| dir.remove(old));
+    let listener = dir.listen(&name)?;
+    let keep = [&namespaces.descriptors()[..], &[listener.as_fd()]].concat();
+    sys::fork(c"stockade-gate", &keep, |keeper| {
+        let _ = rustix::process::setsid();
+        let _ = stockade_gate::serve(&listener, &keeper, namespaces);
+    })
+    .map(Some)
+}

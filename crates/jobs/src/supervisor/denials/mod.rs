@@ -1,0 +1,82 @@
+//! Names the permissions that would have let a job through.
+
+mod files;
+mod network;
+
+use std::path::Path;
+
+use stockade_gate::Findings;
+use stockade_output::{Log, plain_ends};
+use stockade_policy::Permission;
+use stockade_sandbox::Layout;
+
+const MAX_DENIED: usize = 10;
+/// Of each end of each stream.
+const SCANNED: u64 = 256 << 10;
+
+/// Error texts in lower case, each with the hint to give when no permission can be named.
+const HINTS: &[(&[&str], &str)] = &[
+    (
+        &["read-only file system", "erofs"],
+        "A write was refused outside the writable folders. It needs write:PATH.",
+    ),
+    (&["network is unreachable", "enetunreach"], "The network is off. An address needs net:ADDRESS:PORT."),
+    (
+        &["\"no new privileges\"", "must be owned by uid 0"],
+        "Setuid programs such as sudo gain nothing in the sandbox.",
+    ),
+    (
+        &["unshare failed", "create new namespace", "no usable sandbox", "must be superuser to use mount"],
+        "Namespaces and mounts cannot be made in the sandbox.",
+    ),
+];
+
+/// What a job ran under, and what it said.
+pub(super) struct Evidence<'a> {
+    pub layout: &'a Layout,
+    pub workdir: &'a Path,
+    /// The start of the script, or the arguments.
+    pub command: &'a str,
+    pub findings: &'a Findings,
+    pub has_failed: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Denials {
+    pub denied: Vec<String>,
+    pub likely: Option<String>,
+}
+
+pub(super) fn find(evidence: &Evidence<'_>, logs: &[Log]) -> Denials {
+    let output: String = logs.iter().flat_map(|log| plain_ends(log, SCANNED)).collect();
+    let (mut permissions, mut likely) = files::denied(evidence, &output);
+    permissions.extend(network::denied(evidence, &output));
+
+    let mut denied = Vec::new();
+    for permission in permissions.iter().map(Permission::to_string) {
+        // A path that no permission can spell is left to the hint.
+        if denied.len() < MAX_DENIED
+            && permission.len() < 300
+            && permission.parse::<Permission>().is_ok()
+            && !denied.contains(&permission)
+        {
+            denied.push(permission);
+        }
+    }
+    if likely.is_none() && denied.is_empty() && evidence.has_failed {
+        likely = hint(&output.to_lowercase(), evidence.layout);
+    }
+    Denials { denied, likely: likely.map(String::from) }
+}
+
+fn hint(output: &str, layout: &Layout) -> Option<&'static str> {
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
+    let refused_socket = mentions(&["could not resolve", "name resolution", "eai_again", "couldn't connect"])
+        || mentions(&["socket", "listen", "connect"]) && mentions(&["operation not permitted"]);
+    if !layout.uses_namespaces && refused_socket {
+        return Some(
+            "With the Landlock backend there is no network, not even a loopback. `stockade status` has the fix.",
+        );
+    }
+    HINTS.iter().find(|(phrases, _)| mentions(phrases)).map(|&(_, hint)| hint)
+}

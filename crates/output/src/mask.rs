@@ -1,0 +1,147 @@
+//! Replaces secrets in a stream before it is stored, wherever the chunks happen to end.
+
+use std::borrow::Cow;
+
+use memchr::memmem::Finder;
+
+/// This much of what may be a secret's start is let through when a terminal falls silent, so that a
+/// prompt or an echo that merely ends the same way is not held back.
+const MAX_RELEASED: usize = 3;
+
+#[derive(Debug, Clone, Default)]
+pub struct Masker {
+    /// Longest first, so that a secret which holds another is masked whole.
+    secrets: Vec<(Finder<'static>, String)>,
+    /// The stream's end, while it could be the start of a secret.
+    held: Vec<u8>,
+    /// How much of `held` has been passed on already.
+    released: usize,
+}
+
+impl Masker {
+    pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
+        let mut all = Vec::new();
+        for (name, value) in secrets {
+            // `echo $X` drops the line end that a value read from a file has, and a terminal adds `\r`.
+            let value = value.trim_ascii();
+            let on_terminal = value.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+            let forms = [Some(value), (on_terminal != value).then_some(&on_terminal[..])];
+            let forms = forms.into_iter().flatten().filter(|form| !form.is_empty());
+            all.extend(forms.map(|form| (Finder::new(form).into_owned(), format!("[secret:{name}]"))));
+        }
+        all.sort_by_key(|(finder, _)| std::cmp::Reverse(finder.needle().len()));
+        Self { secrets: all, ..Self::default() }
+    }
+
+    pub fn holds_secret(&self, bytes: &[u8]) -> bool {
+        self.secrets.iter().any(|(finder, _)| finder.find(bytes).is_some())
+    }
+
+    /// Masks a text that is no part of the stream. If it was cut short, so may a secret at its end be.
+    pub fn mask(&self, text: &str) -> String {
+        let (text, ellipsis) = text.strip_suffix('…').map_or((text, ""), |cut| (cut, "…"));
+        let mut fresh = Self { secrets: self.secrets.clone(), ..Self::default() };
+        let mut masked = fresh.feed(text.as_bytes()).into_owned();
+        if ellipsis.is_empty() {
+            masked.extend(fresh.finish());
+        }
+        String::from_utf8_lossy(&masked).into_owned() + ellipsis
+    }
+
+    /// Returns what can be passed on now.
+    pub fn feed<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.secrets.is_empty() {
+            return chunk.into();
+        }
+        self.held.extend(chunk);
+        self.advance(false).into()
+    }
+
+    /// Returns the rest, once the stream has ended.
+    pub fn finish(&mut self) -> Vec<u8> {
+        self.advance(true)
+    }
+
+    pub fn can_release(&self) -> bool {
+        (self.released + 1..=MAX_RELEASED).contains(&self.held.len())
+    }
+
+    /// If the secret does follow, the rest of it is still masked.
+    pub fn release(&mut self) -> Vec<u8> {
+        if !self.can_release() {
+            return Vec::new();
+        }
+        self.held[std::mem::replace(&mut self.released, self.held.len())..].into()
+    }
+
+    fn advance(&mut self, is_over: bool) -> Vec<u8> {
+        let bytes = &self.held;
+        let longest = self.secrets.first().map_or(0, |(finder, _)| finder.needle().len());
+        let may_grow = |start: &usize| {
+            let rest = &bytes[*start..];
+            self.secrets
+                .iter()
+                .any(|(finder, _)| finder.needle().len() > rest.len() && finder.needle().starts_with(rest))
+        };
+        let unsure_from = |from: usize| {
+            (from.max(bytes.len().saturating_sub(longest))..bytes.len()).find(may_grow).filter(|_| !is_over)
+        };
+        let mut found: Vec<(usize, usize)> = Vec::new();
+        for (index, (finder, _)) in self.secrets.iter().enumerate() {
+            found.extend(finder.find_iter(bytes).map(|start| (start, index)));
+        }
+        found.sort_unstable();
+
+        let (mut out, mut done, mut unsure) = (Vec::with_capacity(bytes.len()), 0, unsure_from(0));
+        for (start, index) in found {
+            let (finder, marker) = &self.secrets[index];
+            if start >= done && unsure.is_none_or(|unsure| start < unsure) {
+                out.extend(&bytes[done.max(self.released).min(start)..start]);
+                out.extend(marker.as_bytes());
+                done = start + finder.needle().len();
+                unsure =
+                    unsure.and_then(|unsure| if unsure < done { unsure_from(done) } else { Some(unsure) });
+            }
+        }
+        let end = unsure.unwrap_or(bytes.len());
+        out.extend(&bytes[done.max(self.released).min(end)..end]);
+        self.released = self.released.saturating_sub(end);
+        self.held.drain(..end);
+        out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn masker() -> Masker {
+        Masker::new([("SHORT", &b"abab"[..]), ("LONG", b"ababc\n")])
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn chunks_change_nothing_and_no_secret_gets_through(chunks in prop::collection::vec("(ab|a|b|c|x){0,4}", 0..12)) {
+            let mut stream = masker();
+            let mut out: Vec<u8> = chunks.iter().flat_map(|chunk| stream.feed(chunk.as_bytes()).into_owned()).collect();
+            out.extend(stream.finish());
+            let out = String::from_utf8(out).unwrap();
+            prop_assert!(!out.contains("abab"), "{}", out);
+            prop_assert_eq!(out.replace("[secret:SHORT]", "abab").replace("[secret:LONG]", "ababc"), chunks.concat());
+        }
+    }
+
+    #[test]
+    fn a_released_start_is_not_repeated_and_the_rest_is_masked() {
+        for (rest, expected) in [("abc.", "[secret:LONG]."), ("x", "x")] {
+            let mut stream = masker();
+            assert_eq!((&*stream.feed(b"> ab"), &*stream.release()), (&b"> "[..], &b"ab"[..]));
+            assert_eq!(&*stream.feed(rest.as_bytes()), expected.as_bytes());
+        }
+    }
+}

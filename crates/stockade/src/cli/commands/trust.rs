@@ -1,0 +1,24 @@
+use stockade_toolbox::Toolbox;
+
+use crate::cli::{print_json, print_line};
+
+pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> {
+    let config = toolbox.set_trust(!revoke)?;
+    let allow: Vec<String> = config.allow.iter().map(ToString::to_string).collect();
+    if json {
+        print_json(
+            &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "allow": allow}),
+        )?;
+        return Ok(0);
+    }
+    let file = toolbox.workspace().join("stockade.toml");
+    let verdict =
+        if revoke { "can now only narrow the settings" } else { "is trusted until its content changes" };
+    print_line(&format!(
+        "{} {verdict}.\nmode: {}\nshell: {:?}\nallow: {allow:?}",
+        file.display(),
+        config.mode,
+        config.shell
+    ))?;
+    Ok(0)
+}

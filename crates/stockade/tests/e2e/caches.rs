@@ -1,0 +1,60 @@
+//! Package caches are the session's own copies.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const CACHES: &str =
+    ".cache/pip .cache/uv .cache/go-build .cargo/registry .npm .local/share/pnpm .m2 .gradle go/pkg/mod";
+
+#[test]
+fn a_cache_shows_the_hosts_content_and_keeps_changes_to_its_session() {
+    let scratch = Scratch::new();
+    scratch.shell(&format!("cd; for cache in {CACHES}; do mkdir -p $cache; echo host >$cache/entry; done"));
+    let show = format!("cd; for cache in {CACHES}; do cat $cache/entry; done | uniq");
+    assert_eq!(scratch.stdout(&show), "host\n");
+
+    let watcher = scratch.start(&format!("{show}; read; {show}"));
+    scratch.stdout(&format!("cd; for cache in {CACHES}; do echo poisoned >$cache/entry || exit; done"));
+    assert_eq!(scratch.call("write_stdin", json!({"job_id": watcher, "eof": true}))["stdout"], "poisoned\n");
+    assert_eq!(scratch.shell(&show), "host\n");
+    assert_eq!(
+        scratch.call_with(&["--session", "other"], "exec_command", json!({"cmd": show}))["stdout"],
+        "host\n"
+    );
+
+    scratch.kill(scratch.keeper());
+    assert_eq!(scratch.stdout(&show), "poisoned\n");
+    assert!(scratch.run(&["gc"]).status.success());
+    assert_eq!(scratch.stdout(&show), "host\n");
+}
+
+#[test]
+fn a_cache_that_does_not_exist_works_and_is_not_created() {
+    for parent in ["/var/tmp", "/tmp"] {
+        let scratch = Scratch::under(parent);
+        scratch.shell("cd; echo kept >note; ln -s note link; mkdir -p .local/bin");
+        let before = scratch.shell("find ~ | sort");
+        scratch.stdout(&format!(
+            "cd; for cache in {CACHES}; do mkdir -p $cache && touch $cache/entry || exit; done"
+        ));
+        assert_eq!(
+            scratch.stdout(
+                "cd; ls .npm; cat link; ! touch new 2>&- && ! touch note 2>&- && ! touch .local/bin/x 2>&-"
+            ),
+            "entry\nkept\n"
+        );
+        assert_eq!(scratch.shell("find ~ | sort"), before);
+
+        scratch.write("home/later", "seen");
+        assert_eq!(scratch.stdout("cat ~/later"), "seen");
+    }
+}
+
+#[test]
+fn a_cache_that_was_moved_is_followed() {
+    let scratch = Scratch::new();
+    let script = r#"mkdir '../outside/a:b,c'; export CARGO_HOME="${PWD%/*}/outside/a:b,c"; echo host >"$CARGO_HOME/entry"
+        "$STOCKADE" run -c 'echo session >>"$CARGO_HOME/entry"; cat "$CARGO_HOME/entry"'; cat "$CARGO_HOME/entry""#;
+    assert_eq!(scratch.shell(script), "host\nsession\nhost\n");
+}

@@ -1,0 +1,82 @@
+//! A result names the permission that would have helped, and blames the sandbox for nothing else.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn each_denial_is_named_whatever_the_exit_code_and_its_permission_fixes_it() {
+    for backend in ["auto", "landlock"] {
+        for (script, path) in [
+            ("touch ../outside/new", "outside"),
+            ("echo x >>../outside/file", "outside/file"),
+            ("rm ../outside/file", "outside"),
+            ("mkdir -p ~/.tool/deep", "home/.tool"),
+            ("cp held $HOME/../outside/copy.txt", "outside"),
+            ("python3 -c 'open(\"../outside/a b\", \"w\")'", "outside"),
+            ("node -e 'fs.writeFileSync(\"../outside/file\", \"\")'", "outside/file"),
+        ] {
+            let scratch = Scratch::new();
+            scratch.configure(&format!("backend = '{backend}'"));
+            scratch.write("outside/file", "");
+            let permission = scratch.permission("write", path);
+            let result = scratch.exec(&format!("echo once >>runs; {script} || true"));
+            assert_fields(
+                &result,
+                json!({"status": "completed", "denied": [permission], "likely_denied": null}),
+            );
+            assert_eq!(scratch.read("workspace/runs"), "once\n");
+            assert_fields(&scratch.exec_allowing(&permission, script), json!({"status": "completed"}));
+        }
+    }
+}
+
+#[test]
+fn a_folder_of_the_hosts_tmp_is_named_too() {
+    let scratch = Scratch::under("/tmp");
+    let (script, permission) = ("touch ${PWD%/*}/outside/new", scratch.permission("write", "outside"));
+    assert_fields(&scratch.exec(script), json!({"denied": [permission]}));
+    assert_fields(&scratch.exec_allowing(&permission, script), json!({"status": "completed"}));
+}
+
+#[test]
+fn ordinary_failures_are_not_blamed_on_the_sandbox() {
+    let scratch = Scratch::new();
+    scratch.shell("touch locked ../outside/locked; chmod 0 locked ../outside/locked");
+    for script in [
+        "cat locked",
+        "cat ../outside/locked",
+        "cat /no/such/file /tmp/missing",
+        "ls --no-such-flag",
+        "no-such-program",
+        "./held",
+        "touch /tmp/no/folder",
+    ] {
+        assert_fields(
+            &scratch.exec(script),
+            json!({"status": "failed", "denied": null, "likely_denied": null}),
+        );
+    }
+}
+
+#[test]
+fn what_cannot_be_named_gets_a_hint() {
+    let scratch = Scratch::new();
+    for script in ["cd ../outside; touch new", "unshare -U true", "ls ../state"] {
+        let result = scratch.exec(script);
+        assert!(result["denied"].is_null() && result["likely_denied"].is_string(), "{result}");
+    }
+}
+
+#[test]
+fn a_job_that_still_runs_has_its_denials_and_they_are_kept() {
+    let scratch = Scratch::new();
+    let expected = json!({"denied": [scratch.permission("write", "outside")]});
+    assert_fields(
+        &scratch.call("exec_command", json!({"cmd": "touch ../outside/x; sleep 600", "wait_for": "system"})),
+        expected.clone(),
+    );
+    scratch.configure("allow = ['write:../outside']");
+    scratch.call("stop_command", json!({"job_id": 1}));
+    assert_fields(&scratch.call("read_output", json!({"job_id": 1})), expected);
+}

@@ -1,0 +1,117 @@
+//! Files that are hidden unless a permission names them.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::Draft;
+
+const IN_HOME: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".bash_history",
+    ".cache/huggingface/stored_tokens",
+    ".cache/huggingface/token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude.json",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/BraveSoftware",
+    ".config/chromium",
+    ".config/containers/auth.json",
+    ".config/doctl",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".config/glab-cli",
+    ".config/google-chrome",
+    ".config/op",
+    ".config/rclone",
+    ".config/sops",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".m2/settings-security.xml",
+    ".mozilla",
+    ".my.cnf",
+    ".netrc",
+    ".oci",
+    ".password-store",
+    ".pgpass",
+    ".pypirc",
+    ".ssh",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+    ".zsh_history",
+];
+
+/// Settings that ordinary work needs, hidden only if they hold one of [`SIGNS`].
+const MIXED_IN_HOME: &[&str] = &[".gradle/gradle.properties", ".m2/settings.xml", ".npmrc", ".yarnrc.yml"];
+const SIGNS: &[&str] = &["_auth", "authtoken", "authident", "password", "secret", "token="];
+
+const FOR_ROOT: &[&str] = &[
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key",
+    "/etc/ssh/ssh_host_rsa_key",
+    "/etc/ssl/private",
+];
+
+/// Variables that move one of these elsewhere, each with what to add to its value.
+const MOVED: &[(&str, &str)] = &[
+    ("AWS_SHARED_CREDENTIALS_FILE", ""),
+    ("CARGO_HOME", "/credentials.toml"),
+    ("DOCKER_CONFIG", "/config.json"),
+    ("GNUPGHOME", ""),
+    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
+    ("KUBECONFIG", ""),
+    ("XDG_CONFIG_HOME", "/gcloud"),
+    ("XDG_CONFIG_HOME", "/gh"),
+];
+
+impl Draft<'_> {
+    pub(super) fn hide_credentials(&mut self) {
+        let toolbox = self.toolbox;
+        let mut files: Vec<PathBuf> = Vec::new();
+        for home in toolbox.home.iter().chain(&toolbox.account_home) {
+            files.extend(IN_HOME.iter().map(|file| home.join(file)));
+            files.extend(
+                MIXED_IN_HOME.iter().map(|file| home.join(file)).filter(|file| holds_credential(file)),
+            );
+        }
+        let moved = MOVED.iter().filter_map(|(name, rest)| {
+            Some(PathBuf::from(format!("{}{rest}", toolbox.variable(name)?.to_str()?)))
+        });
+        files.extend(moved.filter(|path| path.is_absolute() && !toolbox.workspace.starts_with(path)));
+        if rustix::process::geteuid().is_root() {
+            files.extend(FOR_ROOT.iter().map(PathBuf::from));
+        }
+        files.iter().for_each(|file| self.hide(file));
+    }
+}
+
+/// The account's own home, which `ssh` uses whatever `HOME` says.
+pub(in crate::host) fn account_home() -> Option<PathBuf> {
+    let uid = rustix::process::geteuid().as_raw().to_string();
+    std::fs::read_to_string("/etc/passwd").ok()?.lines().find_map(|line| {
+        match line.split(':').collect::<Vec<_>>()[..] {
+            [_, _, id, _, _, home, _] if id == uid => Path::new(home).canonicalize().ok(),
+            _ => None,
+        }
+    })
+}
+
+fn holds_credential(path: &Path) -> bool {
+    let mut bytes = Vec::new();
+    let read = path.is_file()
+        && std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes)).is_ok();
+    // A line that names a variable holds no value.
+    let text = String::from_utf8_lossy(&bytes).to_lowercase();
+    read && text.lines().any(|line| !line.contains("${") && SIGNS.iter().any(|sign| line.contains(sign)))
+}

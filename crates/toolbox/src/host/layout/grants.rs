@@ -1,0 +1,167 @@
+//! The `allow` and `deny` permissions that name paths.
+
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::{Mode, Permission, Refusal, expand};
+use stockade_sandbox::{Access, landlock_covers_sockets};
+
+use super::paths::{Traced, resolve_missing, trace};
+use super::{Draft, misconfigured};
+
+impl Draft<'_> {
+    fn path_of(&self, permission: &Permission) -> Result<Option<PathBuf>, Refusal> {
+        let (Permission::Read(path)
+        | Permission::Write(path)
+        | Permission::Socket(path)
+        | Permission::Device(path)) = permission
+        else {
+            return Ok(None);
+        };
+        let path = expand(path, &self.toolbox.workspace, self.toolbox.home.as_deref());
+        match path
+            .ok_or_else(|| misconfigured(format!("{permission} needs a home folder, and HOME names none.")))?
+        {
+            path if path.starts_with("/proc") || path == Path::new("/dev") => Err(misconfigured(format!(
+                "{permission} names a folder that each job has its own of. For a device, use device:PATH."
+            ))),
+            path => Ok(Some(path)),
+        }
+    }
+
+    pub(super) fn add_grants(&mut self) -> Result<(), Refusal> {
+        let may_write = self.config.mode == Mode::Workspace;
+        for permission in &self.config.allow {
+            let Some(path) = self.path_of(permission)? else { continue };
+            if may_write && matches!(permission, Permission::Write(_)) && path.symlink_metadata().is_err() {
+                self.check_links(
+                    permission,
+                    &trace(path.ancestors().find(|above| above.exists()).unwrap_or(&path)),
+                )?;
+                create(&path).map_err(|error| {
+                    misconfigured(format!("{permission} names a path that cannot be created: {error}."))
+                })?;
+            }
+            let traced = trace(&path);
+            self.check_links(permission, &traced)?;
+            let Some(target) = traced.target.clone() else { continue };
+            let kind = target.metadata().map(|metadata| metadata.file_type()).ok();
+            let wrong_kind = |what| Err(misconfigured(format!("{permission} does not name {what}.")));
+            let access = match permission {
+                Permission::Write(_) if may_write => Some(Access::Write),
+                Permission::Socket(_) if !kind.is_some_and(|kind| kind.is_socket()) => {
+                    return wrong_kind("a Unix socket");
+                }
+                Permission::Socket(_) if !self.layout.uses_namespaces && !landlock_covers_sockets() => {
+                    return Err(crate::host::beyond_landlock(&format!("grant {permission} on this kernel")));
+                }
+                Permission::Socket(_) => Some(Access::Socket),
+                Permission::Device(_) if kind.is_some_and(|kind| kind.is_file()) => {
+                    return wrong_kind("a device");
+                }
+                Permission::Device(_) => Some(Access::Device),
+                _ => None,
+            };
+            self.show(&traced);
+            self.readable.insert(target.clone());
+            if let Some(access) = access {
+                self.writable.insert(target.clone());
+                self.set(&target, access);
+            }
+        }
+        // A narrower rule from before, such as a `read:` within, would otherwise take the grant back.
+        let is_covered = |path: &Path| self.writable.iter().any(|granted| path.starts_with(granted));
+        self.layout.rules.retain(|path, access| *access != Access::Read || !is_covered(path));
+        Ok(())
+    }
+
+    /// A command could point such a link anywhere, and the grant would follow.
+    fn check_links(&self, permission: &Permission, traced: &Traced) -> Result<(), Refusal> {
+        let workspace = &self.toolbox.workspace;
+        let granted = self
+            .config
+            .allow
+            .iter()
+            .filter(|other| matches!(other, Permission::Write(_)) && *other != permission);
+        let writable: Vec<PathBuf> = granted
+            .filter_map(|other| trace(&self.path_of(other).ok()??).target)
+            .chain([workspace.clone()])
+            .collect();
+        let stays_inside =
+            |folder: &Path| traced.target.as_ref().is_none_or(|target| target.starts_with(folder));
+        match traced
+            .links
+            .iter()
+            .find(|link| writable.iter().any(|folder| link.starts_with(folder) && !stays_inside(folder)))
+        {
+            None => Ok(()),
+            Some(link) => Err(misconfigured(format!(
+                "{permission} leads through the link {}, which a command could have changed. Name the real path.",
+                link.display()
+            ))),
+        }
+    }
+
+    /// Opens again what was granted and then fell under something that is hidden by default.
+    pub(super) fn reopen_grants(&mut self) {
+        for target in self.readable.clone() {
+            self.show(&Traced { links: Vec::new(), target: Some(target) });
+        }
+    }
+
+    /// A denial beats every grant at or below it. The workspace stays, unless it is what is denied.
+    pub(super) fn apply_denials(&mut self) -> Result<(), Refusal> {
+        let workspace = &self.toolbox.workspace;
+        for permission in &self.config.deny {
+            let Some(path) = self.path_of(permission)? else { continue };
+            let traced = trace(&path);
+            let is_write = matches!(permission, Permission::Write(_));
+            let Some(target) = traced.target.clone() else {
+                let path = resolve_missing(&path);
+                self.layout
+                    .watched
+                    .extend((is_write && *self.access(&path) == Access::Write).then_some(path));
+                continue;
+            };
+            // Swapping a link would move the denial off its target.
+            for link in traced
+                .links
+                .iter()
+                .filter(|link| *self.layout.access(link) == Access::Write)
+                .collect::<Vec<_>>()
+            {
+                self.set(link, Access::Read);
+            }
+            let is_hit = |path: &Path| {
+                path.starts_with(&target) && (target.starts_with(workspace) || !path.starts_with(workspace))
+            };
+            if is_write {
+                let rules = self.layout.rules.iter_mut().filter(|(path, access)| {
+                    is_hit(path) && matches!(access, Access::Write | Access::Cache { .. })
+                });
+                rules.for_each(|(_, access)| *access = Access::Read);
+                if matches!(self.access(&target), Access::Write | Access::Cache { .. }) {
+                    self.set(&target, Access::Read);
+                }
+                self.must_hold.push(target);
+            } else {
+                self.layout.rules.retain(|path, access| !is_hit(path) || !access.shows_host());
+                if self.access(&target).shows_host() || target.parent().is_none() {
+                    self.set(&target, Access::Hidden);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Only what exists can be mounted. A name with an extension is taken for a file.
+fn create(path: &Path) -> std::io::Result<()> {
+    match (path.extension(), path.parent()) {
+        (Some(_), Some(parent)) => {
+            fs::create_dir_all(parent).and_then(|()| fs::File::create_new(path)).map(drop)
+        }
+        _ => fs::create_dir_all(path),
+    }
+}

@@ -1,0 +1,110 @@
+//! The parts of the host that every sandbox has, and the sockets that none does.
+
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use stockade_jobs::Session;
+use stockade_policy::{Reads, Refusal};
+use stockade_sandbox::{Access, landlock_covers_sockets};
+
+use super::Draft;
+use super::paths::trace;
+
+/// What `reads = "strict"` keeps, with the folders on `PATH`.
+const SYSTEM: &[&str] = &[
+    "/bin",
+    "/etc",
+    "/gnu",
+    "/home/linuxbrew",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix",
+    "/opt",
+    "/sbin",
+    "/snap",
+    "/sys",
+    "/usr",
+];
+const TOOLCHAINS: &[&str] = &[
+    ".asdf",
+    ".bun",
+    ".cargo",
+    ".config/git",
+    ".deno",
+    ".gitconfig",
+    ".local/bin",
+    ".local/lib",
+    ".local/share/mise",
+    ".local/share/uv",
+    ".nix-profile",
+    ".nvm",
+    ".pyenv",
+    ".rbenv",
+    ".rustup",
+    ".sdkman",
+    ".volta",
+];
+const TOOLCHAIN_VARIABLES: &[&str] =
+    &["CARGO_HOME", "GOROOT", "JAVA_HOME", "NVM_DIR", "PYENV_ROOT", "RUSTUP_HOME"];
+
+/// In `/run`, and not sockets: NixOS's programs, and removable disks.
+const KEPT_IN_RUN: &[&str] =
+    &["/run/booted-system", "/run/current-system", "/run/media", "/run/opengl-driver", "/run/wrappers"];
+const MAX_SOCKETS: usize = 200;
+
+impl Draft<'_> {
+    pub(super) fn add_system(&mut self, session: &Session) -> Result<(), Refusal> {
+        let toolbox = self.toolbox;
+        if self.layout.uses_namespaces {
+            let tmp = trace(Path::new("/tmp"));
+            self.show(&super::Traced { links: tmp.links, target: None });
+            self.set(&tmp.target.unwrap_or_else(|| "/tmp".into()), Access::Private(session.tmp()?));
+        }
+        let mut shown: Vec<PathBuf> = KEPT_IN_RUN.iter().map(PathBuf::from).collect();
+        self.hide(Path::new("/run"));
+        self.hide(Path::new("/var/run"));
+        if self.config.reads == Reads::Host {
+            // A home folder can lie under /tmp.
+            shown.extend(toolbox.home.clone().filter(|home| home != "/tmp"));
+        } else {
+            let on_path = std::env::split_paths(toolbox.variable("PATH").unwrap_or_default());
+            let named =
+                TOOLCHAIN_VARIABLES.iter().filter_map(|name| toolbox.variable(name)).map(PathBuf::from);
+            let is_narrow = |folder: &PathBuf| {
+                folder.is_absolute()
+                    && folder != "/tmp"
+                    && !toolbox.home.as_ref().is_some_and(|home| home.starts_with(folder))
+            };
+            shown.extend(SYSTEM.iter().map(PathBuf::from));
+            shown.extend(
+                toolbox.home.iter().flat_map(|home| TOOLCHAINS.iter().map(|folder| home.join(folder))),
+            );
+            shown.extend(on_path.chain(named).filter(is_narrow));
+        }
+        shown.iter().for_each(|path| self.show(&trace(path)));
+        if self.layout.uses_namespaces && !rustix::process::geteuid().is_root() {
+            // Root's files seem to be nobody's here, and ssh refuses to include those.
+            self.hide(Path::new("/etc/ssh/ssh_config.d"));
+        }
+        Ok(())
+    }
+
+    /// A read-only mount does not stop `connect`, so where Landlock cannot either, each socket is covered.
+    pub(super) fn hide_sockets(&mut self) {
+        if !self.layout.uses_namespaces || landlock_covers_sockets() {
+            return;
+        }
+        let table = fs::read("/proc/net/unix").unwrap_or_default();
+        let table = String::from_utf8_lossy(&table);
+        let bound: std::collections::BTreeSet<&Path> =
+            table.lines().filter_map(|line| line.find(" /").map(|at| Path::new(&line[at + 1..]))).collect();
+        let is_exposed = |path: &&Path| {
+            matches!(self.access(path), Access::Read | Access::Mirror)
+                && path.metadata().is_ok_and(|found| found.file_type().is_socket())
+        };
+        let exposed: Vec<&Path> = bound.into_iter().filter(is_exposed).take(MAX_SOCKETS).collect();
+        exposed.into_iter().for_each(|socket| self.hide(socket));
+    }
+}
