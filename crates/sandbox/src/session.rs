@@ -84,6 +84,10 @@ fn build(mut parent: Channel) {
 
 fn configure() -> Report {
     sys::bring_up_loopback().step("bring up the loopback interface")?;
+    // Under `AI_ADDRCONFIG`, glibc resolves nothing in a family whose only address is the usual loopback.
+    sys::add_loopback_address([127, 0, 0, 2].into()).step("give the loopback a second address")?;
+    // Not every machine has IPv6.
+    let _ = sys::add_loopback_address([0xfe80, 0, 0, 0, 0, 0, 0, 1].into());
     // A nested user namespace would hand mount rights back.
     fs::write("/proc/sys/user/max_user_namespaces", "0").step("forbid nested user namespaces")?;
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the loopback's low ports")

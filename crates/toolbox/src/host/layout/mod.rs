@@ -70,6 +70,7 @@ impl Toolbox {
         draft.protect_configuration()?;
         draft.apply_denials()?;
         draft.seal_state(session)?;
+        draft.release_files();
         if uses_namespaces {
             draft.pin_folders()
         } else {
@@ -174,6 +175,15 @@ impl Draft<'_> {
             self.set(&session.tmp()?, Access::Write);
         }
         Ok(())
+    }
+
+    /// A file with a rule is a mount point, which git and editors could not replace by renaming.
+    fn release_files(&mut self) {
+        let is_needless = |path: &&PathBuf| {
+            *self.access(path) == Access::Write && *self.layout.around(path) == Access::Write && !path.is_dir()
+        };
+        let needless: Vec<PathBuf> = self.writable.iter().filter(is_needless).cloned().collect();
+        self.layout.rules.retain(|path, _| !needless.contains(path));
     }
 
     /// Renaming a folder would carry a hidden or protected path away from its rule. A mount point stays put.
