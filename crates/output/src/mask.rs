@@ -1,6 +1,7 @@
 //! Replaces secrets in a stream before it is stored, wherever the chunks happen to end.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use memchr::memmem::Finder;
 
@@ -25,8 +26,11 @@ impl Masker {
             // `echo $X` drops the line end that a value read from a file has, and a terminal adds `\r`.
             let value = value.trim_ascii();
             let on_terminal = value.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
-            let forms = [Some(value), (on_terminal != value).then_some(&on_terminal[..])];
-            let forms = forms.into_iter().flatten().filter(|form| !form.is_empty());
+            // An unquoted `$X` has each run of white space turned into one space.
+            let words = value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+            let unquoted = words.collect::<Vec<_>>().join(&b' ');
+            let forms = BTreeSet::from([value, &on_terminal, &unquoted]);
+            let forms = forms.into_iter().filter(|form| !form.is_empty());
             all.extend(forms.map(|form| (Finder::new(form).into_owned(), format!("[secret:{name}]"))));
         }
         all.sort_by_key(|(finder, _)| std::cmp::Reverse(finder.needle().len()));
@@ -134,6 +138,14 @@ mod tests {
             prop_assert!(!out.contains("abab"), "{}", out);
             prop_assert_eq!(out.replace("[secret:SHORT]", "abab").replace("[secret:LONG]", "ababc"), chunks.concat());
         }
+    }
+
+    #[test]
+    fn a_secret_of_several_lines_is_masked_on_one() {
+        assert_eq!(
+            Masker::new([("KEY", &b"first\n  second\n"[..])]).mask("<first second>"),
+            "<[secret:KEY]>"
+        );
     }
 
     #[test]

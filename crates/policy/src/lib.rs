@@ -15,7 +15,7 @@ mod request;
 pub use config::{
     BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
 };
-pub use permission::{Host, NetRule, NetworkPolicy, Permission, Reach, WEB_PORTS, expand};
+pub use permission::{Denials, Host, NetRule, NetworkPolicy, Permission, Reach, WEB_PORTS, expand};
 pub use plan::{AuthorizedPlan, Caller, ContextPlan, Plan, plan};
 pub use refusal::{ErrorCode, Refusal};
 pub use request::{

@@ -8,14 +8,15 @@ use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, ErrorCode, Host, Input, Limits, Mode, NetworkPolicy, Permission, Pipefail, Program, Refusal,
-    Request, Terminal, environment,
+    Config, Denials, ErrorCode, Host, Input, Limits, Mode, NetworkPolicy, Permission, Pipefail, Program,
+    Refusal, Request, Terminal, environment,
 };
 
 /// What planning needs to know of the process that asks.
 #[derive(Debug, Clone, Copy)]
 pub struct Caller<'a> {
     pub workspace: &'a Path,
+    pub home: Option<&'a Path>,
     pub environment: &'a [(OsString, OsString)],
     /// The configured shell, found on the host's `PATH`. Only scripts use it.
     pub shell: &'a Path,
@@ -35,6 +36,7 @@ pub struct Plan {
     /// The name and value of each variable that must be masked.
     pub secrets: Vec<(String, OsString)>,
     pub network: NetworkPolicy,
+    pub denials: Denials,
     pub input: Input,
     pub background: bool,
     pub lifetime: Duration,
@@ -128,6 +130,7 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         environment,
         secrets: environment::secrets(config, caller),
         network,
+        denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
         background: request.background,
         lifetime: request.timeout.unwrap_or(default).min(ceiling),
@@ -180,6 +183,7 @@ mod tests {
         change(&mut request);
         let caller = Caller {
             workspace: Path::new("/w"),
+            home: None,
             environment: &[],
             shell: Path::new("sh"),
             is_root: false,

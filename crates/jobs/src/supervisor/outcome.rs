@@ -62,7 +62,7 @@ impl Running<'_> {
         let has_failed = exit_code.is_some_and(|code| code != 0 && code != NOT_FOUND);
         let evidence = Evidence {
             layout,
-            workdir: &self.plan.workdir,
+            plan: &self.plan,
             command: &self.command_text,
             findings: &findings,
             has_failed,

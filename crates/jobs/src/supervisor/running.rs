@@ -90,6 +90,9 @@ impl Running<'_> {
         let _ = self.setting.session.account(self.job.folder.size(), &self.plan.limits);
         self.see_launcher_off()?;
         self.watchdog = None;
+        if let Some((namespaces, layout)) = self.setting.namespaces.zip(self.setting.layout) {
+            let _ = stockade_sandbox::forget_lookups(namespaces, layout);
+        }
         self.job.release();
         Ok(())
     }

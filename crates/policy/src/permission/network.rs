@@ -92,7 +92,7 @@ impl NetRule {
         Ok(Self { host: host.ok_or("that is not a host name or address")?, port })
     }
 
-    fn ports(&self) -> Vec<u16> {
+    pub(super) fn ports(&self) -> Vec<u16> {
         self.port.map_or(WEB_PORTS.into(), |port| vec![port])
     }
 }

@@ -9,9 +9,11 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::mount::{PLAIN, Tree, locate};
+use crate::{Access, Layout, SessionNamespaces};
 
 /// Runs `action` in the session's mount namespace.
 pub(super) fn visit<T>(namespace: BorrowedFd<'_>, action: impl FnOnce() -> T) -> io::Result<T> {
@@ -41,4 +43,17 @@ pub(super) fn overlay(host: &Path, store: &Path) -> io::Result<Tree> {
         }
     }
     Tree::copy_of(merged, PLAIN)
+}
+
+/// An overlay remembers what it has looked up, and would go on showing a file that the host has since
+/// replaced. Reconfiguring it makes it forget. The caller stays in the session's mount namespace.
+pub fn forget_lookups(session: &SessionNamespaces, layout: &Layout) -> io::Result<()> {
+    for access in layout.rules.values() {
+        if let Access::Cache { store, .. } = access {
+            move_into_link_name_space(session.caches.as_fd(), Some(LinkNameSpaceType::Mount))?;
+            let overlay = fspick(rustix::fs::CWD, store.join("merged"), FsPickFlags::FSPICK_CLOEXEC);
+            let _ = overlay.and_then(fsconfig_reconfigure);
+        }
+    }
+    Ok(())
 }

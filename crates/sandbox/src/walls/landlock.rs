@@ -11,7 +11,7 @@ use landlock::{
 use rustix::fs::FileType;
 
 use super::mount::locate;
-use super::system_folders::NODES;
+use super::system_folders::BASIC_DEVICES;
 use crate::{Access, Layout, Pty, sys};
 
 type Rights = BitFlags<AccessFs>;
@@ -58,7 +58,7 @@ pub(super) fn alone(layout: &Layout, pty: Option<&Pty>) -> Outcome<Option<u8>> {
         }
     }
     // Other terminals in /dev/pts are the user's, so a job gets only its own.
-    NODES.iter().try_for_each(|node| rules.grant(Path::new(node), device))?;
+    BASIC_DEVICES.iter().try_for_each(|node| rules.grant(Path::new(node), device))?;
     pty.map_or(Ok(()), |pty| rules.add(&pty.slave, device))?;
     rules.grant(Path::new("/dev/shm"), (reading() | writing()) & !AccessFs::ResolveUnix)?;
     rules.grant(Path::new("/proc"), reading())?;

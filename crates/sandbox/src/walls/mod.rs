@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
 use crate::{Layout, Mailbox, Pty, sys};
+pub use caches::forget_lookups;
+pub use system_folders::BASIC_DEVICES;
 
 const ENABLE_LANDLOCK: &str = "With no user namespaces, the sandbox needs Landlock: Linux 5.13 or later, with landlock in \
     the lsm= boot option.";

@@ -92,8 +92,10 @@ pub(super) fn mount_point(path: &Path, is_folder: bool) -> io::Result<OwnedFd> {
         rustix::fs::openat(&parent, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
     };
     if open().is_ok_and(|place| !is_right(&place)) {
-        // An earlier job left something else here. Moving it aside loses nothing.
-        rustix::fs::renameat(&parent, name, &parent, Path::new(name).with_added_extension("displaced"))?;
+        // An earlier job left something else here. Moving it aside loses nothing, and another
+        // sandbox that is being built may do so first.
+        let _ =
+            rustix::fs::renameat(&parent, name, &parent, Path::new(name).with_added_extension("displaced"));
     }
     let made = if is_folder {
         rustix::fs::mkdirat(&parent, name, Mode::from(0o755))

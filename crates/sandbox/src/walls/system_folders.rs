@@ -15,7 +15,7 @@ use crate::{Access, Layout};
 
 const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 
-pub(super) const NODES: [&str; 6] =
+pub const BASIC_DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 const LINKS: [(&str, &str); 5] = [
@@ -32,12 +32,16 @@ pub(super) struct Devices(Vec<Tree>);
 impl Devices {
     pub fn collect() -> io::Result<Self> {
         // Read-only stops `chmod` on the host's node, and not writes to the device.
-        NODES.iter().map(|node| Tree::copy_of(node, NO_SUID | READ_ONLY)).collect::<Result<_, _>>().map(Self)
+        BASIC_DEVICES
+            .iter()
+            .map(|node| Tree::copy_of(node, NO_SUID | READ_ONLY))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub fn mount(self, place: OwnedFd) -> io::Result<()> {
         Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach(place)?;
-        for (node, tree) in NODES.iter().zip(self.0) {
+        for (node, tree) in BASIC_DEVICES.iter().zip(self.0) {
             tree.attach(File::create(node)?)?;
         }
         for (link, target) in LINKS {

@@ -58,3 +58,14 @@ fn a_cache_that_was_moved_is_followed() {
         "$STOCKADE" run -c 'echo session >>"$CARGO_HOME/entry"; cat "$CARGO_HOME/entry"'; cat "$CARGO_HOME/entry""#;
     assert_eq!(scratch.shell(script), "host\nsession\nhost\n");
 }
+
+#[test]
+fn what_the_host_changes_in_a_cache_shows_in_the_next_job() {
+    let scratch = Scratch::new();
+    scratch.write("home/.npm/index/old", "one\n");
+    let show = "cat ~/.npm/index/old ~/.npm/index/new 2>&-; true";
+    assert_eq!(scratch.stdout(show), "one\n");
+    scratch.await_supervisor(1);
+    scratch.shell("cd ~/.npm/index; echo two >draft; mv draft old; echo three >new");
+    assert_eq!(scratch.stdout(show), "two\nthree\n");
+}

@@ -12,6 +12,8 @@ fn each_denial_is_named_whatever_the_exit_code_and_its_permission_fixes_it() {
             ("echo x >>../outside/file", "outside/file"),
             ("rm ../outside/file", "outside"),
             ("mkdir -p ~/.tool/deep", "home/.tool"),
+            ("mkdir ../outside/folder", "outside"),
+            ("mkdir -p ~/.tool.d/deep", "home/.tool.d/"),
             ("cp held $HOME/../outside/copy.txt", "outside"),
             ("python3 -c 'open(\"../outside/a b\", \"w\")'", "outside"),
             ("node -e 'fs.writeFileSync(\"../outside/file\", \"\")'", "outside/file"),
@@ -79,4 +81,34 @@ fn a_job_that_still_runs_has_its_denials_and_they_are_kept() {
     scratch.configure("allow = ['write:../outside']");
     scratch.call("stop_command", json!({"job_id": 1}));
     assert_fields(&scratch.call("read_output", json!({"job_id": 1})), expected);
+}
+
+#[test]
+fn a_permission_that_deny_forbids_is_not_suggested() {
+    let scratch = Scratch::new();
+    scratch.configure("deny = ['write:held', 'write:~/.npm']");
+    for script in ["echo >held", "mkdir -p ~/.npm/x"] {
+        let result = scratch.exec(script);
+        assert_fields(&result, json!({"status": "failed", "denied": null}));
+        assert_contains(&result["likely_denied"], "`deny` forbids");
+    }
+}
+
+#[test]
+fn a_denial_that_cannot_hold_is_an_error() {
+    let scratch = Scratch::new();
+    for permission in ["write:/tmp", "device:/dev/zero"] {
+        scratch.configure(&format!("deny = ['{permission}']"));
+        assert_refused(&scratch.exec("true"), "invalid_config", "cannot be denied");
+    }
+}
+
+#[test]
+fn a_bare_address_is_named_from_the_clients_message() {
+    let message =
+        "curl: (7) Failed to connect to 192.0.2.1 port 8080 after 0 ms: Could not connect to server";
+    assert_fields(
+        &Scratch::new().exec(&format!("echo '{message}'")),
+        json!({"denied": ["net:192.0.2.1:8080"]}),
+    );
 }

@@ -122,3 +122,49 @@ fn a_forged_git_file_makes_nothing_writable() {
         assert_fields(&result, json!({"status": "completed", "stdout": null}));
     }
 }
+
+#[test]
+fn a_checkout_dressed_up_as_a_repository_does_not_become_writable() {
+    let scratch = repositories();
+    scratch.stdout(
+        "mkdir -p sub worktrees/x objects; touch HEAD; echo $PWD/sub/.git >worktrees/x/gitdir; \
+         echo gitdir: ../worktrees/x >sub/.git",
+    );
+    let result = exec_in(&scratch, "sub", &attempts(&["touch ../.git/hooks/x", "touch ../file"]));
+    assert_fields(&result, json!({"status": "completed", "stdout": null}));
+}
+
+#[test]
+fn hooks_are_protected_however_git_finds_them() {
+    let scratch = repositories();
+    scratch.shell(
+        r#"mkdir global commented nested; touch linked; ln -s ../../linked .git/hooks/pre-push
+        git config --global core.hooksPath global
+        printf '[core]\nhooksPath = "commented" # ours\n[include]\npath = ../one.cfg\n' >>.git/config
+        echo '[include] path = two.cfg' >one.cfg; printf '[core]\nhooksPath = nested\n' >two.cfg
+        git init -q embedded; git -C embedded commit -q --allow-empty -m x; git submodule -q add ./embedded embedded"#,
+    );
+    let writes = ["global/x", "commented/x", "nested/x", "two.cfg", "linked", "embedded/.git/hooks/x"];
+    let writes = writes.map(|path| format!("touch {path}"));
+    assert_eq!(scratch.stdout(&attempts(&writes.each_ref().map(String::as_str))), "");
+}
+
+#[test]
+fn a_workspace_below_its_repository_commits_with_the_named_permission_and_no_hooks() {
+    let scratch = repositories();
+    scratch.write("workspace/part/file", "");
+    let permission = scratch.permission("write", "workspace/.git");
+    assert_fields(&exec_in(&scratch, "part", "git add file"), json!({"denied": [permission]}));
+    let script = "git add file && git commit -qm part && ! touch ../.git/hooks/x 2>&-";
+    let result =
+        scratch.call_with(&["-C", "part", "--allow", &permission], "exec_command", json!({"cmd": script}));
+    assert_fields(&result, json!({"status": "completed"}));
+}
+
+#[test]
+fn removing_a_protected_worktree_is_explained() {
+    let scratch = repositories();
+    scratch.shell("git worktree add -q inner");
+    let result = scratch.exec("git worktree remove inner");
+    assert!(result["denied"].is_array() || result["likely_denied"].is_string(), "{result}");
+}

@@ -156,6 +156,7 @@ impl Toolbox {
             let tmp = if is_landlock { launcher.session.tmp()? } else { "/tmp".into() };
             let caller = Caller {
                 workspace: &self.workspace,
+                home: self.home(),
                 environment: &self.environment,
                 shell: &shell,
                 is_root,

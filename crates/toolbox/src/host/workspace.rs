@@ -40,7 +40,7 @@ pub(super) fn find(chosen: Option<&Path>, home: Option<&Path>) -> Result<PathBuf
     workspace.to_str().map(PathBuf::from).ok_or_else(|| unusable(&"its path is not valid UTF-8"))
 }
 
-fn is_project(folder: &Path) -> bool {
+pub(super) fn is_project(folder: &Path) -> bool {
     [".git", CONFIG_FILE].iter().any(|marker| folder.join(marker).symlink_metadata().is_ok())
 }
 

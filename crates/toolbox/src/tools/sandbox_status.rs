@@ -149,6 +149,7 @@ fn describe_landlock(confinement: Confinement, findings: &mut Findings) {
     findings.no("git: hooks, config, .git itself and stockade.toml are writable");
     findings.no("metadata: the modes, times and attributes of the user's files can be changed, and hidden folders listed");
     findings.no("private folders: /tmp is read-only, with TMPDIR set to the session's; /dev/shm is the host's; caches are not copied");
+    findings.no("ordinary work: a command cannot open terminals of its own, and TMPDIR may be too long a path for a Unix socket");
     findings.no("processes: the host's are visible, and their priority and limits can be changed");
     if !confinement.scopes_signals() {
         findings.no("signals: any process of this user can be signalled, before Landlock ABI 6");

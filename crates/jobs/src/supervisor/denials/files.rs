@@ -65,7 +65,7 @@ pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> (Vec<Permission>,
             continue;
         };
         let paths = names.iter().rev().filter(|name| error != Error::Missing || name.contains('/'));
-        for path in paths.map(|name| resolve(&evidence.workdir.join(name), evidence.layout)) {
+        for path in paths.map(|name| resolve(&evidence.plan.workdir.join(name), evidence.layout)) {
             if let Some(permission) = judge(evidence.layout, &path, error, &line) {
                 if evidence.layout.sealed.iter().any(|sealed| path.starts_with(sealed)) {
                     hint = Some(SEALED);
@@ -114,6 +114,10 @@ fn resolve(path: &Path, layout: &Layout) -> PathBuf {
     resolved
 }
 
+fn is_dot_folder(folder: &Path) -> bool {
+    folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permission> {
     let says = |words: &[&str]| {
         words.iter().any(|word| line.replace(&path.to_string_lossy().to_lowercase(), "").contains(word))
@@ -126,7 +130,10 @@ fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permi
         let first_missing = path.ancestors().take_while(|ancestor| *ancestor != nearest).last();
         let is_own_rule = rule == path && *layout.around(path) == Access::Write;
         Some(Permission::Write(match first_missing {
-            Some(folder) if folder != path || says(MAKING_FOLDER) => folder.into(),
+            // A plain `mkdir` would fail on the folder that the grant makes, but a whole home is too much to name.
+            Some(folder) if folder != path || says(MAKING_FOLDER) && is_dot_folder(folder) => {
+                if folder.extension().is_some() { folder.join("") } else { folder.into() }
+            }
             None if says(UNLINKING) && !is_own_rule => path.parent()?.into(),
             _ => nearest.into(),
         }))

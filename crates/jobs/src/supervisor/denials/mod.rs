@@ -3,22 +3,27 @@
 mod files;
 mod network;
 
-use std::path::Path;
-
 use stockade_gate::Findings;
 use stockade_output::{Log, plain_ends};
-use stockade_policy::Permission;
+use stockade_policy::{Permission, Plan};
 use stockade_sandbox::Layout;
 
 const MAX_DENIED: usize = 10;
 /// Of each end of each stream.
 const SCANNED: u64 = 256 << 10;
 
+const FORBIDDEN: &str =
+    "The configuration's `deny` forbids something that it tried, and no permission overrides that.";
+
 /// Error texts in lower case, each with the hint to give when no permission can be named.
 const HINTS: &[(&[&str], &str)] = &[
     (
         &["read-only file system", "erofs"],
         "A write was refused outside the writable folders. It needs write:PATH.",
+    ),
+    (
+        &["device or resource busy"],
+        "A protected path, and a folder that holds one, cannot be removed or renamed in the sandbox.",
     ),
     (&["network is unreachable", "enetunreach"], "The network is off. An address needs net:ADDRESS:PORT."),
     (
@@ -34,7 +39,7 @@ const HINTS: &[(&[&str], &str)] = &[
 /// What a job ran under, and what it said.
 pub(super) struct Evidence<'a> {
     pub layout: &'a Layout,
-    pub workdir: &'a Path,
+    pub plan: &'a Plan,
     /// The start of the script, or the arguments.
     pub command: &'a str,
     pub findings: &'a Findings,
@@ -52,6 +57,9 @@ pub(super) fn find(evidence: &Evidence<'_>, logs: &[Log]) -> Denials {
     let (mut permissions, mut likely) = files::denied(evidence, &output);
     permissions.extend(network::denied(evidence, &output));
 
+    if permissions.extract_if(.., |permission| evidence.plan.denials.forbid(permission)).count() > 0 {
+        likely = Some(FORBIDDEN);
+    }
     let mut denied = Vec::new();
     for permission in permissions.iter().map(Permission::to_string) {
         // A path that no permission can spell is left to the hint.
@@ -76,6 +84,11 @@ fn hint(output: &str, layout: &Layout) -> Option<&'static str> {
     if !layout.uses_namespaces && refused_socket {
         return Some(
             "With the Landlock backend there is no network, not even a loopback. `stockade status` has the fix.",
+        );
+    }
+    if !layout.uses_namespaces && mentions(&["out of pty devices", "/dev/ptmx", "openpty"]) {
+        return Some(
+            "With the Landlock backend a command cannot open terminals of its own. Give it one with `tty`.",
         );
     }
     HINTS.iter().find(|(phrases, _)| mentions(phrases)).map(|&(_, hint)| hint)

@@ -1,5 +1,7 @@
 //! Turns what the resolver and the gate refused into permissions.
 
+use std::net::IpAddr;
+
 use stockade_policy::{Host, NetRule, Permission};
 
 use super::Evidence;
@@ -12,7 +14,22 @@ pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> Vec<Permission> {
         let ports = port.map_or_else(|| intended_ports(host, evidence.command, output), |port| vec![port]);
         rules.extend(ports.into_iter().map(|port| NetRule::new(host.clone(), port)));
     }
+    rules.extend(unreachable_addresses(evidence, output));
     rules.into_iter().map(Permission::Net).collect()
+}
+
+/// An address needs no lookup, so only a message such as curl's or ssh's shows that it was tried.
+fn unreachable_addresses(evidence: &Evidence<'_>, output: &str) -> Vec<NetRule> {
+    let attempts =
+        ["Failed to connect to ", "connect to host "].iter().flat_map(|text| output.split(text).skip(1));
+    let rule = |rest: &str| {
+        let (address, rest) = rest.split_once(" port ")?;
+        let address = address.parse::<IpAddr>().ok().filter(|address| !address.is_loopback())?;
+        let (host, port) = (Host::Address(address), leading_number(rest)?);
+        let is_allowed = evidence.plan.network.ports(&host).iter().any(|&(allowed, _)| allowed == port);
+        (evidence.layout.uses_namespaces && !is_allowed).then(|| NetRule::new(host, port))
+    };
+    attempts.take(50).filter_map(rule).collect()
 }
 
 /// A lookup says nothing of the port, so that is read from the command and its messages.

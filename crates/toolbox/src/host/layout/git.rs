@@ -1,23 +1,36 @@
 //! Lets git work, and keeps from a command whatever git on the host would later run or follow.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
 use stockade_policy::{Mode, expand};
 use stockade_sandbox::Access;
 
 use super::Draft;
+use super::git_config::{GitConfig, read_small};
 use super::paths::trace;
+use crate::host::workspace::is_project;
 
 const OBEYED: [&str; 4] = ["config", "hooks", "config.worktree", "commondir"];
 /// Bounds the work that a command can make for later calls by filling `.git/modules`.
 const MAX_FOLDERS: usize = 500;
 
 impl Draft<'_> {
-    pub(super) fn add_repository(&mut self) {
+    pub(super) fn add_repositories(&mut self) {
+        self.add_own_repository();
+        // A `write:` permission for a checkout, or for all of its `.git`, is not one for the hooks in it.
+        for granted in self.writable.clone() {
+            let candidates = [granted.join(".git"), granted];
+            if let Some(git_dir) =
+                candidates.iter().find(|folder| is_repository(folder) && !folder.is_symlink())
+            {
+                self.protect_repository(git_dir, &mut MAX_FOLDERS.clone());
+            }
+        }
+    }
+
+    fn add_own_repository(&mut self) {
         let marker = self.toolbox.workspace.join(".git");
         let Some(target) = trace(&marker).target else {
             return drop(self.protect(&marker));
@@ -32,9 +45,7 @@ impl Draft<'_> {
         let Some(common) = common.filter(|common| *self.access(common) == Access::Write) else { return };
         // Pinned: without its marker, the next call would look further up and choose a wider workspace.
         self.set(&common, Access::Write);
-        if !self.writable.contains(&common) {
-            self.protect_repository(&common, &mut MAX_FOLDERS.clone());
-        }
+        self.protect_repository(&common, &mut MAX_FOLDERS.clone());
     }
 
     /// Follows the `.git` file of a linked worktree or a submodule. A command can write such a file,
@@ -56,31 +67,45 @@ impl Draft<'_> {
                 Some(git_dir.clone()).filter(|git_dir| checkout_of(git_dir).as_ref() == Some(workspace))?
             }
         };
-        let is_repository = common.join("objects").is_dir() && common.join("HEAD").is_file();
+
         let is_commands_own = self.toolbox.state.canonicalize().is_ok_and(|state| common.starts_with(state));
-        (is_repository && !is_commands_own).then(|| {
+        (is_repository(&common) && !is_commands_own && !self.lies_in_checkout(&common)).then(|| {
             self.set(&common, if self.config.mode == Mode::Workspace { Access::Write } else { Access::Read });
             common
         })
     }
 
+    /// A command in that checkout could have dressed one of its folders up as a repository.
+    fn lies_in_checkout(&self, folder: &Path) -> bool {
+        let mut above = folder.ancestors().take_while(|above| Some(*above) != self.toolbox.home());
+        let Some(top) = above.find(|above| is_project(above)) else { return false };
+        let pointer = read_small(&top.join(".git")).unwrap_or_default();
+        let git_dir = follow(top, pointer.strip_prefix("gitdir:").unwrap_or(".git"));
+        top == folder || !git_dir.is_some_and(|git_dir| folder.starts_with(git_dir))
+    }
+
     fn protect_repository(&mut self, git_dir: &Path, budget: &mut usize) {
         OBEYED.iter().for_each(|name| drop(self.protect(&git_dir.join(name))));
-        let checkout = checkout_of(git_dir);
-        if let Some(marker) =
-            checkout.as_ref().map(|checkout| checkout.join(".git")).filter(|marker| marker.is_file())
+        let home = self.toolbox.home();
+        let config = GitConfig::read(self.user_config_files().chain([git_dir.join("config")]), home);
+        let checkout = config.values("core.worktree").last().and_then(|checkout| follow(git_dir, checkout));
+        if let Some(marker) = checkout.as_ref().map(|top| top.join(".git")).filter(|marker| marker.is_file())
         {
             self.protect(&marker);
         }
-        let top = checkout.unwrap_or_else(|| self.toolbox.workspace.clone());
-        for (key, value) in settings(git_dir) {
-            let base = match &*key {
-                "core.hookspath" => &top,
-                "include.path" | "includeif.path" => git_dir,
-                _ => continue,
-            };
-            expand(Path::new(&value), base, self.toolbox.home.as_deref()).map(|path| self.protect(&path));
+        let is_linked =
+            self.toolbox.workspace.join(".git").is_file() && !git_dir.starts_with(&self.toolbox.workspace);
+        let beside = git_dir.parent().filter(|_| git_dir.ends_with(".git") && !is_linked);
+        let top = checkout.unwrap_or_else(|| beside.unwrap_or(&self.toolbox.workspace).into());
+        config.included.iter().for_each(|file| drop(self.protect(file)));
+        let moved =
+            config.values("core.hookspath").filter_map(|folder| expand(Path::new(folder), &top, home));
+        for hooks in moved.collect::<Vec<_>>() {
+            self.protect(&hooks);
+            self.protect_linked_hooks(&hooks);
         }
+        self.protect_linked_hooks(&git_dir.join("hooks"));
+        self.protect_embedded_submodules(&top, budget);
         for worktree in subfolders(&git_dir.join("worktrees"), budget) {
             // One that the host does not have, such as in the session's /tmp, stays removable.
             if let Some(marker) = worktree_marker(&worktree) {
@@ -92,6 +117,31 @@ impl Draft<'_> {
             }
         }
         self.protect_submodules(&git_dir.join("modules"), budget);
+    }
+
+    fn user_config_files(&self) -> impl Iterator<Item = PathBuf> {
+        let names = [".gitconfig", ".config/git/config"];
+        self.toolbox.home().into_iter().flat_map(move |home| names.map(|name| home.join(name)))
+    }
+
+    fn protect_linked_hooks(&mut self, hooks: &Path) {
+        let entries = fs::read_dir(hooks).into_iter().flatten().flatten().take(MAX_FOLDERS);
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            self.protect(&link.path());
+        }
+    }
+
+    /// A repository that was added as a submodule where it stood keeps its own `.git` folder.
+    fn protect_embedded_submodules(&mut self, top: &Path, budget: &mut usize) {
+        let modules = GitConfig::read([top.join(".gitmodules")], None);
+        for git_dir in modules.values("submodule.path").filter_map(|path| follow(&top.join(path), ".git")) {
+            let is_below =
+                git_dir.parent().is_some_and(|checkout| checkout != top && checkout.starts_with(top));
+            if *budget > 0 && is_below && git_dir.is_dir() {
+                *budget -= 1;
+                self.protect_repository(&git_dir, budget);
+            }
+        }
     }
 
     /// A submodule's name can hold slashes, so its repository is at any depth.
@@ -124,41 +174,14 @@ fn worktree_marker(git_dir: &Path) -> Option<PathBuf> {
         .filter(|marker| marker.file_name() == Some(OsStr::new(".git")))
 }
 
+fn is_repository(folder: &Path) -> bool {
+    folder.join("objects").is_dir() && folder.join("HEAD").is_file()
+}
+
 fn checkout_of(git_dir: &Path) -> Option<PathBuf> {
-    follow(git_dir, &settings(git_dir).into_iter().rfind(|(key, _)| key == "core.worktree")?.1)
+    follow(git_dir, GitConfig::read([git_dir.join("config")], None).values("core.worktree").last()?)
 }
 
 fn follow(base: &Path, pointer: &str) -> Option<PathBuf> {
     trace(&base.join(pointer.trim())).target
-}
-
-/// The `section.key` and value of each plain line in a repository's config.
-fn settings(git_dir: &Path) -> Vec<(String, String)> {
-    let (mut section, mut found) = (String::new(), Vec::new());
-    for line in read_small(&git_dir.join("config"))
-        .unwrap_or_default()
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-    {
-        if let Some(header) = line.strip_prefix('[') {
-            section = header.split([' ', ']']).next().unwrap_or_default().to_ascii_lowercase();
-        } else if let Some((key, value)) = line.split_once('=') {
-            found.push((
-                format!("{section}.{}", key.trim().to_ascii_lowercase()),
-                value.trim().trim_matches('"').into(),
-            ));
-        }
-    }
-    found
-}
-
-/// Never blocks, whatever a command has put there.
-fn read_small(path: &Path) -> Option<String> {
-    let file = File::from(
-        rustix::fs::open(path, OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, 0.into()).ok()?,
-    );
-    let mut bytes = Vec::new();
-    file.take(1 << 20).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into())
 }

@@ -5,20 +5,14 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::{Mode, Permission, Refusal, expand};
-use stockade_sandbox::{Access, landlock_covers_sockets};
+use stockade_sandbox::{Access, BASIC_DEVICES, landlock_covers_sockets};
 
 use super::paths::{Traced, resolve_missing, trace};
 use super::{Draft, misconfigured};
 
 impl Draft<'_> {
     fn path_of(&self, permission: &Permission) -> Result<Option<PathBuf>, Refusal> {
-        let (Permission::Read(path)
-        | Permission::Write(path)
-        | Permission::Socket(path)
-        | Permission::Device(path)) = permission
-        else {
-            return Ok(None);
-        };
+        let Some(path) = permission.path() else { return Ok(None) };
         let path = expand(path, &self.toolbox.workspace, self.toolbox.home.as_deref());
         match path
             .ok_or_else(|| misconfigured(format!("{permission} needs a home folder, and HOME names none.")))?
@@ -39,7 +33,7 @@ impl Draft<'_> {
                     permission,
                     &trace(path.ancestors().find(|above| above.exists()).unwrap_or(&path)),
                 )?;
-                create(&path).map_err(|error| {
+                create(&path, permission.to_string().ends_with('/')).map_err(|error| {
                     misconfigured(format!("{permission} names a path that cannot be created: {error}."))
                 })?;
             }
@@ -57,7 +51,11 @@ impl Draft<'_> {
                     return Err(crate::host::beyond_landlock(&format!("grant {permission} on this kernel")));
                 }
                 Permission::Socket(_) => Some(Access::Socket),
-                Permission::Device(_) if kind.is_some_and(|kind| kind.is_file()) => {
+                Permission::Device(_)
+                    if kind.is_some_and(|kind| {
+                        kind.is_file() || kind.is_dir() && !target.starts_with("/dev")
+                    }) =>
+                {
                     return wrong_kind("a device");
                 }
                 Permission::Device(_) => Some(Access::Device),
@@ -115,13 +113,23 @@ impl Draft<'_> {
         let workspace = &self.toolbox.workspace;
         for permission in &self.config.deny {
             let Some(path) = self.path_of(permission)? else { continue };
+            if path == Path::new("/tmp") || BASIC_DEVICES.iter().any(|device| path == Path::new(device)) {
+                return Err(misconfigured(format!(
+                    "{permission} cannot be denied: every command needs it, and the host's files are not in it. \
+                     Remove it from `deny`."
+                )));
+            }
+            // A cache that the host lacks has a rule and no file.
+            let covered = resolve_missing(&path);
+            self.layout.rules.retain(|cache, access| {
+                !matches!(access, Access::Private(store) if cache.starts_with(&covered) && store.ends_with("upper"))
+            });
             let traced = trace(&path);
             let is_write = matches!(permission, Permission::Write(_));
             let Some(target) = traced.target.clone() else {
-                let path = resolve_missing(&path);
                 self.layout
                     .watched
-                    .extend((is_write && *self.access(&path) == Access::Write).then_some(path));
+                    .extend((is_write && *self.access(&covered) == Access::Write).then_some(covered));
                 continue;
             };
             // Swapping a link would move the denial off its target.
@@ -157,9 +165,9 @@ impl Draft<'_> {
 }
 
 /// Only what exists can be mounted. A name with an extension is taken for a file.
-fn create(path: &Path) -> std::io::Result<()> {
+fn create(path: &Path, is_folder: bool) -> std::io::Result<()> {
     match (path.extension(), path.parent()) {
-        (Some(_), Some(parent)) => {
+        (Some(_), Some(parent)) if !is_folder => {
             fs::create_dir_all(parent).and_then(|()| fs::File::create_new(path)).map(drop)
         }
         _ => fs::create_dir_all(path),

@@ -3,6 +3,7 @@
 mod caches;
 mod credentials;
 mod git;
+mod git_config;
 mod grants;
 mod paths;
 mod system;
@@ -60,7 +61,7 @@ impl Toolbox {
         draft.add_system(session)?;
         draft.set(&self.workspace, if config.mode == Mode::Workspace { Access::Write } else { Access::Read });
         draft.add_grants()?;
-        draft.add_repository();
+        draft.add_repositories();
         if uses_namespaces {
             draft.add_caches(session);
         }
@@ -180,7 +181,9 @@ impl Draft<'_> {
     /// A file with a rule is a mount point, which git and editors could not replace by renaming.
     fn release_files(&mut self) {
         let is_needless = |path: &&PathBuf| {
-            *self.access(path) == Access::Write && *self.layout.around(path) == Access::Write && !path.is_dir()
+            *self.access(path) == Access::Write
+                && *self.layout.around(path) == Access::Write
+                && !path.is_dir()
         };
         let needless: Vec<PathBuf> = self.writable.iter().filter(is_needless).cloned().collect();
         self.layout.rules.retain(|path, _| !needless.contains(path));
