@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
+from mcp.types import ElicitResult
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
 
@@ -40,17 +41,20 @@ class Base(unittest.IsolatedAsyncioTestCase):
         }
         self.addCleanup(self.end_session)
 
+    def stockade(self, *arguments):
+        subprocess.run([BINARY, *arguments], env=self.env, cwd=self.workspace, capture_output=True)
+
     def end_session(self):
-        subprocess.run([BINARY, "stop", "--all"], env=self.env, cwd=self.workspace, capture_output=True)
+        self.stockade("stop", "--all")
         for pid_file in self.root.glob("state/workspaces/*/sessions/*/keeper.pid"):
             os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
-    def client(self, mode="auto"):
+    def client(self, mode="auto", **options):
         script = 'echo $$ >../server.pid; exec "$0" mcp --structured'
         server = StdioServerParameters(
             command="sh", args=["-c", script, BINARY], env=self.env, cwd=self.workspace
         )
-        return Client(server, mode=mode)
+        return Client(server, mode=mode, **options)
 
     async def call(self, client, tool, **arguments):
         return (await client.call_tool(tool, arguments)).structured_content
@@ -91,6 +95,44 @@ class Generations(Base):
 
     async def test_2026_07_28(self):
         await self.check("auto", "2026-07-28")
+
+
+class Approvals(Base):
+    async def check(self, mode):
+        replies, shown = [], []
+
+        async def on_form(_context, form):
+            shown.append(form.message)
+            return replies.pop()
+
+        async with self.client(mode, elicitation_callback=on_form) as client:
+
+            async def ask(name, reply=None):
+                replies.extend([reply] if reply else [])
+                arguments = {"permissions": ["write:../outside"], "justification": "to leave a mark"}
+                return await self.call(client, "exec_command", cmd=f"touch ../outside/{name}", **arguments)
+
+            result = await ask("approved", ElicitResult(action="accept", content={"approve": True}))
+            self.assertEqual(result["status"], "completed")
+            self.assertRegex(shown[0], r"(?s)touch ../outside/approved.*to leave a mark")
+
+            denial = ElicitResult(action="accept", content={"approve": False, "reason": "not there"})
+            self.assertIn("not there", (await ask("denied", denial))["error"]["message"])
+
+            empty = await ask("empty", ElicitResult(action="accept", content={}))
+            declined = await ask("later", ElicitResult(action="decline"))
+            self.assertEqual([empty["status"], declined["status"]], ["pending_approval"] * 2)
+            self.assertEqual(os.listdir(self.root / "outside"), ["approved"])
+
+            repeated = asyncio.create_task(ask("later"))
+            self.stockade("approve", declined["approval_id"])
+            self.assertEqual((await repeated)["status"], "completed")
+
+    async def test_initialize(self):
+        await self.check("legacy")
+
+    async def test_2026_07_28(self):
+        await self.check("auto")
 
 
 class CargoProject(Base):

@@ -7,12 +7,13 @@ import { test, type TestContext } from "node:test";
 
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { ElicitRequestSchema, type ElicitResult } from "@modelcontextprotocol/sdk/types.js";
 
 async function connect(context: TestContext) {
   const root = mkdtempSync("/var/tmp/stockade-");
   const [cwd, state] = [join(root, "workspace"), join(root, "state")];
   mkdirSync(cwd);
-  const client = new Client({ name: "test", version: "0" });
+  const client = new Client({ name: "test", version: "0" }, { capabilities: { elicitation: {} } });
   const env = { HOME: root, STOCKADE_STATE_DIR: state };
   await client.connect(new StdioClientTransport({ command: process.env.STOCKADE_TEST_BINARY!, args: ["mcp"], cwd, env }));
   context.after(async () => {
@@ -47,4 +48,16 @@ test("shows live output, and an abort stops the job", async (context) => {
 
   await assert.rejects(client.callTool(request, undefined, { signal: abort.signal, onprogress }));
   assert.match(await call("write_stdin", { job_id: 1 }), /^canceled/);
+});
+
+test("puts approvals to the user, and takes only an explicit answer", async (context) => {
+  const { client, call } = await connect(context);
+  const ask = (cmd: string, reply: ElicitResult) => {
+    client.setRequestHandler(ElicitRequestSchema, () => reply);
+    return call("exec_command", { cmd, permissions: ["write:../outside"], justification: "to leave a mark" });
+  };
+  assert.match(await ask("touch ../outside/a", { action: "accept", content: { approve: true } }), /^completed/);
+  assert.match(await ask("echo b", { action: "accept", content: { approve: false, reason: "not now" } }), /^refused.*not now/);
+  assert.match(await ask("echo c", { action: "decline" }), /^pending_approval/);
+  assert.match(await ask("echo d", { action: "accept", content: {} }), /^pending_approval/);
 });

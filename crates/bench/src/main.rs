@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use serde_json::json;
+use stockade_toolbox::{Authorization, Options, Patience, Program, Request, Toolbox};
 
 use mcp::Client;
 use measure::{Schedule, compare};
@@ -35,6 +36,7 @@ fn main() -> Result<()> {
     let scratch = Scratch::new(stockade.canonicalize().context("cannot find the binary")?)?;
     println!("| Measure | Stockade | Baseline | Ratio |\n| --- | --- | --- | --- |");
     warm_calls(&scratch, samples)?;
+    decision(&scratch, samples)?;
     runs(&scratch, samples)?;
     prompt(&scratch, samples)?;
     work::download(&scratch)?;
@@ -50,6 +52,22 @@ fn warm_calls(scratch: &Scratch, samples: usize) -> Result<()> {
     compare("MCP `echo`, 20 ms between calls", "bare `bash -c`", paced, &mut echo, &mut bare)?;
     let back_to_back = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
     compare("MCP `echo`, back to back", "bare `bash -c`", back_to_back, &mut echo, &mut bare)
+}
+
+/// All that precedes a launch: reading the configuration and saved rules, parsing, and judging.
+fn decision(scratch: &Scratch, samples: usize) -> Result<()> {
+    let (workspace, state) = (Some(scratch.workspace()), Some(scratch.workspace().with_file_name("state")));
+    let toolbox = Toolbox::new(Options { workspace, state, ..Options::default() })?;
+    let script = Program::Script("cd src && RUST_LOG=debug cargo test --workspace 2>&1 | tail -n 40".into());
+    let mut decide = || {
+        let patience = Patience { time: Duration::ZERO, control: None };
+        let outcome = toolbox.authorize(Request::new(script.clone(), scratch.workspace()), patience)?;
+        ensure!(matches!(outcome, Authorization::Cleared(_)), "{outcome:?}");
+        Ok(())
+    };
+    let mut bare = || expect_output(scratch.command("bash").args(["-c", "echo hello"]), "hello\n");
+    let schedule = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
+    compare("Deciding a three-command script", "bare `bash -c`", schedule, &mut decide, &mut bare)
 }
 
 fn runs(scratch: &Scratch, samples: usize) -> Result<()> {

@@ -16,6 +16,7 @@ pub use client::{Interrupt, Job, Launcher, Passthrough, Wake};
 pub use keeper::run_keeper_if_asked;
 pub use protocol::{Delivery, NotLaunched, TerminalState};
 pub use state::{
-    Backend, Limit, Listing, Outcome, Reclaimed, Record, SandboxInfo, Session, SessionName, Status,
+    Answer, Approval, AuditEvent, Backend, Desk, Limit, Listing, Outcome, Question, Reclaimed, Record,
+    SandboxInfo, Session, SessionName, Status,
 };
 pub use stockade_gate::Proxies;

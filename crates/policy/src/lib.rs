@@ -1,11 +1,12 @@
 //! What a command may do, decided without touching the system.
 //!
-//! A [`Config`] is folded from its layers, [`plan`] turns a [`Request`] into a [`Plan`], and only
-//! [`Plan::authorize`] makes the [`AuthorizedPlan`] that launching accepts.
+//! A [`Config`] is folded from its layers, and [`decide`] judges a [`Request`] under it. Only its
+//! [`Verdict`] makes the [`Clearance`] that [`plan`] turns into the [`AuthorizedPlan`] that launching accepts.
 //!
 //! This crate is internal to `stockade` and has no stable API.
 
 mod config;
+mod decision;
 mod environment;
 mod permission;
 mod plan;
@@ -13,11 +14,14 @@ mod refusal;
 mod request;
 
 pub use config::{
-    BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
+    Approvals, BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
 };
+pub use decision::{Clearance, Decision, Grant, Risk, Rule, Surroundings, Verdict, decide};
+pub use environment::secrets;
 pub use permission::{Denials, Host, NetRule, NetworkPolicy, Permission, Reach, WEB_PORTS, expand};
 pub use plan::{AuthorizedPlan, Caller, ContextPlan, Plan, plan};
 pub use refusal::{ErrorCode, Refusal};
 pub use request::{
     Context, Input, MAX_INPUT_BYTES, MAX_TERMINAL_LINE, Program, Request, Terminal, longest_line,
 };
+pub use stockade_shell::normalize;

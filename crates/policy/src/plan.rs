@@ -8,8 +8,8 @@ use humantime::format_duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Config, Denials, ErrorCode, Host, Input, Limits, Mode, NetworkPolicy, Permission, Pipefail, Program,
-    Refusal, Request, Terminal, environment,
+    Clearance, Denials, ErrorCode, Grant, Host, Input, Limits, Mode, NetworkPolicy, Permission, Pipefail,
+    Program, Refusal, Risk, Terminal, environment,
 };
 
 /// What planning needs to know of the process that asks.
@@ -48,14 +48,16 @@ pub struct Plan {
     pub key: Option<(String, String)>,
     /// Where the plan departs from the request.
     pub notes: Vec<String>,
-    /// What the request wants beyond the configured sandbox.
-    extra_access: Vec<String>,
+    pub grant: Grant,
+    pub risk: Risk,
 }
 
 /// The context to save the shell's state in.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ContextPlan {
     pub name: String,
+    /// The configured one. A script that ran outside the sandbox may have started from a confined one's state.
+    pub mode: Mode,
     /// What a call with no context would have got. Only changes to it are saved.
     pub base_environment: Vec<(OsString, OsString)>,
 }
@@ -70,24 +72,25 @@ impl AuthorizedPlan {
     }
 }
 
-pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Plan, Refusal> {
-    request.validate()?;
-    check_workdir(&request.workdir, config.mode, caller.workspace)?;
+pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan, Refusal> {
+    let (request, config) = (clearance.request.clone(), &clearance.config);
     let context = request.context.as_ref();
     if context.is_some() && matches!(request.program, Program::Script(_)) && !caller.shell.ends_with("bash") {
         return Err(Refusal::invalid(
             "`context` needs bash, and the host has configured another shell. Leave it out.",
         ));
     }
-    let workdir =
-        context.and_then(|context| context.folder.clone()).unwrap_or_else(|| request.workdir.clone());
+    let workdir = request.folder().to_owned();
     let base = environment::base(&request, config, caller);
     let context = context.map(|context| ContextPlan {
         name: context.name.clone(),
+        mode: clearance.configured_mode,
         base_environment: base.clone().into_iter().collect(),
     });
     let environment = environment::complete(base, &request, &workdir)?;
-    let key = request.key.clone().map(|key| (key, request.fingerprint()));
+    // An approval is spent the way a key is, which holds under races and crashes.
+    let key = request.key.clone().or(clearance.grant.approval_id.as_deref().map(Clearance::key_of));
+    let key = key.map(|key| (key, request.fingerprint()));
 
     let ceiling = config.limits.max_lifetime;
     let default =
@@ -114,21 +117,17 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         return Err(Refusal::new(ErrorCode::InvalidConfig, message));
     }
     if !is_confined && config.deny.iter().any(|denied| !matches!(denied, Permission::Secret(_))) {
-        notes.push("`deny` is not enforced in full-access mode.".into());
+        notes.push("`deny` is not enforced outside the sandbox.".into());
     }
 
-    let mut extra_access = request.permissions;
-    if request.escalate {
-        extra_access.push("running outside the sandbox".into());
-    }
-    Ok(Plan {
+    Ok(AuthorizedPlan(Plan {
         mode: config.mode,
         program: request.program,
         shell: caller.shell.into(),
         pipefail: config.pipefail,
         workdir,
         environment,
-        secrets: environment::secrets(config, caller),
+        secrets: environment::secrets(config, caller.environment),
         network,
         denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
@@ -140,43 +139,16 @@ pub fn plan(request: Request, config: &Config, caller: Caller<'_>) -> Result<Pla
         attended: request.attended,
         key,
         notes,
-        extra_access,
-    })
-}
-
-impl Plan {
-    pub fn authorize(self) -> Result<AuthorizedPlan, Refusal> {
-        match self.extra_access.first() {
-            Some(access) if self.mode != Mode::FullAccess => Err(Refusal::new(
-                ErrorCode::NotPermitted,
-                format!(
-                    "A call cannot widen the sandbox, and this one asks for {access:.200}. \
-                     Work within the sandbox, or ask the user to add it to `allow` in the configuration."
-                ),
-            )),
-            _ => Ok(AuthorizedPlan(self)),
-        }
-    }
-}
-
-fn check_workdir(workdir: &Path, mode: Mode, workspace: &Path) -> Result<(), Refusal> {
-    let problem = if workdir.to_str().is_none() {
-        "is not valid UTF-8".into()
-    } else if mode != Mode::FullAccess && !workdir.starts_with(workspace) {
-        format!("is outside the workspace {}", workspace.display())
-    } else {
-        return Ok(());
-    };
-    let message = format!(
-        "The workdir resolves to {}, which {problem}. Name a folder in the workspace, or `cd` in the script.",
-        workdir.display()
-    );
-    Err(Refusal::new(ErrorCode::InvalidWorkdir, message))
+        grant: clearance.grant.clone(),
+        risk: clearance.risk,
+    }))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::decision::tests::judge;
+    use crate::{Config, Request};
 
     fn planned(change: impl FnOnce(&mut Request)) -> Result<Plan, Refusal> {
         let mut request = Request::new(Program::Script("true".into()), "/w".into());
@@ -189,7 +161,7 @@ mod tests {
             is_root: false,
             tmp: Path::new("/tmp"),
         };
-        plan(request, &Config::default(), caller)
+        plan(&judge(request, Config::default())?.clear().unwrap(), caller).map(|planned| planned.0)
     }
 
     #[test]
@@ -206,11 +178,5 @@ mod tests {
     fn a_sibling_with_the_same_prefix_is_outside_the_workspace() {
         let refusal = planned(|request| request.workdir = "/w2".into()).unwrap_err();
         assert_eq!(refusal.code, ErrorCode::InvalidWorkdir);
-    }
-
-    #[test]
-    fn a_request_for_more_access_is_not_authorized() {
-        let plan = planned(|request| request.escalate = true).unwrap();
-        assert_eq!(plan.authorize().unwrap_err().code, ErrorCode::NotPermitted);
     }
 }

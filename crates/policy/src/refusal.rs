@@ -36,12 +36,14 @@ pub enum ErrorCode {
     TooLarge,
     /// The working folder is missing or lies outside the workspace.
     InvalidWorkdir,
-    /// The session has no such job.
+    /// There is no such job, approval or file.
     NotFound,
     /// The key was used before with another request.
     KeyConflict,
     /// The request asks for more than the host allows.
     NotPermitted,
+    /// A person was asked, and said no.
+    Denied,
     /// A configuration file, the workspace or the session name is unusable.
     InvalidConfig,
     /// The sandbox could not be set up.

@@ -1,14 +1,15 @@
 //! A command as its caller asked for it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{ErrorCode, Refusal};
+use crate::{Config, ErrorCode, Permission, Refusal};
 
 /// The most that a script, or input waiting to be read, may hold.
 pub const MAX_INPUT_BYTES: usize = 4 << 20;
@@ -17,6 +18,7 @@ const MAX_WORD_BYTES: usize = (128 << 10) - 1;
 /// A terminal in canonical mode drops whatever a line holds beyond this.
 pub const MAX_TERMINAL_LINE: usize = 4095;
 const MAX_KEY_BYTES: usize = 1024;
+const MAX_PERMISSIONS: usize = 100;
 const PREVIEW_CHARS: usize = 500;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,8 +108,10 @@ pub struct Request {
     pub context: Option<Context>,
     /// A person runs it as if typed, so what it leaves running ends with it.
     pub attended: bool,
-    pub permissions: Vec<String>,
+    /// With their paths resolved.
+    pub permissions: Vec<Permission>,
     pub escalate: bool,
+    pub justification: Option<String>,
 }
 
 impl Request {
@@ -125,6 +129,7 @@ impl Request {
             attended: false,
             permissions: Vec::new(),
             escalate: false,
+            justification: None,
         }
     }
 
@@ -150,6 +155,12 @@ impl Request {
                 return Err(Refusal::new(ErrorCode::TooLarge, message));
             }
         }
+        if self.permissions.len() > MAX_PERMISSIONS {
+            return Err(Refusal::new(
+                ErrorCode::TooLarge,
+                "`permissions` has over 100 entries. Ask for fewer.",
+            ));
+        }
         match &self.key {
             Some(key) if key.len() > MAX_KEY_BYTES => Err(Refusal::new(
                 ErrorCode::TooLarge,
@@ -165,7 +176,7 @@ impl Request {
     /// Identifies what would run, so that a key can tell a retry from another request.
     ///
     /// Keys store this value. A field added later must leave it unchanged while at its default.
-    pub(crate) fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self) -> String {
         let mut hash = Sha256::new();
         let mut field = |name: &str, value: &[u8]| {
             hash.update(format!("{name}:{}:", value.len()));
@@ -195,7 +206,38 @@ impl Request {
         if let Some(timeout) = self.timeout {
             field("timeout", timeout.as_millis().to_string().as_bytes());
         }
+        self.permissions.iter().for_each(|permission| field("permission", permission.to_string().as_bytes()));
+        if self.escalate {
+            field("escalate", b"");
+        }
         hex::encode(hash.finalize())
+    }
+
+    /// Identifies all that an approval is bound to, but for the session.
+    pub fn digest(&self, config: &Config, environment: &[(OsString, OsString)]) -> String {
+        // These differ from one call to the next of a single shell, and reach no command unchanged.
+        let is_steady = |(name, _): &&(OsString, OsString)| {
+            !["_", "OLDPWD", "PWD", "SHLVL"].iter().any(|each| name == each)
+        };
+        let environment: BTreeMap<_, _> = environment.iter().filter(is_steady).cloned().collect();
+        // Saving a rule for one command must not void the approval of another.
+        let mut config = config.clone();
+        config.rules.retain(|rule| !rule.is_exact);
+        let bound = (
+            self.fingerprint(),
+            &self.key,
+            &self.justification,
+            &self.context,
+            self.attended,
+            environment,
+            config,
+        );
+        hex::encode(Sha256::digest(format!("{bound:?}")))
+    }
+
+    /// Where the command starts.
+    pub fn folder(&self) -> &Path {
+        self.context.as_ref().and_then(|context| context.folder.as_deref()).unwrap_or(&self.workdir)
     }
 }
 

@@ -23,10 +23,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use stockade_toolbox::{
-    Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, OutputEvent, Progress, ReadOutput,
-    Refusal, SandboxInfo, Status, Stream, Subscription, ToolResult, Wait, WaitMode, WriteStdin,
+    Answer, Approval, Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, OutputEvent,
+    Progress, ReadOutput, Refusal, Risk, SandboxInfo, Status, Stream, Subscription, ToolResult, Wait,
+    WaitMode, WriteStdin, describe,
 };
-use stockade_toolbox::{Options, Toolbox};
+use stockade_toolbox::{Approver, Options, Toolbox};
 
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 
@@ -70,6 +71,13 @@ impl Builder {
     pub fn allow(mut self, permission: impl Into<String>) -> Self {
         self.0.allow.push(permission.into());
         self
+    }
+
+    /// Has `decide` ask a person, on the calling thread, whenever a call needs approval. [`describe`] makes
+    /// the text to show. With `None` the call returns as pending, for `stockade approve` to settle.
+    pub fn on_approval(self, decide: impl Fn(&Approval) -> Option<Answer> + Send + Sync + 'static) -> Self {
+        let approver = Approver::new("callback", move |question| decide(&question.approval));
+        Self(Options { approver: Some(approver), ..self.0 })
     }
 
     /// Where records and output are kept.
@@ -119,7 +127,7 @@ impl Stockade {
         self.toolbox.call(tool, arguments, self.control.as_deref())
     }
 
-    /// Runs a command and waits for it. A command that fails is still `Ok`.
+    /// Runs a command and waits for it. A command that fails, or that waits for approval, is still `Ok`.
     pub fn exec_command(&self, command: ExecCommand) -> Result<ToolResult, Refusal> {
         self.toolbox.exec_command(command, self.control.as_deref())
     }

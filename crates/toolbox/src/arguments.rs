@@ -18,8 +18,8 @@ pub(crate) enum Kind {
 pub(crate) enum Presence {
     Required,
     Optional,
-    /// Accepted, and left out of the schema.
-    Unlisted,
+    /// Always accepted, and in the schema only where more access can be had.
+    Widening,
 }
 
 /// Both the schema and the check are made from these, so they cannot disagree.
@@ -108,7 +108,7 @@ pub(crate) fn parse<'a, T: DeserializeOwned>(
     let mut checked = Map::new();
     for (name, value) in given {
         let Some(parameter) = parameters.clone().find(|parameter| parameter.name == name) else {
-            let listed = parameters.filter(|parameter| parameter.presence != Presence::Unlisted);
+            let listed = parameters.filter(|parameter| parameter.presence != Presence::Widening);
             let names = listed.map(|parameter| parameter.name).collect::<Vec<_>>().join(", ");
             let names = if names.is_empty() { "none" } else { &names };
             return Err(Refusal::invalid(format!("{tool} has no argument `{name:.80}`. It takes: {names}.")));

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
-use stockade_policy::{ErrorCode, Refusal};
+use stockade_policy::{Approvals, Config, Decision, ErrorCode, Mode, Refusal};
 
 use crate::arguments::{self, Kind, Parameter, Presence};
 use crate::{CallControl, ToolResult, Toolbox};
@@ -27,8 +27,8 @@ const fn optional(name: &'static str, kind: Kind, description: &'static str) -> 
     Parameter { name, kind, presence: Presence::Optional, description }
 }
 
-const fn unlisted(name: &'static str, kind: Kind) -> Parameter {
-    Parameter { name, kind, presence: Presence::Unlisted, description: "" }
+const fn widening(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+    Parameter { name, kind, presence: Presence::Widening, description }
 }
 
 const JOB_ID: Parameter =
@@ -91,9 +91,17 @@ pub const TOOLS: &[Tool] = &[
                 Kind::Text,
                 "Run at most once: repeating the call with this key returns the same job.",
             ),
-            unlisted("permissions", Kind::List),
-            unlisted("sandbox_permissions", Kind::OneOf(&["use_default", "require_escalated"])),
-            unlisted("justification", Kind::Text),
+            widening(
+                "permissions",
+                Kind::List,
+                "Ask the user for what a result's `denied` names, such as net:HOST or write:PATH.",
+            ),
+            widening(
+                "sandbox_permissions",
+                Kind::OneOf(&["use_default", "require_escalated"]),
+                "Ask to run with no sandbox, if no permission will do.",
+            ),
+            widening("justification", Kind::Text, "Why you ask, in a sentence. Required with either."),
         ],
         waits: true,
         run: |tool, toolbox, arguments, control| toolbox.exec_command(tool.parse(arguments)?, control),
@@ -162,8 +170,9 @@ pub const TOOLS: &[Tool] = &[
 
 impl Tool {
     /// A flat JSON Schema: some model APIs reject unions and references.
-    pub fn input_schema(&self) -> Map<String, Value> {
-        let listed = self.parameters().filter(|parameter| parameter.presence != Presence::Unlisted);
+    pub fn input_schema(&self, can_widen: bool) -> Map<String, Value> {
+        let listed =
+            self.parameters().filter(|parameter| can_widen || parameter.presence != Presence::Widening);
         let properties: Map<_, _> =
             listed.map(|parameter| (parameter.name.into(), parameter.schema())).collect();
         let required = self.parameters().filter(|parameter| parameter.presence == Presence::Required);
@@ -187,6 +196,16 @@ impl Tool {
 }
 
 impl Toolbox {
+    /// Whether asking for more access can ever succeed, and so is worth offering.
+    pub fn can_widen(&self) -> bool {
+        let by_rule = |config: &Config| {
+            config.rules.iter().any(|rule| rule.escalate && rule.decision == Decision::Allow)
+        };
+        self.config().is_ok_and(|config| {
+            config.mode != Mode::FullAccess && (config.approvals != Approvals::Never || by_rule(&config))
+        })
+    }
+
     /// Makes one call with a model's authority. A refusal is a result like any other.
     pub fn call(&self, name: &str, arguments: Value, control: Option<&CallControl>) -> ToolResult {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else {

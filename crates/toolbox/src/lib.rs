@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to `stockade` and has no stable API, apart from what that re-exports.
 
+mod approval;
 mod arguments;
 mod catalog;
 mod context;
@@ -14,17 +15,19 @@ mod text;
 mod tools;
 mod wait;
 
+pub use approval::{Approver, Authorization, Check, Patience, describe};
 pub use catalog::{INSTRUCTIONS, TOOLS, Tool};
 pub use control::{CallControl, Progress};
 pub use host::{Options, Toolbox};
 pub use report::summarize;
 pub use result::{JobSummary, ToolResult};
 pub use stockade_jobs::{
-    Backend, Delivery, Job, Limit, Passthrough, Reclaimed, Record, SandboxInfo, Status, Wake,
-    run_keeper_if_asked,
+    Answer, Approval, Backend, Delivery, Job, Limit, Passthrough, Question, Reclaimed, Record, SandboxInfo,
+    Status, Wake, run_keeper_if_asked,
 };
 pub use stockade_output::{Size, Stream};
-pub use stockade_policy::{ErrorCode, Input, Mode, Program, Refusal, Request, Terminal};
+pub use stockade_policy::{Clearance, ErrorCode, Input, Mode, Program, Refusal, Request, Risk, Terminal};
 pub use subscription::{OutputEvent, Subscription, subscribe};
+pub use text::printable;
 pub use tools::{ExecCommand, ReadOutput, WriteStdin};
-pub use wait::{Wait, WaitMode};
+pub use wait::{DEFAULT_WAIT, Wait, WaitMode};

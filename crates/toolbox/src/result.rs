@@ -65,6 +65,15 @@ pub struct ToolResult {
     /// The sandbox as the job was launched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<SandboxInfo>,
+    /// The approval that the call waits for, or that the job ran by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<String>,
+    /// The permissions that a rule or an approval gave the job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub granted: Vec<String>,
+    /// A rule or an approval let the job run outside the sandbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub escalated: bool,
     /// From `list_commands`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<Vec<JobSummary>>,
@@ -88,6 +97,10 @@ pub struct ToolResult {
     pub error: Option<Refusal>,
     /// The whole result, as a model reads it.
     pub text: String,
+    /// The approval that this very call posed.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub new_question: Option<String>,
 }
 
 /// One entry of `list_commands`.
@@ -163,6 +176,10 @@ impl ToolResult {
             denied: Vec::new(),
             likely_denied: None,
             sandbox: None,
+            approval_id: None,
+            granted: Vec::new(),
+            escalated: false,
+            new_question: None,
             jobs: None,
             mode: None,
             backend: None,
@@ -183,6 +200,9 @@ impl ToolResult {
                 result.status = record.status();
                 result.wall_ms = record.wall_ms();
                 result.sandbox = Some(record.sandbox);
+                result.approval_id.clone_from(&record.grant.approval_id);
+                result.granted = record.grant.permissions.iter().map(ToString::to_string).collect();
+                result.escalated = record.grant.escalate;
                 result.left_running.clone_from(&record.left_running);
                 result.denied.clone_from(&record.denied);
                 result.likely_denied.clone_from(&record.likely_denied);

@@ -7,14 +7,12 @@ use crate::{JobSummary, ToolResult};
 const LISTED_COMMAND_CHARS: usize = 80;
 
 /// One line, with anything that could move a cursor or reorder text written as an escape.
-fn printable(text: &str) -> String {
-    let is_bidirectional =
-        |c| matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .map(
-            |c| if c.is_control() || is_bidirectional(c) { c.escape_default().to_string() } else { c.into() },
-        )
-        .collect()
+pub fn printable(text: &str) -> String {
+    let escape = |character: char| match character {
+        '\\' | '\'' | '"' => character.to_string(),
+        _ => character.escape_debug().to_string(),
+    };
+    text.chars().map(escape).collect()
 }
 
 impl ToolResult {
@@ -31,6 +29,12 @@ impl ToolResult {
         if self.status == Status::Running && !self.waiting_for_input && self.matched != Some(true) {
             lines.push(format!("To wait for it, call write_stdin with job_id={id}."));
         }
+        let by = self.approval_id.as_ref().map_or("a rule".into(), |id| format!("approval {id}"));
+        if self.escalated {
+            lines.push(format!("It ran OUTSIDE the sandbox, by {by}."));
+        } else if !self.granted.is_empty() {
+            lines.push(format!("It ran with {}, by {by}.", printable(&self.granted.join(", "))));
+        }
         if !self.pipeline.is_empty() {
             lines.push(format!(
                 "An early stage of the last pipeline failed. Its stages exited with {:?}.",
@@ -43,7 +47,7 @@ impl ToolResult {
         }
         if !self.denied.is_empty() {
             lines.push(format!(
-                "The sandbox denied: {}. Work without that, or ask the user to allow it.",
+                "The sandbox denied: {}. Work without that, or ask for the permission.",
                 printable(&self.denied.join(", "))
             ));
         }

@@ -90,7 +90,7 @@ impl Job {
         job
     }
 
-    pub(super) fn repeated(session: &Session, id: u64) -> Self {
+    pub(crate) fn repeated(session: &Session, id: u64) -> Self {
         Self::new(id, load(session, id))
     }
 

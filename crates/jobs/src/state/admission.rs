@@ -15,6 +15,7 @@ use super::job_folder::{CONTROL_SOCKET, LOCK, RECORD};
 use super::ledger::Ledger;
 use super::session::{JOBS, job_ids};
 use super::{Dir, JobFolder, Record, Session, unusable};
+use crate::Job;
 
 pub(super) const COUNTER: &str = "counter";
 const KEYS: &str = "keys";
@@ -86,6 +87,12 @@ impl Session {
             }
             unusable(error)
         })
+    }
+
+    /// The job that this key has run already, if it has.
+    pub fn job_of_key(&self, key: &str, fingerprint: &str) -> Result<Option<Job>, Refusal> {
+        let id = self.earlier_use(&hex::encode(Sha256::digest(key)), fingerprint)?;
+        Ok(id.map(|id| Job::repeated(self, id)))
     }
 
     fn earlier_use(&self, name: &str, fingerprint: &str) -> Result<Option<u64>, Refusal> {

@@ -3,6 +3,9 @@
 //! ```text
 //! usage                                  bytes held by finished jobs
 //! workspaces/HASH/trusted.json           the accepted stockade.toml
+//! audit.jsonl  audit.1.jsonl
+//! workspaces/HASH/approvals/HASH.json     a question for a person, and its answer
+//! workspaces/HASH/rules.json             the rules that people saved
 //! workspaces/HASH/sessions/NAME/
 //!     session.json  counter  keeper.sock  keeper.pid  gate.N.sock  tmp/  caches/
 //!     keys/HASH                          the job that a key ran
@@ -11,6 +14,8 @@
 //! ```
 
 mod admission;
+mod approvals;
+mod audit;
 mod contexts;
 mod dir;
 mod gc;
@@ -22,6 +27,8 @@ mod session;
 mod trust;
 
 pub(crate) use admission::{Admitted, NewJob};
+pub use approvals::{Answer, Approval, Desk, Question};
+pub use audit::AuditEvent;
 pub(crate) use dir::Dir;
 pub use gc::Reclaimed;
 pub(crate) use job_folder::JobFolder;

@@ -27,7 +27,13 @@ impl Session {
             // This job goes uncounted there, so a total from before would be wrong.
             None => self.workspace_dir.remove(USAGE),
         }
-        keep_within(&self.root, || all_sessions(&self.root).collect(), added, limits.state, &mut reclaimed)?;
+        keep_within(
+            &self.root,
+            || all_sessions(&self.root).collect(),
+            added,
+            limits.state - super::audit::share(limits),
+            &mut reclaimed,
+        )?;
         Ok(reclaimed)
     }
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use stockade_output::{Masker, Size};
-use stockade_policy::{Mode, Plan};
+use stockade_policy::{Grant, Mode, Plan};
 use stockade_sandbox::Confinement;
 
 /// Fields may be added with defaults. Anything else needs a new number and a migration.
@@ -33,6 +33,8 @@ pub enum Status {
     Unknown,
     /// Nothing ran and nothing changed.
     Refused,
+    /// Nothing has run: a person has to approve it first.
+    PendingApproval,
 }
 
 /// The limit that a job passed.
@@ -123,6 +125,8 @@ pub struct Record {
     pub denied: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub likely_denied: Option<String>,
+    #[serde(default, skip_serializing_if = "Grant::is_empty")]
+    pub grant: Grant,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -164,6 +168,7 @@ impl Record {
             notes: Vec::new(),
             denied: Vec::new(),
             likely_denied: None,
+            grant: plan.grant.clone(),
         }
     }
 

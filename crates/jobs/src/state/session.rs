@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use stockade_policy::{ErrorCode, Refusal};
 
 use super::dir::found;
-use super::{Dir, JobFolder, Record, unusable};
+use super::{Dir, JobFolder, Record, audit, unusable};
 
 pub(crate) const KEEPER_SOCKET: &str = "keeper.sock";
 pub(super) const WORKSPACES: &str = "workspaces";
@@ -74,7 +74,7 @@ impl Session {
     /// Opens the session, creating it if need be. `workspace` has its links resolved.
     pub fn open(state: &Path, workspace: &Path, name: &SessionName) -> Result<Self, Refusal> {
         let open = || {
-            let root = Dir::root(state, &[WORKSPACES, USAGE, "lost+found"])?;
+            let root = Dir::root(state, &[WORKSPACES, USAGE, audit::CURRENT, audit::PREVIOUS, "lost+found"])?;
             let hash = hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12]);
             let workspace_dir = root.open_or_create(WORKSPACES)?.open_or_create(&hash)?;
             let dir = workspace_dir.open_or_create(SESSIONS)?.open_or_create(name.as_str())?;

@@ -8,7 +8,7 @@ use super::lifecycle::Reason;
 use super::limits::{Watchdog, failed_at_file_size, open_files_note};
 use super::running::Running;
 use super::shell;
-use crate::{Limit, Outcome, Status};
+use crate::{AuditEvent, Limit, Outcome, Status};
 
 const MAX_LEFT_RUNNING: usize = 10;
 const MAX_CREATED: usize = 5;
@@ -22,6 +22,10 @@ impl Running<'_> {
             let report = shell::read_report(self.sandbox.mailbox());
             let outcome = self.outcome(&report);
             self.context_note = self.save_context(&report, &outcome).err();
+            let (status, exit_code, approval_id) =
+                (outcome.status, outcome.exit_code, self.plan.grant.approval_id.as_deref());
+            let event = AuditEvent::Outcome { job_id: self.job.folder.id, status, exit_code, approval_id };
+            let _ = self.setting.session.audit(&event, &self.plan.limits);
             self.record.outcome = Some(outcome);
         }
         self.record.left_running.clear();
@@ -142,7 +146,7 @@ impl Running<'_> {
             .and_then(|context| {
                 self.setting
                     .session
-                    .save_context(&context, self.plan.mode, self.context_at_start.as_deref())
+                    .save_context(&context, plan.mode, self.context_at_start.as_deref())
                     .map_err(|error| error.to_string())
             })
             .map_err(|cause| format!("The context was left as it was: {cause}."))

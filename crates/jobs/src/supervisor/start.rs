@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use stockade_output::Stream;
-use stockade_policy::{Input, Program};
+use stockade_policy::{Decision, Input, Program};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox};
 
@@ -20,10 +20,10 @@ use super::output::OutputPipes;
 use super::running::Running;
 use super::shell;
 use super::terminal::Terminal;
-use crate::Record;
 use crate::protocol::Launch;
 use crate::state::NewJob;
 use crate::state::masker;
+use crate::{AuditEvent, Record};
 use stockade_gate::JobNetwork;
 
 /// How much of a command is searched for the ports of the hosts that it names.
@@ -66,6 +66,7 @@ impl<'a> Running<'a> {
             setting,
             release_at: None,
         };
+        running.audit_request();
         let started = running.exec(inherited, stdin, merge_streams, cgroup.as_deref());
         match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
             Ok(()) => running.clients.announce(&running.record),
@@ -80,6 +81,21 @@ impl<'a> Running<'a> {
             }
         }
         Ok(running)
+    }
+
+    fn audit_request(&self) {
+        let event = AuditEvent::Request {
+            command: &self.record.command,
+            workdir: &self.plan.workdir,
+            mode: self.plan.mode,
+            risk: self.plan.risk,
+            decision: Decision::Allow,
+            job_id: Some(self.job.folder.id),
+            grant: &self.plan.grant,
+            reasons: &[],
+            justification: None,
+        };
+        let _ = self.setting.session.audit(&event, &self.plan.limits);
     }
 
     fn exec(

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::units::{Count, Lifetime, Size, Time};
-use super::{BackendChoice, Environment, Mode, OnOutputLimit, Pipefail, Reads};
-use crate::{ErrorCode, Permission, Refusal};
+use super::{Approvals, BackendChoice, Environment, Mode, OnOutputLimit, Pipefail, Reads};
+use crate::{ErrorCode, Permission, Refusal, Rule};
 
 #[derive(Debug)]
 pub struct ConfigFile {
@@ -31,7 +31,7 @@ pub(super) struct Settings {
     pub allow: Vec<Permission>,
     pub deny: Vec<Permission>,
     pub limits: LimitSettings,
-    pub rules: Vec<toml::Table>,
+    pub rules: Vec<Rule>,
     pub store: Option<StoreSettings>,
 }
 
@@ -59,14 +59,6 @@ pub(super) struct StoreSettings {
     quota: Option<Size>,
     max_file: Option<Size>,
     url: Option<String>,
-}
-
-#[derive(Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Approvals {
-    OnRequest,
-    Always,
-    Never,
 }
 
 impl ConfigFile {

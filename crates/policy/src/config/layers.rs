@@ -1,22 +1,21 @@
 //! How one file changes the settings beneath it.
 
-use super::Config;
-use super::file::{Approvals, ConfigFile};
-use crate::{ErrorCode, Refusal};
+use super::file::ConfigFile;
+use super::{Approvals, Config};
+use crate::{Decision, Rule};
 
 impl Config {
     /// Applies a file that the host chose or has trusted: whatever it says wins.
-    pub fn apply(&mut self, file: &ConfigFile) -> Result<(), Refusal> {
+    pub fn apply(&mut self, file: &ConfigFile) {
         self.layer(file, true)
     }
 
     /// Applies the workspace's own file, which a repository or a command may have written.
-    pub fn narrow(&mut self, file: &ConfigFile) -> Result<(), Refusal> {
+    pub fn narrow(&mut self, file: &ConfigFile) {
         self.layer(file, false)
     }
 
-    fn layer(&mut self, file: &ConfigFile, trusted: bool) -> Result<(), Refusal> {
-        refuse_unenforceable(file)?;
+    fn layer(&mut self, file: &ConfigFile, trusted: bool) {
         let (settings, limits) = (&file.settings, &file.settings.limits);
         let mut layer = Layer { trusted, ignored: Vec::new() };
 
@@ -58,6 +57,19 @@ impl Config {
             layer.ignored.push("allow");
         }
 
+        match settings.approvals {
+            Some(approvals) if trusted || self.approvals == Approvals::OnRequest => {
+                self.approvals = approvals
+            }
+            Some(approvals) if approvals != self.approvals => layer.ignored.push("approvals"),
+            _ => {}
+        }
+        let narrows = |rule: &&Rule| trusted || rule.decision != Decision::Allow && !rule.grants();
+        self.rules.extend(settings.rules.iter().filter(narrows).cloned());
+        if !settings.rules.iter().all(|rule| narrows(&rule)) {
+            layer.ignored.push("rules that allow or grant");
+        }
+
         let path = file.path.display();
         if !layer.ignored.is_empty() {
             self.warnings.push(format!(
@@ -70,7 +82,6 @@ impl Config {
             self.warnings
                 .push(format!("{path}: `track_changes` and `[store]` have no effect in this version."));
         }
-        Ok(())
     }
 }
 
@@ -98,28 +109,12 @@ impl Layer {
     }
 }
 
-/// Running on without a restriction that someone asked for would be failing open.
-fn refuse_unenforceable(file: &ConfigFile) -> Result<(), Refusal> {
-    let settings = &file.settings;
-    let asked = [
-        (settings.approvals == Some(Approvals::Always), r#"approvals = "always""#),
-        (!settings.rules.is_empty(), "rules"),
-    ];
-    match asked.iter().find(|(is_set, _)| *is_set) {
-        None => Ok(()),
-        Some((_, setting)) => Err(Refusal::new(
-            ErrorCode::InvalidConfig,
-            format!("{}: this version cannot enforce `{setting}`. Remove it.", file.path.display()),
-        )),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::Mode;
+    use crate::{Mode, Refusal};
 
     fn file(text: &str) -> Result<ConfigFile, Refusal> {
         ConfigFile::parse("stockade.toml".as_ref(), text)
@@ -130,7 +125,7 @@ mod tests {
         let mut config = Config::default();
         let text =
             "mode = 'full-access'\nshell = './sh'\n[limits]\ntimeout = '1m'\ngrace = '1h'\nstate = '1MiB'";
-        config.narrow(&file(text).unwrap()).unwrap();
+        config.narrow(&file(text).unwrap());
 
         let mut expected = Config { warnings: config.warnings.clone(), ..Config::default() };
         expected.limits.timeout = Duration::from_secs(60);
@@ -142,9 +137,7 @@ mod tests {
     #[test]
     fn a_file_saved_on_windows_reads_like_any_other() {
         let mut config = Config::default();
-        config
-            .apply(&file("\u{feff}mode = \"full-access\"\r\n[limits]\r\nstate = \"2 gib\"\r\n").unwrap())
-            .unwrap();
+        config.apply(&file("\u{feff}mode = \"full-access\"\r\n[limits]\r\nstate = \"2 gib\"\r\n").unwrap());
         assert_eq!((config.mode, config.limits.state), (Mode::FullAccess, 2 << 30));
     }
 
@@ -155,6 +148,11 @@ mod tests {
             ("[limits]\ntimeout = 30", "line 2: expected a duration"),
             ("[limits]\ntimeout = '0s'", "line 2: expected a duration above zero"),
             ("[limits]\nstate = 'lots'", "line 2: expected a size"),
+            (
+                "[[rules]]\nprefix = ['git push']\ndecision = 'ask'",
+                "line 2: give `prefix` one word at a time",
+            ),
+            ("[[rules]]\nprefix = []\ndecision = 'ask'", "line 2: `prefix` must start"),
             ("mode = 'Workspace'", "line 1: unknown variant `Workspace`"),
         ] {
             let message = file(text).unwrap_err().message;
@@ -163,8 +161,12 @@ mod tests {
     }
 
     #[test]
-    fn a_restriction_that_cannot_be_enforced_is_an_error() {
-        let refusal = Config::default().narrow(&file("approvals = 'always'").unwrap()).unwrap_err();
-        assert!(refusal.message.contains("cannot enforce `approvals"), "{refusal}");
+    fn an_untrusted_file_keeps_only_the_rules_that_narrow() {
+        let text =
+            "[[rules]]\nprefix = ['a']\ndecision = 'allow'\n[[rules]]\nprefix = ['b']\ndecision = 'deny'";
+        let mut config = Config::default();
+        config.narrow(&file(text).unwrap());
+        assert_eq!(config.rules.iter().map(|rule| rule.decision).collect::<Vec<_>>(), [Decision::Deny]);
+        assert!(config.warnings[0].contains("rules that allow"), "{:?}", config.warnings);
     }
 }

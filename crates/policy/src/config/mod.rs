@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use file::ConfigFile;
 
-use crate::{ErrorCode, Permission, Refusal};
+use crate::{ErrorCode, Permission, Refusal, Rule};
 
 /// How much of the host a command may change, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +39,24 @@ impl FromStr for Mode {
     fn from_str(text: &str) -> Result<Self, Refusal> {
         Self::deserialize(serde::de::value::StrDeserializer::<serde::de::value::Error>::new(text))
             .map_err(|error| Refusal::new(ErrorCode::InvalidConfig, error.to_string()))
+    }
+}
+
+/// When a person is asked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Approvals {
+    /// For more access, and where a rule says so.
+    OnRequest,
+    /// Also for whatever no rule allows.
+    Always,
+    /// Whatever would ask is refused.
+    Never,
+}
+
+impl fmt::Display for Approvals {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
     }
 }
 
@@ -112,6 +130,8 @@ pub struct Config {
     pub reads: Reads,
     pub allow: Vec<Permission>,
     pub deny: Vec<Permission>,
+    pub approvals: Approvals,
+    pub rules: Vec<Rule>,
     pub shell: String,
     pub pipefail: Pipefail,
     pub environment: Environment,
@@ -128,6 +148,8 @@ impl Default for Config {
             reads: Reads::Host,
             allow: Vec::new(),
             deny: Vec::new(),
+            approvals: Approvals::OnRequest,
+            rules: Vec::new(),
             shell: "bash".into(),
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,

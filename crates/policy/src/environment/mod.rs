@@ -82,7 +82,8 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             variables.insert(name.clone(), OsString::new());
         }
     }
-    variables.extend(secrets(config, caller).into_iter().map(|(name, value)| (name.into(), value)));
+    variables
+        .extend(secrets(config, caller.environment).into_iter().map(|(name, value)| (name.into(), value)));
     if !has_person {
         let for_terminal = if request.terminal.is_some() { MODEL_TERMINAL } else { &[] };
         variables.extend(
@@ -109,12 +110,11 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
 }
 
 /// The variables that `secret:` passes on, with the values that the caller has for them.
-pub(crate) fn secrets(config: &Config, caller: Caller<'_>) -> Vec<(String, OsString)> {
+pub fn secrets(config: &Config, environment: &[(OsString, OsString)]) -> Vec<(String, OsString)> {
     let granted = config.allow.iter().filter(|permission| !config.deny.contains(permission));
     let with_value = |permission: &Permission| {
         let Permission::Secret(name) = permission else { return None };
-        caller
-            .environment
+        environment
             .iter()
             .find(|(key, _)| key == name.as_str())
             .map(|(_, value)| (name.clone(), value.clone()))

@@ -95,6 +95,36 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Explain what the policy would decide for a command, and run nothing
+    #[command(after_help = "Example:\n  stockade check -c 'git clean -fdx'")]
+    Check(Check),
+    /// Show the requests that wait for your approval, in all of the workspace's sessions
+    Approvals,
+    /// Let a waiting request run, once
+    Approve {
+        id: String,
+        /// Also save a rule for this very command, in this workspace
+        #[arg(long)]
+        always: bool,
+        /// Also approve whatever the model types to the job
+        #[arg(long, conflicts_with = "always")]
+        input: bool,
+    },
+    /// Refuse a waiting request
+    Deny {
+        id: String,
+        /// What to tell the model
+        #[arg(short, long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// List the rules that `approve --always` has saved
+    Rules {
+        /// Remove the rule with this number
+        #[arg(long, value_name = "N")]
+        forget: Option<usize>,
+    },
+    /// Print this workspace's lines of the audit log
+    Audit,
     /// Prune finished jobs to limits.state, clear this session's caches, and clear sessions unused for a week
     Gc {
         /// Also remove this session's finished jobs, its contexts and, if nothing runs, its /tmp
@@ -120,6 +150,22 @@ pub struct Run {
     /// Run at most once: the same key again replays the first job
     #[arg(long)]
     pub key: Option<String>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required_unless_present = "script", trailing_var_arg = true)]
+    pub argv: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct Check {
+    /// A shell script to judge in place of a program
+    #[arg(short = 'c', value_name = "SCRIPT", conflicts_with = "argv", allow_hyphen_values = true)]
+    pub script: Option<String>,
+    /// Judge it as a request for this permission; repeats
+    #[arg(long, value_name = "PERMISSION")]
+    pub permission: Vec<String>,
+    /// Judge it as a request to run outside the sandbox
+    #[arg(long)]
+    pub escalate: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required_unless_present = "script", trailing_var_arg = true)]
     pub argv: Vec<OsString>,

@@ -5,7 +5,7 @@ use stockade_toolbox::{ErrorCode, Limit, Refusal, Status, ToolResult};
 const OUTPUT_LIMIT: u8 = 122;
 const TIMED_OUT: u8 = 124;
 pub const STOCKADE_FAILED: u8 = 125;
-const REFUSED: u8 = 126;
+pub const REFUSED: u8 = 126;
 const NOT_FOUND: u8 = 127;
 pub const BROKEN_PIPE: u8 = 128 + 13;
 
@@ -29,6 +29,7 @@ pub fn of_refusal(refusal: &Refusal) -> u8 {
         | ErrorCode::InvalidWorkdir
         | ErrorCode::KeyConflict
         | ErrorCode::NotPermitted
+        | ErrorCode::Denied
         | ErrorCode::TooLarge => REFUSED,
         _ => STOCKADE_FAILED,
     }

@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod exit;
 mod mcp;
+mod prompt;
 mod streams;
 mod terminal;
 
@@ -11,7 +12,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use stockade_toolbox::{Refusal, ToolResult, Toolbox};
+use stockade_toolbox::{Answer, Refusal, ToolResult, Toolbox};
 
 use arguments::{Cli, Command};
 
@@ -52,6 +53,21 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Attach { id } => commands::attach(&toolbox?, id),
         Command::Status => print(&toolbox?.sandbox_status()?, json).map(|()| 0),
         Command::Trust { revoke } => commands::trust(&toolbox?, revoke, json),
+        Command::Check(check) => commands::check(&toolbox?, check, json),
+        Command::Approvals => commands::approvals(&toolbox?, json),
+        Command::Approve { id, always, input } => {
+            let answer = match (always, input) {
+                (true, _) => Answer::ApproveAlways,
+                (_, true) => Answer::ApproveWithInput,
+                _ => Answer::Approve,
+            };
+            commands::answer(&toolbox?, &id, answer, json)
+        }
+        Command::Deny { id, reason } => {
+            commands::answer(&toolbox?, &id, Answer::Deny(reason.unwrap_or_default()), json)
+        }
+        Command::Rules { forget } => commands::rules(&toolbox?, forget, json),
+        Command::Audit => commands::audit(&toolbox?),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
     }
 }

@@ -41,8 +41,7 @@ fn a_bad_call_is_refused_with_its_cause_and_runs_nothing() {
         (json!({"argv": ["echo", "x".repeat(200_000)]}), "too_large", "`argv[1]`"),
         (
             json!({"cmd": "true", "sandbox_permissions": "require_escalated"}),
-            "not_permitted",
-            "outside the sandbox",
+            "invalid_argument", "`justification`",
         ),
     ] {
         assert_refused(&scratch.call("exec_command", arguments), code, cause);

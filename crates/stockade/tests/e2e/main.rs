@@ -1,5 +1,6 @@
 //! Drives the real binary on the real kernel. `scripts/test` runs this as root and as an ordinary user.
 
+mod approvals;
 mod bad_input;
 mod caches;
 mod cli;
@@ -17,6 +18,7 @@ mod output;
 mod people;
 mod permissions;
 mod rendering;
+mod rules;
 mod sandbox;
 mod secrets;
 mod state;

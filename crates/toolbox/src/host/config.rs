@@ -29,16 +29,16 @@ impl Sources {
     pub fn load(&self, is_trusted: impl FnOnce(&str) -> Result<bool, Refusal>) -> Result<Config, Refusal> {
         let mut config = Config::default();
         if let Some(file) = self.user_file().map_or(Ok(None), |path| read(&path))? {
-            config.apply(&file)?;
+            config.apply(&file);
         }
         if let Some(file) = read(&self.workspace_file)? {
-            if is_trusted(&file.digest)? { config.apply(&file) } else { config.narrow(&file) }?;
+            if is_trusted(&file.digest)? { config.apply(&file) } else { config.narrow(&file) }
         }
         if let Some(path) = &self.explicit_file {
             let missing = || {
                 misconfigured(format!("The config file {} does not exist. Check --config.", path.display()))
             };
-            config.apply(&read(path)?.ok_or_else(missing)?)?;
+            config.apply(&read(path)?.ok_or_else(missing)?);
         }
         config.mode = self.mode.unwrap_or(config.mode);
         config.allow.extend_from_slice(&self.allow);

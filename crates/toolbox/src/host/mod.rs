@@ -2,6 +2,7 @@
 
 mod config;
 mod layout;
+mod surroundings;
 mod workspace;
 
 use std::ffi::{OsStr, OsString};
@@ -10,9 +11,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 use stockade_jobs::{Job, Launcher, NotLaunched, Passthrough, Proxies, Reclaimed, Session, SessionName};
 use stockade_policy::{
-    BackendChoice, Caller, Config, ErrorCode, Mode, NetworkPolicy, Program, Refusal, Request,
+    BackendChoice, Caller, Clearance, Config, ErrorCode, Mode, NetworkPolicy, Program, Refusal,
 };
 
+use crate::Approver;
 use config::Sources;
 
 /// The host's choices. What is left out comes from the environment and the current folder.
@@ -26,6 +28,7 @@ pub struct Options {
     pub state: Option<PathBuf>,
     /// `None` is this very program, whose `main` must start with [`crate::run_keeper_if_asked`].
     pub keeper_program: Option<PathBuf>,
+    pub approver: Option<Approver>,
 }
 
 /// Holds nothing about jobs, so any number of them can serve one session.
@@ -43,6 +46,7 @@ pub struct Toolbox {
     environment: Vec<(OsString, OsString)>,
     keeper_program: PathBuf,
     cgroup: Option<PathBuf>,
+    approver: Option<Approver>,
 }
 
 impl Toolbox {
@@ -88,6 +92,7 @@ impl Toolbox {
             workspace,
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.into())).transpose()?,
             environment: std::env::vars_os().collect(),
+            approver: options.approver,
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
         })
     }
@@ -98,6 +103,19 @@ impl Toolbox {
 
     pub(crate) fn home(&self) -> Option<&Path> {
         self.home.as_deref()
+    }
+
+    #[must_use]
+    pub fn with_approver(&self, approver: Approver) -> Self {
+        Self { approver: Some(approver), ..self.clone() }
+    }
+
+    pub(crate) fn approver(&self) -> Option<&Approver> {
+        self.approver.as_ref()
+    }
+
+    pub(crate) fn environment(&self) -> &[(OsString, OsString)] {
+        &self.environment
     }
 
     /// The delegated cgroup that the host has named.
@@ -142,11 +160,11 @@ impl Toolbox {
     /// The one way in which a command starts. Also returns where the plan departs from the request.
     pub fn launch(
         &self,
-        request: Request,
+        clearance: &Clearance,
         passthrough: Option<Passthrough<'_>>,
     ) -> Result<(Job, Vec<String>), Refusal> {
-        let config = self.config()?;
-        let shell = match request.program {
+        let config = clearance.config();
+        let shell = match clearance.request().program {
             Program::Script(_) => self.find_shell(&config.shell)?,
             Program::Argv(_) => PathBuf::new(),
         };
@@ -162,10 +180,15 @@ impl Toolbox {
                 is_root,
                 tmp: &tmp,
             };
-            let plan = stockade_policy::plan(request.clone(), &config, caller)?.authorize()?;
+            let plan = stockade_policy::plan(clearance, caller)?;
             Ok((launcher.launch(&plan, passthrough)?, plan.plan().notes.clone()))
         };
-        self.with_launcher(&config, launch).map(|(launched, _)| launched)
+        let (launched, _) = self.with_launcher(config, launch)?;
+        if let Some(id) = &clearance.grant().approval_id {
+            // Should this fail, the job's key still keeps it from running twice.
+            let _ = self.session().and_then(|session| session.desk()?.spend(id));
+        }
+        Ok(launched)
     }
 
     /// Tries namespaces, and then Landlock if the machine forbids them. Also returns why it did.

@@ -1,5 +1,5 @@
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use stockade_policy::{ErrorCode, Input, Program, Refusal, Request, Terminal};
@@ -7,7 +7,9 @@ use stockade_policy::{ErrorCode, Input, Program, Refusal, Request, Terminal};
 use super::stop_command::stop;
 use crate::report::{Report, Since};
 use crate::wait::{Occasion, Position};
-use crate::{CallControl, ToolResult, Toolbox, Wait};
+use crate::{Authorization, CallControl, ToolResult, Toolbox, Wait};
+
+const ESCALATED: &str = "require_escalated";
 
 /// The arguments of `exec_command`.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -35,7 +37,10 @@ pub struct ExecCommand {
     /// How long to wait, and how much to return.
     #[serde(flatten)]
     pub wait: Wait,
-    permissions: Vec<String>,
+    /// More access inside the sandbox, such as `net:example.com`. It takes a rule or an approval.
+    pub permissions: Vec<String>,
+    /// Tells the person who is asked why more access is needed.
+    pub justification: Option<String>,
     sandbox_permissions: Option<String>,
 }
 
@@ -48,6 +53,16 @@ impl ExecCommand {
     /// Runs a program with its arguments, and no shell.
     pub fn argv(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { argv: Some(argv.into_iter().map(Into::into).collect()), ..Self::default() }
+    }
+
+    /// Asks to run outside the sandbox, which takes a rule or an approval.
+    #[must_use]
+    pub fn escalated(self, justification: impl Into<String>) -> Self {
+        Self {
+            sandbox_permissions: Some(ESCALATED.into()),
+            justification: Some(justification.into()),
+            ..self
+        }
     }
 
     fn into_request(self, toolbox: &Toolbox) -> Result<Request, Refusal> {
@@ -71,8 +86,13 @@ impl ExecCommand {
             key: self.key,
             terminal: self.tty.then(Terminal::default),
             context,
-            permissions: self.permissions,
-            escalate: self.sandbox_permissions.as_deref() == Some("require_escalated"),
+            permissions: self
+                .permissions
+                .iter()
+                .map(|text| toolbox.requested_permission(text))
+                .collect::<Result<_, _>>()?,
+            justification: self.justification,
+            escalate: self.sandbox_permissions.as_deref() == Some(ESCALATED),
             ..Request::new(program, workdir)
         })
     }
@@ -102,11 +122,22 @@ impl Toolbox {
         let mut report = Report::default();
         let (wait, budget) = (command.wait.check(&mut report.notes)?, command.wait.budget(&mut report.notes));
         let waits = !command.background || command.wait.is_explicit();
-        let (mut job, notes) = self.launch(command.into_request(self)?, None)?;
-        report.notes.extend(notes);
+        let (request, started) = (command.into_request(self)?, Instant::now());
+        let repeat =
+            if request.key.is_some() { "This key was used before" } else { "This approval is used up" };
+        let mut job = match self.authorize(request, wait.patience(control))? {
+            Authorization::Pending(result) => return Ok(*result),
+            Authorization::Ran(job) => *job,
+            Authorization::Cleared(clearance) => {
+                let (job, notes) = self.launch(&clearance, None)?;
+                report.notes.extend(notes);
+                job
+            }
+        };
         if !job.is_new() {
-            report.notes.push("This key was used before, so nothing new ran: this is that job.".into());
+            report.notes.push(format!("{repeat}, so nothing new ran: this is that job."));
         }
+        let wait = wait.less(started.elapsed());
         if waits {
             let start = Position { seen: [Some(0); 2], search_from: [Some(0); 2], typed: None };
             report.waited = wait.condition(Occasion::Launch, &job).wait(&mut job, start, control);

@@ -62,6 +62,7 @@ impl Toolbox {
             format!("session: {}", self.session_name()),
             format!("mode: {}", config.mode),
             format!("backend: {backend}"),
+            format!("approvals: {}", config.approvals),
         ];
         for (name, permissions) in [("allow", &config.allow), ("deny", &config.deny)]
             .into_iter()

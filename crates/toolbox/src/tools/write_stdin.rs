@@ -1,3 +1,5 @@
+use std::time::Instant;
+
 use serde::Deserialize;
 use stockade_jobs::Delivery;
 use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
@@ -42,6 +44,11 @@ impl Toolbox {
             return Err(too_large("`chars` is over the limit of 4 MiB. Send it in parts"));
         }
         let mut job = self.job(write.job_id)?;
+        let started = Instant::now();
+        if let Some(pending) = self.authorize_input(&job, &write.chars, wait.patience(control))? {
+            return Ok(pending);
+        }
+        let wait = wait.less(started.elapsed());
         let seen = job.with_returned(|returned| returned.map(Some));
         let sends = write.eof || !write.chars.is_empty();
         let delivery = sends.then(|| job.send_input(write.chars.as_bytes(), write.eof));

@@ -10,11 +10,12 @@ use stockade_jobs::Job;
 use stockade_output::Pattern;
 use stockade_policy::Refusal;
 
+use crate::{CallControl, Patience};
 use condition::{Condition, OnPrompt};
 pub(crate) use condition::{Position, Waited};
 
 /// Clients give up at 60 s.
-const DEFAULT_WAIT: Duration = Duration::from_secs(45);
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(45);
 const WAIT_FOR_TERMINAL: Duration = Duration::from_secs(10);
 const WAIT_AFTER_INPUT: Duration = Duration::from_secs(5);
 const MAX_WAIT_MS: u64 = 600_000;
@@ -66,6 +67,7 @@ pub(crate) struct Checked {
     pattern: Option<Pattern>,
     port: Option<u16>,
     is_explicit: bool,
+    spent: Duration,
 }
 
 impl Wait {
@@ -96,13 +98,23 @@ impl Wait {
             pattern: self.wait_for.as_ref().map(|pattern| compile("wait_for", pattern)).transpose()?,
             port: self.wait_for_port,
             is_explicit: self.is_explicit(),
+            spent: Duration::ZERO,
         })
     }
 }
 
 impl Checked {
+    pub fn patience<'a>(&self, control: Option<&'a CallControl>) -> Patience<'a> {
+        Patience { time: self.time.unwrap_or(DEFAULT_WAIT), control }
+    }
+
+    /// Takes the time that went on a person's answer off this wait, so that the call ends in its window.
+    pub fn less(self, spent: Duration) -> Self {
+        Self { spent, ..self }
+    }
+
     pub fn condition(self, occasion: Occasion, job: &Job) -> Condition {
-        let Self { time, mode, pattern, port, is_explicit } = self;
+        let Self { time, mode, pattern, port, is_explicit, spent } = self;
         let is_terminal = job.record().is_ok_and(|record| record.terminal.is_some());
         let has_target = pattern.is_some() || port.is_some();
         // A server that reads its terminal is at a prompt long before it has done what was asked.
@@ -116,7 +128,10 @@ impl Checked {
         // A terminal echoes at once, so there the answer to input is its next prompt.
         let awaits_answer = occasion == Occasion::Input && !is_terminal && !has_goal;
         Condition {
-            time: time.unwrap_or(default_time),
+            time: time
+                .unwrap_or(default_time)
+                .saturating_sub(spent)
+                .max(time.unwrap_or(default_time).min(WAIT_AFTER_INPUT)),
             on_output: mode.map_or(awaits_answer, |mode| mode == WaitMode::Output),
             on_prompt: match occasion {
                 _ if has_goal || !is_terminal => OnPrompt::Never,

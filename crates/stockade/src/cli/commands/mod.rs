@@ -1,5 +1,6 @@
 //! One file for each verb that is more than a call to the toolbox.
 
+mod approvals;
 mod attach;
 mod call;
 mod gc;
@@ -9,6 +10,11 @@ mod stop;
 mod trust;
 mod wait;
 
+use std::path::PathBuf;
+
+use stockade_toolbox::Toolbox;
+
+pub use approvals::{answer, approvals, audit, check, rules};
 pub use attach::attach;
 pub use call::call;
 pub use gc::gc;
@@ -17,3 +23,9 @@ pub use run::run;
 pub use stop::stop;
 pub use trust::trust;
 pub use wait::wait;
+
+/// Where a person's command starts.
+fn current_folder(toolbox: &Toolbox) -> PathBuf {
+    let current = std::env::current_dir().ok().filter(|current| current.starts_with(toolbox.workspace()));
+    current.unwrap_or_else(|| toolbox.workspace().into())
+}

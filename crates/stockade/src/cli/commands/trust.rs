@@ -7,7 +7,7 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
     let allow: Vec<String> = config.allow.iter().map(ToString::to_string).collect();
     if json {
         print_json(
-            &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "allow": allow}),
+            &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "allow": allow, "rules": config.rules}),
         )?;
         return Ok(0);
     }
@@ -20,5 +20,10 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
         config.mode,
         config.shell
     ))?;
+    for rule in &config.rules {
+        let (decision, escalate) = (rule.decision, if rule.escalate { ", no sandbox" } else { "" });
+        let permissions: Vec<String> = rule.permissions.iter().map(ToString::to_string).collect();
+        print_line(&format!("rule: {decision} {:?} with {permissions:?}{escalate}", rule.prefix))?;
+    }
     Ok(0)
 }

@@ -25,6 +25,9 @@ pub(super) fn conclude(job: &mut Job, json: bool) -> anyhow::Result<u8> {
             }
             _ => {}
         }
+        if !result.granted.is_empty() {
+            warn(format_args!("job {} ran with {}", job.id(), result.granted.join(", ")));
+        }
         if !result.denied.is_empty() {
             let flags: Vec<String> =
                 result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();

@@ -1,5 +1,6 @@
 //! `stockade mcp`: the toolbox over MCP's stdio transport.
 
+mod elicitation;
 mod server;
 mod transport;
 
@@ -27,7 +28,12 @@ pub fn serve(toolbox: Result<Toolbox, Refusal>, structured: bool) -> anyhow::Res
     let runtime = runtime.enable_all().max_blocking_threads(MAX_CONCURRENT_CALLS).build()?;
     let served = runtime.block_on(async {
         let (input_ended, closing) = watch::channel(false);
-        let server = Server { toolbox: toolbox.map(Arc::new), structured, closing: closing.clone() };
+        let server = Server {
+            toolbox: toolbox.map(Arc::new),
+            structured,
+            closing: closing.clone(),
+            asked: Default::default(),
+        };
         match server.serve(Lines::stdio(input_ended)).await {
             Ok(service) => drop(service.waiting().await?),
             Err(_) if *closing.borrow() => {}

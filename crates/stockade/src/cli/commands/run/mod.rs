@@ -8,36 +8,55 @@ use std::os::fd::AsFd;
 
 use anyhow::Context;
 use signal_hook::consts::{SIGCONT, SIGSTOP};
-use stockade_toolbox::{Input, Job, Passthrough, Program, Request, Stream, Terminal, Toolbox, Wake};
+use stockade_toolbox::{
+    Authorization, Clearance, DEFAULT_WAIT, Input, Job, Passthrough, Patience, Program, Request, Stream,
+    Terminal, Toolbox, Wake,
+};
 
 use super::logs::replay;
 use super::wait::conclude;
 use crate::cli::arguments::Run;
 use crate::cli::streams::write;
 use crate::cli::terminal::Console;
-use crate::cli::{print_json, print_line, warn};
+use crate::cli::{exit, print_json, print_line, prompt, warn};
 use signals::Forwarder;
 use stdin::Stdin;
 
 pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
     toolbox.config()?.warnings.iter().for_each(warn);
-    let current = std::env::current_dir().ok().filter(|current| current.starts_with(toolbox.workspace()));
+    let console = if json || run.detach { None } else { Console::for_run() };
     let program = run.script.map_or(Program::Argv(run.argv), Program::Script);
     let request = Request {
         input: if run.detach { Input::Open } else { Input::Caller },
         background: run.detach,
         attended: !run.detach,
-        terminal: run.tty.then(Terminal::default),
+        terminal: run.tty.then(Terminal::default).or(console.as_ref().map(Console::for_job)),
         timeout: run.timeout,
         key: run.key.filter(|key| !key.is_empty()),
-        ..Request::new(program, current.unwrap_or_else(|| toolbox.workspace().into()))
+        ..Request::new(program, super::current_folder(toolbox))
     };
-    if run.detach { detach(toolbox, request, json) } else { attend(toolbox, request, json) }
+    let patience = Patience { time: DEFAULT_WAIT, control: None };
+    match toolbox.with_approver(prompt::approver()).authorize(request, patience)? {
+        Authorization::Pending(result) => {
+            if json {
+                print_json(&result)?
+            } else {
+                warn(&result.text)
+            }
+            Ok(exit::REFUSED)
+        }
+        Authorization::Ran(job) if run.detach => announce(*job, json),
+        Authorization::Ran(job) => repeat(toolbox, *job, json),
+        Authorization::Cleared(clearance) if run.detach => {
+            let (job, notes) = toolbox.launch(&clearance, None)?;
+            notes.iter().for_each(warn);
+            announce(job, json)
+        }
+        Authorization::Cleared(clearance) => attend(toolbox, &clearance, console, json),
+    }
 }
 
-fn detach(toolbox: &Toolbox, request: Request, json: bool) -> anyhow::Result<u8> {
-    let (mut job, notes) = toolbox.launch(request, None)?;
-    notes.iter().for_each(warn);
+fn announce(mut job: Job, json: bool) -> anyhow::Result<u8> {
     let result = stockade_toolbox::summarize(&mut job, true);
     if json { print_json(&result) } else { print_line(&job.id().to_string()) }?;
     match result.exit_code {
@@ -50,15 +69,18 @@ fn detach(toolbox: &Toolbox, request: Request, json: bool) -> anyhow::Result<u8>
     }
 }
 
-fn attend(toolbox: &Toolbox, mut request: Request, json: bool) -> anyhow::Result<u8> {
-    let mut console = if json { None } else { Console::for_run() };
-    request.terminal = console.as_ref().map(Console::for_job);
+fn attend(
+    toolbox: &Toolbox,
+    clearance: &Clearance,
+    mut console: Option<Console>,
+    json: bool,
+) -> anyhow::Result<u8> {
     let signals = Forwarder::install(console.is_some()).context("cannot catch signals")?;
-    let is_typed = request.terminal.is_some_and(|terminal| terminal.streams[0]);
+    let is_typed = clearance.request().terminal.is_some_and(|terminal| terminal.streams[0]);
     let mut stdin = Stdin::open().context("cannot pass standard input on")?;
     let passthrough =
         Passthrough { stdin: stdin.as_fd(), follow: !json, merge_streams: !json && streams_are_one() };
-    let (mut job, notes) = toolbox.launch(request, Some(passthrough))?;
+    let (mut job, notes) = toolbox.launch(clearance, Some(passthrough))?;
     notes.iter().for_each(warn);
     // Ctrl-C should end a replay, and not a job that another caller started.
     signals.start(toolbox.clone(), job.is_new().then_some(job.id()));
@@ -73,7 +95,11 @@ fn attend(toolbox: &Toolbox, mut request: Request, json: bool) -> anyhow::Result
         let code = conclude(&mut job, json)?;
         return relayed.map(|()| code).context("cannot write the command's output");
     }
-    warn(format_args!("this key was used before, so nothing new ran: this is job {}", job.id()));
+    repeat(toolbox, job, json)
+}
+
+fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
+    warn(format_args!("this key or approval was used before, so nothing new ran: this is job {}", job.id()));
     if !json && job.record().is_ok() {
         replay(toolbox.job(job.id())?, true)?;
     }

@@ -1,0 +1,105 @@
+//! An append-only log of requests, decisions and outcomes, one JSON object a line.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use rustix::fs::OFlags;
+use serde::Serialize;
+use stockade_policy::{Decision, Grant, Limits, Mode, Refusal, Risk};
+
+use super::dir::found;
+use super::{Session, Status, unusable};
+
+pub(super) const CURRENT: &str = "audit.jsonl";
+pub(super) const PREVIOUS: &str = "audit.1.jsonl";
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum AuditEvent<'a> {
+    Request {
+        command: &'a str,
+        workdir: &'a Path,
+        mode: Mode,
+        risk: Risk,
+        decision: Decision,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        job_id: Option<u64>,
+        #[serde(flatten)]
+        grant: &'a Grant,
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        reasons: &'a [String],
+        #[serde(skip_serializing_if = "Option::is_none")]
+        justification: Option<&'a str>,
+    },
+    Decision {
+        approval_id: &'a str,
+        approved: bool,
+        decider: &'a str,
+        uid: u32,
+        saves_rule: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
+    },
+    Outcome {
+        job_id: u64,
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        exit_code: Option<i32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        approval_id: Option<&'a str>,
+    },
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    time: String,
+    workspace: &'a Path,
+    session: &'a str,
+    #[serde(flatten)]
+    event: &'a AuditEvent<'a>,
+}
+
+/// What both files together may take of `limits.state`.
+pub(super) fn share(limits: &Limits) -> u64 {
+    (limits.state / 16).min(2 * MAX_FILE_BYTES)
+}
+
+impl Session {
+    pub fn audit(&self, event: &AuditEvent<'_>, limits: &Limits) -> Result<(), Refusal> {
+        self.audit_for(self.name.as_str(), event, limits).map_err(unusable)
+    }
+
+    pub(super) fn audit_for(&self, session: &str, event: &AuditEvent<'_>, limits: &Limits) -> io::Result<()> {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let mut line =
+            serde_json::to_vec(&Line { version: 1, time, workspace: &self.workspace, session, event })?;
+        line.push(b'\n');
+        let is_full = || {
+            let size = self.root.stat(CURRENT).map_or(0, |stat| stat.st_size as u64);
+            size > 0 && size + line.len() as u64 > share(limits) / 2
+        };
+        if is_full() {
+            let _alone = self.root.lock()?;
+            if is_full() {
+                self.root.rename(CURRENT, PREVIOUS)?;
+            }
+        }
+        let mut file = self.root.file(CURRENT, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
+        self.root.at(CURRENT, file.write_all(&line))?;
+        if matches!(event, AuditEvent::Decision { .. }) { file.sync_data() } else { Ok(()) }
+    }
+
+    /// This workspace's lines, oldest first. One that a full disk cut short is left out.
+    pub fn audit_lines(&self) -> Result<impl Iterator<Item = String> + use<>, Refusal> {
+        let open = |name| found(self.root.file(name, OFlags::RDONLY)).map_err(unusable);
+        let files = [open(PREVIOUS)?, open(CURRENT)?].into_iter().flatten();
+        let lines = files.flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        let workspace = self.workspace.to_string_lossy().into_owned();
+        Ok(lines.filter_map(|line| String::from_utf8(line).ok()).filter(move |line| {
+            serde_json::from_str::<serde_json::Value>(line).is_ok_and(|entry| entry["workspace"] == workspace)
+        }))
+    }
+}

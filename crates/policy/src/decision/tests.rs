@@ -1,0 +1,123 @@
+use std::path::Path;
+
+use super::*;
+use crate::ConfigFile;
+
+struct Host;
+
+impl Surroundings for Host {
+    fn is_hosts_program(&self, _: &str) -> bool {
+        true
+    }
+
+    fn is_ordinary(&self, path: &Path) -> bool {
+        path.starts_with("/w") && !path.starts_with("/w/.git")
+    }
+}
+
+pub(crate) fn judge(request: Request, config: Config) -> Result<Verdict, Refusal> {
+    decide(request, config, Path::new("/w"), Some(Path::new("/home/me")), &Host)
+}
+
+fn verdict(settings: &str, script: &str) -> Verdict {
+    let mut config = Config::default();
+    config.apply(&ConfigFile::parse("config.toml".as_ref(), settings).unwrap());
+    judge(Request::new(Program::Script(script.into()), "/w".into()), config).unwrap()
+}
+
+/// `scripts` are separated by ` ¦ ` or line ends.
+#[track_caller]
+fn expect(settings: &str, expected: (Decision, Risk), scripts: &str) {
+    for script in scripts.split(['¦', '\n']).map(str::trim) {
+        let verdict = verdict(settings, script);
+        assert_eq!((verdict.decision, verdict.risk), expected, "{script}: {:?}", verdict.reasons);
+    }
+}
+
+#[test]
+fn ordinary_work_asks_nothing() {
+    expect(
+        "",
+        (Decision::Allow, Risk::Routine),
+        r#"for f in *.rs; do wc -l "$f"; done ¦ echo rm ¦ echo 'rm -rf .git' ¦ git -C x log | head 2>/dev/null
+        sh -c 'ls' ¦ find . -name x -exec cat {} + ¦ timeout 5 grep -r x . ¦ sed -n 1,5p file"#,
+    );
+    expect(
+        "",
+        (Decision::Allow, Risk::Elevated),
+        r#"rm -rf build ¦ rm .git/index.lock ¦ rm -rf .github .gitignore ¦ cd build && rm -rf * ¦ rm * ¦ rm -rf '*'
+        cd build || exit 1; rm -rf ./* ¦ rm -rf /tmp/x/.git ¦ git clean -fd ¦ git clean -ndx ¦ git reset HEAD~ ¦ echo >x
+        git stash push -m drop ¦ git branch -d done ¦ git push -u origin main ¦ git push --follow-tags ¦ sudo ls ¦ pkill x
+        find . -name '*.o' -delete ¦ find . -name .git -prune -o -name x -exec rm {} + ¦ $what ¦ rm -rf "$dir""#,
+    );
+}
+
+#[test]
+fn what_undo_cannot_cover_asks() {
+    expect(
+        "",
+        (Decision::Ask, Risk::Destructive),
+        r#"a;rm -rf .git ¦ sh -c 'rm -rf .git' ¦ env X=1 git -C . clean -fdx ¦ /bin/rm -r "./.g"it/ ¦ rm -rf .git/objects
+        rm -rf . ¦ rm -rf /w ¦ rm -rf * ¦ rm -rf .[!.]* ¦ rm -rf "$PWD" ¦ rm -rf {a,.git} ¦ rm -rf "$x/.git" ¦ rm -fr /
+        cd src && rm -rf .. ¦ cd maybe; rm -rf * ¦ a && rm >/dev/null -rf .git ¦ eval rm -rf .git ¦ x=$(rm -rf .git)
+        find . -delete ¦ find . -name .git -exec rm -rf {} + ¦ ls | xargs -n1 git branch -D ¦ sudo -u x nohup git reset --hard
+        git stash clear ¦ git branch -df x ¦ git push -f ¦ git push origin +main ¦ git push --force-with-lease ¦ git push o :x"#,
+    );
+    expect("mode = 'read-only'", (Decision::Allow, Risk::Destructive), "rm -rf .git");
+    expect("approvals = 'never'", (Decision::Deny, Risk::Destructive), "rm -rf .git");
+}
+
+#[test]
+fn more_asks_where_nothing_is_confined() {
+    expect(
+        "mode = 'full-access'",
+        (Decision::Ask, Risk::Destructive),
+        "sudo ls ¦ mkfs.ext4 x ¦ dd of=/dev/sda ¦ cat x >/dev/nvme0n1 ¦ systemctl reboot ¦ pkill node ¦ kill $(pgrep x)
+        rm -rf ~ ¦ stockade approve 1",
+    );
+    expect("mode = 'full-access'", (Decision::Allow, Risk::Elevated), "kill -1 123 ¦ dd of=/dev/null");
+}
+
+#[test]
+fn a_grant_goes_to_its_command_alone() {
+    let rule = "[[rules]]\nprefix = ['cargo', 'test']\ndecision = 'allow'\npermissions = ['net:a.example']";
+    for script in [
+        "RUST_BACKTRACE=1 cargo test >log 2>&1",
+        "cd x && timeout 9 'cargo' test a*",
+        "cargo test; cargo test",
+    ] {
+        assert_eq!(verdict(rule, script).grant.permissions.len(), 1, "{script}");
+    }
+    let borrowers = "cargo test && other ¦ cargo test $(other) ¦ ./cargo test ¦ PATH=. cargo test ¦ cargo test $X ¦ cargo testx
+        env LD_PRELOAD=x cargo test ¦ ./env cargo test ¦ cargo test >/dev/tcp/a.example/80 ¦ cargo test >.git/config
+        cargo test >~/x ¦ cargo test <(other) ¦ cargo() { other; }; cargo test ¦ cd /tmp && cargo test ¦ cargo test | sh
+        sudo cargo test ¦ export PATH=.; cargo test ¦ PATH=.; cargo test ¦ time -o x cargo test ¦ cargo test `other`
+        cargo test \"`other`\" ¦ cargo test; >../x ¦ cargo test 'unclosed";
+    for script in borrowers.split(['¦', '\n']) {
+        assert!(verdict(rule, script).grant.is_empty(), "{script}");
+    }
+}
+
+#[test]
+fn the_strictest_rule_wins_and_only_a_rule_that_names_a_danger_lifts_it() {
+    let rules = "rules = [
+        {prefix = ['git'], decision = 'allow'}, {prefix = ['git', 'push'], decision = 'ask'},
+        {prefix = ['git', 'push', 'prod'], decision = 'deny'}, {prefix = ['git', 'reset', '--hard'], decision = 'allow'}]";
+    expect(rules, (Decision::Ask, Risk::Elevated), "git push ¦ a && /usr/bin/git -C x push");
+    expect(rules, (Decision::Deny, Risk::Elevated), "git push prod ¦ echo $(sh -c 'git push prod')");
+    expect(rules, (Decision::Allow, Risk::Destructive), "git fetch && git reset --hard origin/main");
+    expect(rules, (Decision::Ask, Risk::Destructive), "git clean -fdx ¦ $x; git reset --hard");
+}
+
+#[test]
+fn a_rule_is_saved_only_for_one_plain_command_that_is_no_interpreter() {
+    assert_eq!(
+        verdict("", "CI=1 git push origin >log").narrowest_rule(&Host).unwrap().prefix,
+        ["git", "push", "origin"]
+    );
+    for script in
+        ["bash x.sh", "env python3.12 x.py", "/usr/bin/node x", "a && b", "a $b", "rm *.o", "sudo a"]
+    {
+        assert!(verdict("", script).narrowest_rule(&Host).is_err(), "{script}");
+    }
+}

@@ -1,0 +1,73 @@
+//! The verbs with which a person sees the policy's questions and answers them.
+
+use serde_json::json;
+use stockade_toolbox::{Answer, Program, Request, Toolbox, describe, printable};
+
+use super::current_folder;
+use crate::cli::arguments::Check;
+use crate::cli::{print_json, print_line};
+
+pub fn check(toolbox: &Toolbox, check: Check, json: bool) -> anyhow::Result<u8> {
+    let request = Request {
+        permissions: check
+            .permission
+            .iter()
+            .map(|text| toolbox.requested_permission(text))
+            .collect::<Result<_, _>>()?,
+        escalate: check.escalate,
+        justification: Some("to see the decision".into()),
+        ..Request::new(
+            check.script.map_or(Program::Argv(check.argv), Program::Script),
+            current_folder(toolbox),
+        )
+    };
+    let check = toolbox.check(request)?;
+    if json { print_json(&check) } else { print_line(&check.text) }.map(|()| 0)
+}
+
+pub fn approvals(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
+    let waiting: Vec<_> = toolbox.open_questions()?.into_iter().map(|question| question.approval).collect();
+    let mut text: Vec<String> = waiting.iter().map(describe).collect();
+    text.push(match waiting.is_empty() {
+        true => format!("Nothing waits for approval in {}.", toolbox.workspace().display()),
+        false => "Answer with `stockade approve ID` or `stockade deny ID --reason TEXT`.".into(),
+    });
+    let text = text.join("\n\n");
+    if json { print_json(&json!({"approvals": waiting, "text": text})) } else { print_line(&text) }
+        .map(|()| 0)
+}
+
+pub fn answer(toolbox: &Toolbox, id: &str, answer: Answer, json: bool) -> anyhow::Result<u8> {
+    let approval = toolbox.answer(id, answer.clone(), "command line")?.approval;
+    let is_approved = !matches!(answer, Answer::Deny(_));
+    if json {
+        return print_json(&json!({"approval_id": approval.approval_id, "approved": is_approved}))
+            .map(|()| 0);
+    }
+    let outcome = match answer {
+        Answer::Deny(_) => "Denied.",
+        Answer::ApproveAlways => "Approved, and saved as a rule: `stockade rules` lists it.",
+        _ => "Approved. It runs once, when the call is repeated.",
+    };
+    print_line(&format!("{}\n{outcome}", describe(&approval))).map(|()| 0)
+}
+
+pub fn rules(toolbox: &Toolbox, forget: Option<usize>, json: bool) -> anyhow::Result<u8> {
+    let rules = toolbox.saved_rules(forget)?;
+    if json {
+        return print_json(&json!({"rules": rules})).map(|()| 0);
+    }
+    if rules.is_empty() {
+        print_line("No rule is saved for this workspace.")?;
+    }
+    for (index, rule) in rules.iter().enumerate() {
+        let mut access: Vec<String> = rule.permissions.iter().map(ToString::to_string).collect();
+        access.extend(rule.escalate.then(|| "no sandbox".into()));
+        print_line(&printable(&format!("{:<3} {:?} {}", index + 1, rule.prefix, access.join(", "))))?;
+    }
+    Ok(0)
+}
+
+pub fn audit(toolbox: &Toolbox) -> anyhow::Result<u8> {
+    toolbox.audit_lines()?.try_for_each(|line| print_line(&line)).map(|()| 0)
+}

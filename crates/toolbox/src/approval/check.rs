@@ -1,0 +1,67 @@
+//! Explains what the policy would decide, and runs nothing.
+
+use serde::Serialize;
+use stockade_policy::{Decision, Refusal, Request, Risk, Rule};
+
+use crate::Toolbox;
+use crate::text::printable;
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    decision: Decision,
+    risk: Risk,
+    commands: Vec<String>,
+    understood: bool,
+    network: bool,
+    permissions: Vec<String>,
+    escalate: bool,
+    reasons: Vec<String>,
+    pub text: String,
+}
+
+impl Toolbox {
+    pub fn check(&self, request: Request) -> Result<Check, Refusal> {
+        let verdict = self.judge(&self.session()?, request)?;
+        let (decision, risk, commands, network) =
+            (verdict.decision(), verdict.risk, verdict.commands(), verdict.needs_network());
+        let permissions: Vec<String> = verdict.grant.permissions.iter().map(ToString::to_string).collect();
+        let mut text =
+            format!("{decision} (risk: {risk}{})", if network { "; needs the network" } else { "" });
+        for (label, items) in [("because", &verdict.reasons), ("gets", &permissions), ("runs", &commands)] {
+            text.extend(items.iter().map(|item| format!("\n  {label:<8}{}", printable(item))));
+        }
+        let (understood, escalate) = (verdict.is_understood(), verdict.grant.escalate);
+        Ok(Check {
+            decision,
+            risk,
+            commands,
+            understood,
+            network,
+            permissions,
+            escalate,
+            reasons: verdict.reasons,
+            text,
+        })
+    }
+
+    /// The rules that people have saved for this workspace, after forgetting the one at that place, from 1.
+    pub fn saved_rules(&self, forget: Option<usize>) -> Result<Vec<Rule>, Refusal> {
+        let session = self.session()?;
+        let desk = session.desk()?;
+        let mut rules = session.saved_rules()?;
+        if let Some(number) = forget {
+            if !(1..=rules.len()).contains(&number) {
+                return Err(Refusal::invalid(format!(
+                    "There is no saved rule {number}. `stockade rules` lists them."
+                )));
+            }
+            rules.remove(number - 1);
+            desk.save_rules(&rules)?;
+        }
+        Ok(rules)
+    }
+
+    pub fn audit_lines(&self) -> Result<impl Iterator<Item = String>, Refusal> {
+        self.session()?.audit_lines()
+    }
+}

@@ -1,0 +1,193 @@
+//! Takes a command, or input for one, through the policy and if need be past a person.
+
+use sha2::{Digest, Sha256};
+use stockade_jobs::{Answer, AuditEvent, Backend, Job, Question, Session};
+use stockade_output::Masker;
+use stockade_policy::{
+    Approvals, Clearance, Config, Decision, ErrorCode, Input, Mode, Refusal, Request, Risk, Verdict, secrets,
+};
+
+use super::{Patience, Standing};
+use crate::text::printable;
+use crate::{ToolResult, Toolbox};
+
+/// How many of the latest jobs are searched for a denial to show.
+const RECENT_JOBS: usize = 10;
+const INTERRUPT: char = '\u{3}';
+
+#[derive(Debug)]
+pub enum Authorization {
+    Cleared(Box<Clearance>),
+    /// Its key, or the approval that it waited for, has run this job.
+    Ran(Box<Job>),
+    Pending(Box<ToolResult>),
+}
+
+impl Toolbox {
+    /// The one way to a [`Clearance`], without which nothing launches.
+    pub fn authorize(&self, request: Request, patience: Patience<'_>) -> Result<Authorization, Refusal> {
+        let session = self.session()?;
+        let verdict = self.judge(&session, request)?;
+        if verdict.decision() == Decision::Allow {
+            return cleared(verdict.clear());
+        }
+        let (request, config) = (&verdict.request, &verdict.config);
+        let job_of = |key: &str| session.job_of_key(key, &request.fingerprint());
+        if let Some(job) = request.key.as_deref().map(job_of).transpose()?.flatten() {
+            return Ok(Authorization::Ran(job.into()));
+        }
+        if verdict.decision() == Decision::Deny {
+            return Err(self.forbid(&session, &verdict));
+        }
+        let digest = request.digest(config, self.environment());
+        match self.seek(&session, config, &digest, || self.question(&session, &verdict), patience)? {
+            Standing::Pending(result) => Ok(Authorization::Pending(result)),
+            // The policy may have changed while this call waited.
+            Standing::Approved { id, covers_input }
+                if request.digest(&self.config()?, self.environment()) == digest =>
+            {
+                cleared(verdict.clear_by_approval(&id, covers_input))
+            }
+            Standing::Spent(id) if let Some(job) = job_of(&Clearance::key_of(&id))? => {
+                Ok(Authorization::Ran(job.into()))
+            }
+            Standing::Approved { .. } | Standing::Spent(_) => self.authorize(verdict.request, patience),
+        }
+    }
+
+    fn masker(&self, config: &Config) -> Masker {
+        let secrets = secrets(config, self.environment());
+        Masker::new(secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())))
+    }
+
+    fn forbid(&self, session: &Session, verdict: &Verdict) -> Refusal {
+        let masker = self.masker(&verdict.grant.widen(verdict.config.clone()));
+        let reasons: Vec<String> = verdict.reasons.iter().map(|reason| masker.mask(reason)).collect();
+        let event = AuditEvent::Request {
+            command: &masker.mask(&verdict.request.program.preview()),
+            workdir: verdict.request.folder(),
+            mode: verdict.config.mode,
+            risk: verdict.risk,
+            decision: Decision::Deny,
+            job_id: None,
+            grant: &verdict.grant,
+            reasons: &reasons,
+            justification: None,
+        };
+        let _ = session.audit(&event, &verdict.config.limits);
+        let message =
+            format!("Nothing ran: {}. Work without it, or tell the user.", printable(&reasons.join("; ")));
+        Refusal::new(ErrorCode::NotPermitted, message)
+    }
+
+    fn question(&self, session: &Session, verdict: &Verdict) -> Question {
+        let Verdict { request, grant, .. } = verdict;
+        let masker = self.masker(&grant.widen(verdict.config.clone()));
+        let rule = verdict.narrowest_rule(&self.surroundings(session, &verdict.config));
+        let rule = rule.map_err(|cause| masker.mask(&cause)).and_then(|rule| {
+            let holds_secret = rule.prefix.iter().any(|word| masker.holds_secret(word.as_bytes()));
+            if holds_secret { Err("the command holds a secret".into()) } else { Ok(rule) }
+        });
+        let command = masker.mask(&request.program.start(usize::MAX));
+        let mut question = Question::new(command, request.folder().into(), verdict.risk, rule);
+        let approval = &mut question.approval;
+        approval.justification = request.justification.as_ref().map(|text| masker.mask(text));
+        approval.reasons = verdict.reasons.iter().map(|reason| masker.mask(reason)).collect();
+        approval.permissions = grant.permissions.iter().map(ToString::to_string).collect();
+        approval.escalate = grant.escalate;
+        approval.details = details(verdict).map(|(label, text)| (label.into(), masker.mask(&text))).collect();
+        approval.last_denial = last_denial(session);
+        question
+    }
+
+    /// Input can make a job do anything that it is able to. `None` lets it through.
+    pub(crate) fn authorize_input(
+        &self,
+        job: &Job,
+        chars: &str,
+        patience: Patience<'_>,
+    ) -> Result<Option<ToolResult>, Refusal> {
+        let only_interrupts = chars.chars().all(|character| character == INTERRUPT);
+        let Some(record) = job
+            .record()
+            .ok()
+            .filter(|record| record.is_live() && !record.grant.covers_input && !only_interrupts)
+        else {
+            return Ok(None);
+        };
+        let config = self.config()?;
+        let is_outside = record.sandbox.backend == Backend::None && config.mode != Mode::FullAccess;
+        let reason = match config.approvals {
+            _ if is_outside => "the job runs outside the sandbox, so its input needs approval",
+            Approvals::Always => r#"input needs approval under approvals = "always""#,
+            Approvals::OnRequest | Approvals::Never => return Ok(None),
+        };
+        let question = || {
+            let rule = Err("it is input and not a command".into());
+            let mut question =
+                Question::new(record.command.clone(), record.workdir.clone(), Risk::Elevated, rule);
+            question.approval.reasons = vec![reason.into()];
+            question.approval.escalate = is_outside;
+            question.approval.details =
+                vec![(format!("input for job {}", job.id()), self.masker(&config).mask(chars))];
+            question
+        };
+        let digest = hex::encode(Sha256::digest(format!("input {} {chars}", job.id())));
+        self.seek_once(&config, &digest, question, patience)
+    }
+}
+
+fn cleared(clearance: Option<Clearance>) -> Result<Authorization, Refusal> {
+    let refusal = || Refusal::new(ErrorCode::Internal, "Nothing ran: the decision does not allow it.");
+    clearance.map(|clearance| Authorization::Cleared(clearance.into())).ok_or_else(refusal)
+}
+
+fn details(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
+    let request = &verdict.request;
+    let carried =
+        request.context.iter().flat_map(|context| &context.variables).map(|(name, value)| match value {
+            Some(value) => ("from context", format!("{}={}", name.display(), value.display())),
+            None => ("from context", format!("unset {}", name.display())),
+        });
+    let input = match &request.input {
+        Input::Text(text) if !text.is_empty() => Some(("stdin", text.clone())),
+        Input::Open if verdict.grant.escalate => {
+            Some(("input", "stays open; each line will need approval".into()))
+        }
+        Input::Open => Some(("input", "stays open, and the model can type to it".into())),
+        Input::Text(_) | Input::Caller => None,
+    };
+    let network = verdict.needs_network().then(|| ("network", "it is likely to need the network".into()));
+    let denials = (verdict.grant.escalate && !verdict.config.deny.is_empty())
+        .then(|| ("warning", "`deny` is not enforced outside the sandbox".into()));
+    request
+        .env
+        .iter()
+        .map(|pair| ("variable", pair.clone()))
+        .chain(carried)
+        .chain(input)
+        .chain(network)
+        .chain(denials)
+}
+
+fn last_denial(session: &Session) -> Option<String> {
+    let jobs = session.list(RECENT_JOBS).ok()?.jobs;
+    jobs.into_iter().rev().find_map(|(id, record)| {
+        let record = record.ok()?;
+        let what =
+            Some(record.denied.join(", ")).filter(|denied| !denied.is_empty()).or(record.likely_denied)?;
+        Some(format!("{what} (job {id}: {:.100})", record.command))
+    })
+}
+
+/// What a person said to the latest request of this session that they denied.
+pub(super) fn last_refusal(all: &[Question], session: &str) -> Option<(String, String)> {
+    all.iter().rev().filter(|question| question.approval.session == session).find_map(|question| {
+        match &question.answer {
+            Some(Answer::Deny(reason)) => {
+                Some(("last refused".into(), format!("{:.200}\n{reason}", question.approval.command)))
+            }
+            _ => None,
+        }
+    })
+}

@@ -1,0 +1,27 @@
+//! A question as a person reads it.
+
+use stockade_jobs::Approval;
+
+use crate::text::printable;
+
+/// All of it, with nothing that could move a cursor, reorder text or pass for another field.
+pub fn describe(approval: &Approval) -> String {
+    let mut text = format!("Approval {}, for the session {}", approval.approval_id, approval.session);
+    let mut field = |label: &str, value: &str| {
+        for (index, line) in value.trim_end_matches('\n').split('\n').enumerate() {
+            text += &format!("\n  {:<13} │ {}", if index == 0 { label } else { "" }, printable(line));
+        }
+    };
+    field("command", &approval.command);
+    field("folder", &approval.workdir.to_string_lossy());
+    approval.details.iter().for_each(|(label, value)| field(label, value));
+    approval.justification.iter().for_each(|justification| field("justification", justification));
+    approval.last_denial.iter().for_each(|denial| field("last denial", denial));
+    field("risk", &approval.risk.to_string());
+    approval.reasons.iter().for_each(|reason| field("because", reason));
+    approval.permissions.iter().for_each(|permission| field("gets", permission));
+    if approval.escalate {
+        field("gets", "NO SANDBOX: everything that you can read, change or reach");
+    }
+    text
+}

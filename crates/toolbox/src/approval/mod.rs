@@ -1,0 +1,201 @@
+//! Puts a request to a person, and waits for the answer.
+
+mod check;
+mod commands;
+mod display;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use stockade_jobs::{Answer, Approval, AuditEvent, Question, Session, Status};
+use stockade_policy::{Approvals, Config, Decision, ErrorCode, Grant, Refusal};
+
+use crate::text::printable;
+use crate::{CallControl, ToolResult, Toolbox};
+pub use check::Check;
+pub use commands::Authorization;
+pub use display::describe;
+
+const MAX_REASON_CHARS: usize = 2000;
+
+type Ask = dyn Fn(&Question) -> Option<Answer> + Send + Sync;
+
+/// Reaches a person while the call waits. With no answer, the question stays for the command line.
+#[derive(Clone)]
+pub struct Approver {
+    /// The decider, for the audit log.
+    name: &'static str,
+    ask: Arc<Ask>,
+}
+
+impl Approver {
+    pub fn new(
+        name: &'static str,
+        ask: impl Fn(&Question) -> Option<Answer> + Send + Sync + 'static,
+    ) -> Self {
+        Self { name, ask: Arc::new(ask) }
+    }
+}
+
+impl fmt::Debug for Approver {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name)
+    }
+}
+
+/// How long a call that repeats a question waits for its answer.
+#[derive(Debug, Clone, Copy)]
+pub struct Patience<'a> {
+    pub time: Duration,
+    pub control: Option<&'a CallControl>,
+}
+
+pub(crate) enum Standing {
+    Approved {
+        id: String,
+        covers_input: bool,
+    },
+    /// Another caller has used the approval that this one was waiting for.
+    Spent(String),
+    Pending(Box<ToolResult>),
+}
+
+impl Toolbox {
+    /// Finds or poses the question about the request with this digest. A denial is a refusal.
+    pub(crate) fn seek(
+        &self,
+        session: &Session,
+        config: &Config,
+        digest: &str,
+        question: impl Fn() -> Question,
+        patience: Patience<'_>,
+    ) -> Result<Standing, Refusal> {
+        let deadline = Instant::now() + patience.time;
+        let mut desk = session.desk()?;
+        let (mut current, is_new) = match desk.find(digest) {
+            Some(known) => (known, false),
+            None => {
+                let mut question = question();
+                question.approval.details.extend(commands::last_refusal(&desk.all(), self.session_name()));
+                (desk.pose(digest, question)?, true)
+            }
+        };
+        let id = current.approval.approval_id.clone();
+        if is_new {
+            audit_question(session, config, &current.approval)?;
+        }
+        if let Some(approver) =
+            self.approver().filter(|_| matches!(current.answer, None | Some(Answer::Deny(_))))
+        {
+            drop(desk);
+            let answer = (approver.ask)(&current);
+            let answered = answer.map(|answer| self.answer(&id, answer, approver.name));
+            if let Some(Err(refusal)) =
+                answered.filter(|answered| !matches!(answered, Err(gone) if gone.code == ErrorCode::NotFound))
+            {
+                return Err(refusal);
+            }
+            desk = session.desk()?;
+        }
+        loop {
+            match desk.find(digest).filter(|latest| latest.approval.approval_id == id) {
+                Some(latest) => current = latest,
+                None => return Ok(Standing::Spent(id)),
+            }
+            let is_over = is_new
+                || Instant::now() >= deadline
+                || patience.control.is_some_and(CallControl::is_interrupted);
+            match &current.answer {
+                Some(Answer::Deny(reason)) => return Err(denied(reason)),
+                Some(answer) => {
+                    return Ok(Standing::Approved { id, covers_input: *answer == Answer::ApproveWithInput });
+                }
+                None if is_over => return Ok(Standing::Pending(self.pending(current, is_new).into())),
+                None => desk.into_bell().wait(deadline, patience.control.map(CallControl::descriptor)),
+            }
+            desk = session.desk()?;
+        }
+    }
+
+    /// For an action that is no job, and so spends its approval before it acts. `None` lets it go ahead.
+    pub(crate) fn seek_once(
+        &self,
+        config: &Config,
+        digest: &str,
+        question: impl Fn() -> Question,
+        patience: Patience<'_>,
+    ) -> Result<Option<ToolResult>, Refusal> {
+        if config.approvals == Approvals::Never {
+            let reasons = question().approval.reasons.join("; ");
+            let message = format!(r#"Nothing was done: {reasons}, and approvals = "never". Tell the user."#);
+            return Err(Refusal::new(ErrorCode::NotPermitted, message));
+        }
+        let session = self.session()?;
+        loop {
+            match self.seek(&session, config, digest, &question, patience)? {
+                Standing::Approved { id, .. } if session.desk()?.spend(&id)? => return Ok(None),
+                Standing::Pending(result) => return Ok(Some(*result)),
+                Standing::Approved { .. } | Standing::Spent(_) => {}
+            }
+        }
+    }
+
+    fn pending(&self, question: Question, is_new: bool) -> ToolResult {
+        let Approval { approval_id: id, reasons, .. } = &question.approval;
+        let text = format!(
+            "pending_approval ({id}): nothing has run, because {}.\n\
+             The user decides, with `stockade approve {id}` or `stockade deny {id}` in {}. \
+             Tell them, then repeat this call unchanged: it waits for their answer.",
+            printable(&reasons.join("; ")),
+            self.workspace().display()
+        );
+        ToolResult {
+            approval_id: Some(id.clone()),
+            text,
+            new_question: is_new.then(|| question.approval.approval_id.clone()),
+            ..ToolResult::new(Status::PendingApproval)
+        }
+    }
+
+    /// Those of all the workspace's sessions that nobody has answered, oldest first.
+    pub fn open_questions(&self) -> Result<Vec<Question>, Refusal> {
+        Ok(self.session()?.desk()?.all().into_iter().filter(|question| question.answer.is_none()).collect())
+    }
+
+    /// Records a person's answer. No tool leads here.
+    pub fn answer(&self, id: &str, mut answer: Answer, decider: &str) -> Result<Question, Refusal> {
+        if let Answer::Deny(reason) = &mut answer {
+            *reason = reason.trim().chars().take(MAX_REASON_CHARS).collect();
+        }
+        self.session()?.desk()?.answer(id, answer, decider, &self.config()?.limits)
+    }
+}
+
+fn denied(reason: &str) -> Refusal {
+    let reason = if reason.is_empty() { String::new() } else { format!(": {}", printable(reason)) };
+    let message =
+        format!("The user denied this{reason}. Do not try another way to the same end; ask them what to do.");
+    Refusal::new(ErrorCode::Denied, message)
+}
+
+fn audit_question(session: &Session, config: &Config, approval: &Approval) -> Result<(), Refusal> {
+    let grant = Grant {
+        permissions: approval.permissions.iter().flat_map(|permission| permission.parse()).collect(),
+        escalate: approval.escalate,
+        approval_id: Some(approval.approval_id.clone()),
+        covers_input: false,
+    };
+    let event = AuditEvent::Request {
+        command: &approval.command,
+        workdir: &approval.workdir,
+        mode: config.mode,
+        risk: approval.risk,
+        decision: Decision::Ask,
+        job_id: None,
+        grant: &grant,
+        reasons: &approval.reasons,
+        justification: approval.justification.as_deref(),
+    };
+    session.audit(&event, &config.limits)
+}

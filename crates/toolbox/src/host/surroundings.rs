@@ -1,0 +1,105 @@
+//! Tells the policy which files a confined command could have chosen.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use stockade_jobs::Session;
+use stockade_policy::{Config, Mode, Permission, Refusal, Request, Surroundings, Verdict, decide, expand};
+use stockade_sandbox::{Access, Layout};
+
+use super::Toolbox;
+use super::layout::resolve_missing;
+
+pub(crate) struct Files<'a> {
+    toolbox: &'a Toolbox,
+    session: &'a Session,
+    config: &'a Config,
+    /// Worked out only if a rule matches.
+    layout: OnceCell<Option<Layout>>,
+}
+
+impl Toolbox {
+    pub(crate) fn surroundings<'a>(&'a self, session: &'a Session, config: &'a Config) -> Files<'a> {
+        Files { toolbox: self, session, config, layout: OnceCell::new() }
+    }
+
+    pub(crate) fn judge(&self, session: &Session, request: Request) -> Result<Verdict, Refusal> {
+        let mut config = self.config()?;
+        config.rules.extend(session.saved_rules()?);
+        decide(request, config.clone(), &self.workspace, self.home(), &self.surroundings(session, &config))
+    }
+
+    /// A person must see, and approve, the place that a path really leads to.
+    pub fn requested_permission(&self, text: &str) -> Result<Permission, Refusal> {
+        let mut permission: Permission =
+            text.parse().map_err(|refusal: Refusal| Refusal::invalid(refusal.message))?;
+        if let Permission::Read(path)
+        | Permission::Write(path)
+        | Permission::Socket(path)
+        | Permission::Device(path) = &mut permission
+            && let Some(expanded) = expand(path, &self.workspace, self.home())
+        {
+            let names_folder = text.trim_end().ends_with('/');
+            *path = stockade_policy::normalize(&resolve_missing(&expanded));
+            if names_folder && !path.exists() {
+                path.push("");
+            }
+        }
+        Ok(permission)
+    }
+}
+
+impl Files<'_> {
+    /// As in the workspace mode, since a command that ran in it may have left something behind.
+    fn layout(&self) -> Option<&Layout> {
+        let draw = || {
+            let mut config = Config { mode: Mode::Workspace, ..self.config.clone() };
+            // Drawing it would create a path that is granted and missing.
+            let place = |path: &Path| expand(path, self.toolbox.workspace(), self.toolbox.home());
+            config.allow.retain(|granted| {
+                granted.path().is_none_or(|path| place(path).is_some_and(|path| path.exists()))
+            });
+            self.toolbox.layout(self.session, &config, true).ok()
+        };
+        self.layout.get_or_init(draw).as_ref()
+    }
+}
+
+impl Surroundings for Files<'_> {
+    fn is_hosts_program(&self, name: &str) -> bool {
+        let Some(layout) = self.layout() else { return false };
+        let is_planted = |path: &Path| {
+            let (top, access) = layout.rule_for(path);
+            let is_in = |folder: &Path| {
+                path.strip_prefix(top).is_ok_and(|rest| folder.join(rest).symlink_metadata().is_ok())
+            };
+            match access {
+                Access::Write => is_in(top),
+                Access::Cache { store, .. } => is_in(&store.join("upper")),
+                Access::Private(store) => is_in(store),
+                _ => false,
+            }
+        };
+        for folder in std::env::split_paths(self.toolbox.variable("PATH").unwrap_or_default()) {
+            let candidate = folder.join(name);
+            if folder.is_relative() || is_planted(&candidate) || is_planted(&resolve_missing(&candidate)) {
+                return false;
+            }
+            if candidate.is_file() {
+                break;
+            }
+        }
+        true
+    }
+
+    fn is_ordinary(&self, path: &Path) -> bool {
+        let real = resolve_missing(path);
+        // A link that is still there leads to something that does not exist yet.
+        !real.is_symlink()
+            && real.starts_with(self.toolbox.workspace())
+            && self.layout().is_some_and(|layout| {
+                *layout.access(&real) == Access::Write
+                    && !layout.watched.iter().any(|watched| real.starts_with(watched))
+            })
+    }
+}
