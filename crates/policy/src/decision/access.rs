@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Risk;
 use super::dangers::Places;
-use crate::{Config, Denials, ErrorCode, Mode, Permission, Refusal, Request, expand};
+use crate::{Config, Denials, ErrorCode, Mode, Permission, Refusal, Request, expand, normalize};
 
 /// What a job has beyond the configured sandbox, and who said so.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,15 +68,14 @@ pub(super) fn is_same(
     one == other
         || std::mem::discriminant(one) == std::mem::discriminant(other)
             && place(one).is_some()
-            && place(one) == place(other)
+            && place(one).map(|path| normalize(&path)) == place(other).map(|path| normalize(&path))
 }
 
 pub(super) fn check_workdir(request: &Request, config: &Config, places: Places<'_>) -> Result<(), Refusal> {
     let workdir = &request.workdir;
     let opens_it = |permission: &Permission| match permission {
-        Permission::Read(path) | Permission::Write(path) => {
-            expand(path, places.workspace, places.home).is_some_and(|granted| workdir.starts_with(granted))
-        }
+        Permission::Read(path) | Permission::Write(path) => expand(path, places.workspace, places.home)
+            .is_some_and(|granted| workdir.starts_with(normalize(&granted))),
         _ => false,
     };
     let shown = workdir.display();

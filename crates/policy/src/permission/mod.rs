@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use network::{Host, NetRule, NetworkPolicy, Reach, WEB_PORTS};
 
-use crate::{ErrorCode, Refusal};
+use crate::{ErrorCode, Refusal, normalize};
 
 const FORMS: &str = "read:PATH, write:PATH, net:HOST, net:HOST:PORT, net:*.HOST, net:*, port:N, socket:PATH, \
     device:PATH, secret:NAME";
@@ -84,7 +84,10 @@ pub struct Denials {
 impl Denials {
     pub fn new(deny: &[Permission], workspace: &Path, home: Option<&Path>) -> Self {
         let path = |denied: &Permission| {
-            Some((expand(denied.path()?, workspace, home)?, matches!(denied, Permission::Write(_))))
+            Some((
+                normalize(&expand(denied.path()?, workspace, home)?),
+                matches!(denied, Permission::Write(_)),
+            ))
         };
         Self {
             paths: deny.iter().filter_map(path).collect(),
@@ -101,7 +104,7 @@ impl Denials {
             return rule.ports().into_iter().all(|port| policy.is_denied(&rule.host, port));
         }
         let path = permission.path().and_then(|path| expand(path, &self.workspace, self.home.as_deref()));
-        let Some(path) = path else { return self.others.contains(permission) };
+        let Some(path) = path.map(|path| normalize(&path)) else { return self.others.contains(permission) };
         self.paths.iter().any(|(denied, only_writing)| {
             path.starts_with(denied)
                 && (denied.starts_with(&self.workspace) || !path.starts_with(&self.workspace))

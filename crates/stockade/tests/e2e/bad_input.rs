@@ -41,7 +41,8 @@ fn a_bad_call_is_refused_with_its_cause_and_runs_nothing() {
         (json!({"argv": ["echo", "x".repeat(200_000)]}), "too_large", "`argv[1]`"),
         (
             json!({"cmd": "true", "sandbox_permissions": "require_escalated"}),
-            "invalid_argument", "`justification`",
+            "invalid_argument",
+            "`justification`",
         ),
     ] {
         assert_refused(&scratch.call("exec_command", arguments), code, cause);

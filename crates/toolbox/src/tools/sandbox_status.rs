@@ -61,8 +61,8 @@ impl Toolbox {
             format!("workspace: {}", self.workspace().display()),
             format!("session: {}", self.session_name()),
             format!("mode: {}", config.mode),
-            format!("backend: {backend}"),
             format!("approvals: {}", config.approvals),
+            format!("backend: {backend}"),
         ];
         for (name, permissions) in [("allow", &config.allow), ("deny", &config.deny)]
             .into_iter()
