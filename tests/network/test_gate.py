@@ -112,7 +112,8 @@ class Gate(World):
         proxy = self.serve(self.tcp(3128, Proxy))
         url = "http://me:p%40ss@127.0.0.1:3128"
         self.env |= {"http_proxy": url, "HTTPS_PROXY": url, "no_proxy": ".site.test"}
-        script = "curl -sS http://unknown.test:443/ http://unknown.test/path www.site.test; env | sed -n /3128/p"
+        script = "curl -sS http://unknown.test:443/ http://unknown.test/path www.site.test"
+        script += "; env | sed -n /3128/p"
         self.assertEqual(self.output(script, "net:*"), "proxied\nproxied\n" + REACHED)
 
         requests = [head[0] for head in proxy.log]
