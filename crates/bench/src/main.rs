@@ -29,19 +29,33 @@ struct Arguments {
     /// Samples of each short measurement
     #[arg(long, default_value_t = 400)]
     samples: usize,
+    /// Run only these groups; repeats
+    #[arg(long, value_parser = GROUPS.map(|(name, _)| name))]
+    only: Vec<String>,
 }
 
+type Group = fn(&Scratch, usize) -> Result<()>;
+
+const GROUPS: [(&str, Group); 7] = [
+    ("calls", warm_calls),
+    ("decision", decision),
+    ("runs", runs),
+    ("prompt", prompt),
+    ("download", |scratch, _| work::download(scratch)),
+    ("build", |scratch, _| work::build(scratch)),
+    ("flood", |scratch, _| flood(scratch)),
+];
+
 fn main() -> Result<()> {
-    let Arguments { stockade, samples } = Arguments::parse();
-    let scratch = Scratch::new(stockade.canonicalize().context("cannot find the binary")?)?;
+    let Arguments { stockade, samples, only } = Arguments::parse();
+    let stockade = stockade.canonicalize().context("cannot find the binary")?;
     println!("| Measure | Stockade | Baseline | Ratio |\n| --- | --- | --- | --- |");
-    warm_calls(&scratch, samples)?;
-    decision(&scratch, samples)?;
-    runs(&scratch, samples)?;
-    prompt(&scratch, samples)?;
-    work::download(&scratch)?;
-    work::build(&scratch)?;
-    flood(&scratch)
+    for (name, group) in GROUPS {
+        if only.is_empty() || only.iter().any(|wanted| wanted == name) {
+            group(&Scratch::new(stockade.clone())?, samples)?;
+        }
+    }
+    Ok(())
 }
 
 fn warm_calls(scratch: &Scratch, samples: usize) -> Result<()> {
