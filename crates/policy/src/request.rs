@@ -235,6 +235,10 @@ impl Request {
         hex::encode(Sha256::digest(format!("{bound:?}")))
     }
 
+    pub(crate) fn has_input(&self) -> bool {
+        matches!(&self.input, Input::Text(text) if !text.is_empty())
+    }
+
     /// Where the command starts.
     pub fn folder(&self) -> &Path {
         self.context.as_ref().and_then(|context| context.folder.as_deref()).unwrap_or(&self.workdir)

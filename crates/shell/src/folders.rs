@@ -17,6 +17,11 @@ impl Folders {
         Self([Some(folder.into())].into())
     }
 
+    /// The folder, if it can be no other.
+    pub fn certain(&self) -> Option<&Path> {
+        if let [only] = &*self.0 { only.as_deref() } else { None }
+    }
+
     /// Each path that `name` may mean.
     pub fn resolve<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Option<PathBuf>> + 'a {
         self.0.iter().map(move |folder| {

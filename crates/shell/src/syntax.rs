@@ -237,8 +237,20 @@ impl<'a> Walk<'a> {
         self.reader.read_command(&words, input.as_deref(), &self.folders, self.depth);
         if words.first().is_some_and(|program| matches!(&*program.text, "cd" | "pushd" | "popd")) {
             let entered = self.folders.enter(words[1..].iter().rfind(|word| word.text != "--"));
+            let guards = if self.stops_at_failure()
+                && node.parent().is_some_and(|parent| parent.kind() == "program")
+            {
+                usize::MAX
+            } else {
+                guards
+            };
             self.before_cd.push((guards, std::mem::replace(&mut self.folders, entered)));
         }
+    }
+
+    /// Whether the script starts with `set -e`, and never takes that back.
+    fn stops_at_failure(&self) -> bool {
+        self.source.trim_start().starts_with("set -e") && !self.source.contains("set +")
     }
 
     fn words(&mut self, nodes: &[Node<'_>]) -> Vec<Word> {

@@ -55,7 +55,7 @@ const WRAPPERS: &[Wrapper] = &[
     ),
 ];
 
-const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "mksh", "sh", "zsh"];
+const SHELLS: &[&str] = &["ash", "bash", "dash", "ksh", "mksh", "rbash", "sh", "zsh"];
 /// As a program, one of these means that the grammar has missed a construct.
 const RESERVED: &[&str] = &[
     "!", "{", "}", "case", "do", "done", "elif", "else", "esac", "fi", "for", "if", "then", "until", "while",
@@ -131,6 +131,8 @@ impl Reader {
             is_transparent: false,
         });
         match program.file_name() {
+            // The grammar misses the group in `time { a; }`.
+            "{" => self.read_command(arguments, input, folders, depth + 1),
             "eval" => self.read_words_as_script(arguments, folders, depth),
             "trap" => self.read_words_as_script(
                 options(arguments, "").1.get(..1).unwrap_or_default(),
@@ -190,7 +192,14 @@ impl Reader {
     }
 
     fn read_shell(&mut self, arguments: &[Word], input: Option<&str>, folders: &Folders, depth: usize) {
-        let (options, operands) = options(arguments, "o O rcfile init-file");
+        // A shell takes `+x` wherever it takes `-x`.
+        let unsigned = |word: &Word| {
+            word.text
+                .strip_prefix('+')
+                .map_or_else(|| word.clone(), |rest| Word { text: format!("-{rest}"), ..word.clone() })
+        };
+        let arguments: Vec<Word> = arguments.iter().map(unsigned).collect();
+        let (options, operands) = options(&arguments, "o O rcfile init-file");
         let has = |wanted: &str| options.iter().any(|(name, _)| name == wanted);
         if has("c") {
             self.read_words_as_script(operands.get(..1).unwrap_or_default(), folders, depth);

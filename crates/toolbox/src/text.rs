@@ -47,7 +47,7 @@ impl ToolResult {
         }
         if !self.denied.is_empty() {
             lines.push(format!(
-                "The sandbox denied: {}. Work without that, or ask for the permission.",
+                "The sandbox denied: {}. Only the user can grant that.",
                 printable(&self.denied.join(", "))
             ));
         }

@@ -196,6 +196,8 @@ impl Desk<'_> {
             let mut rules = self.session.saved_rules()?;
             rules.push(rule);
             self.save_rules(&rules)?;
+            // The command now runs by the rule, and an approval beside that would be a spare one.
+            return self.spend(id.trim()).map(|_| question);
         }
         question.answer = Some(answer);
         self.write(&name, &question).map(|()| question)

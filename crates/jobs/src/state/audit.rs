@@ -32,6 +32,9 @@ pub enum AuditEvent<'a> {
         reasons: &'a [String],
         #[serde(skip_serializing_if = "Option::is_none")]
         justification: Option<&'a str>,
+        /// The variables and input that a person was shown.
+        #[serde(skip_serializing_if = "<[_]>::is_empty")]
+        details: &'a [(String, String)],
     },
     Decision {
         approval_id: &'a str,

@@ -94,6 +94,7 @@ impl<'a> Running<'a> {
             grant: &self.plan.grant,
             reasons: &[],
             justification: None,
+            details: &[],
         };
         let _ = self.setting.session.audit(&event, &self.plan.limits);
     }

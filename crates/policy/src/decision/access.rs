@@ -86,7 +86,7 @@ pub(super) fn check_workdir(request: &Request, config: &Config, places: Places<'
         && !config.allow.iter().any(opens_it)
     {
         format!(
-            "is outside the workspace {}. Name a folder in the workspace, or ask for the permission read:{shown} or write:{shown}",
+            "is outside the workspace {}. Name a folder in the workspace, or have the user grant read:{shown} or write:{shown}",
             places.workspace.display()
         )
     } else {

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use stockade_shell::{Command, Folders, Word, normalize};
+use stockade_shell::{Command, Folders, Script, Word, normalize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Danger {
     /// What the command does, as the end of a sentence.
     pub effect: &'static str,
@@ -12,10 +12,11 @@ pub(super) struct Danger {
 }
 
 /// What a command must be able to touch for a danger to be real.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Reach {
     Workspace,
     Remote,
+    Outside(PathBuf),
     Host,
 }
 
@@ -47,15 +48,21 @@ pub(super) fn of(command: &Command, places: Places<'_>) -> Option<Danger> {
     let on_host = |effect| Some(Danger { effect, reach: Reach::Host });
     match command.program() {
         "git" => git(command),
+        "shred" | "tee" if command.arguments().any(is_disk) => Some(DISK),
+        "cp" if command.arguments().last().is_some_and(is_disk) => Some(DISK),
         "rm" | "unlink" | "shred" => {
             let operands = command.words[1..].iter().filter(|word| !word.text.starts_with('-'));
             let is_recursive = has_option(command, "rR", &["--recursive"]);
             operands.into_iter().find_map(|operand| removal(operand, is_recursive, &command.folders, places))
         }
-        "find" if has(&["-delete", "rm"]) => find(command, places),
+        "find" if has(&["-delete", "rm", "/bin/rm", "/usr/bin/rm"]) => find(command, places),
         "sudo" | "doas" | "su" | "pkexec" | "run0" => on_host("runs as another user"),
         "pkill" | "killall" | "killall5" => on_host("ends processes by name"),
-        "kill" if command.arguments().any(|word| word.contains("pgrep") || word.contains("pidof")) => {
+        "kill"
+            if command
+                .arguments()
+                .any(|word| ["pgrep", "pidof", "ps "].iter().any(|lister| word.contains(lister))) =>
+        {
             on_host("ends processes by name")
         }
         "kill" if command.arguments().skip(1).any(|word| word == "-1") => on_host("ends every process"),
@@ -69,6 +76,29 @@ pub(super) fn of(command: &Command, places: Places<'_>) -> Option<Danger> {
     }
 }
 
+/// For an `xargs`, whose operands come from another command of the script.
+pub(super) fn of_fed(command: &Command, script: &Script, places: Places<'_>) -> Option<Danger> {
+    let runs = |name: &str| {
+        command.program() == "xargs" && command.words.iter().any(|word| word.file_name() == name)
+    };
+    if !runs("rm") && !runs("kill") {
+        return None;
+    }
+    script.commands.iter().find_map(|source| match source.program() {
+        "find" if runs("rm") => find(source, places),
+        "ls" if runs("rm")
+            && has_option(source, "aA", &[])
+            && source.arguments().all(|word| word.starts_with('-')) =>
+        {
+            removal(&Word::literal(".".into()), has_option(command, "rR", &[]), &source.folders, places)
+        }
+        "pgrep" | "pidof" | "ps" if runs("kill") => {
+            Some(Danger { effect: "ends processes by name", reach: Reach::Host })
+        }
+        _ => None,
+    })
+}
+
 pub(super) fn is_disk(path: &str) -> bool {
     let kinds = ["disk/", "dm-", "hd", "loop", "mapper/", "md", "mmcblk", "nvme", "sd", "vd", "xvd"];
     path.strip_prefix("/dev/").is_some_and(|name| kinds.iter().any(|kind| name.starts_with(kind)))
@@ -80,7 +110,10 @@ fn has_option(command: &Command, letters: &str, long: &[&str]) -> bool {
         Some(name) if name.starts_with('-') => {
             long.iter().any(|long| word.starts_with(long) || word.len() > 3 && long.starts_with(word))
         }
-        Some(short) => short.contains(|letter| letters.contains(letter)),
+        // What follows `-e` or `-o` is a value, in `git clean` and `git push`.
+        Some(short) => {
+            short.chars().take_while(|letter| !"eo".contains(*letter)).any(|letter| letters.contains(letter))
+        }
         None => false,
     })
 }
@@ -88,8 +121,20 @@ fn has_option(command: &Command, letters: &str, long: &[&str]) -> bool {
 fn git(command: &Command) -> Option<Danger> {
     let has = |letters, long: &[&str]| has_option(command, letters, long);
     let mut arguments = command.arguments();
-    let (effect, reach) = match (arguments.next()?, arguments.clone().find(|word| !word.starts_with('-'))) {
+    let (effect, reach) = match (arguments.next()?, arguments.clone().next()) {
         ("clean" | "push", _) if has("n", &["--dry-run"]) => return None,
+        ("submodule", _) => {
+            let script = arguments
+                .skip_while(|word| *word != "foreach")
+                .skip(1)
+                .skip_while(|word| word.starts_with('-'));
+            let script = Script::parse(&script.collect::<Vec<_>>().join(" "), Path::new("/"));
+            let mut inner = script
+                .commands
+                .iter()
+                .filter(|inner| inner.program() == "git" && inner.arguments().next() != Some("submodule"));
+            return inner.find_map(git);
+        }
         ("clean", _) if has("xX", &[]) => ("removes ignored files", Reach::Workspace),
         ("reset", _) if has("", &["--hard"]) => ("discards uncommitted work", Reach::Workspace),
         ("stash", Some("drop" | "clear")) => ("drops stashed work", Reach::Workspace),
@@ -115,7 +160,7 @@ fn removal(operand: &Word, is_recursive: bool, folders: &Folders, places: Places
         .iter()
         .flat_map(|name| locate(name, folders, places).map(move |path| (name, path)).collect::<Vec<_>>())
         .find_map(|(name, path)| {
-            let is_elsewhere = path.as_ref().is_some_and(|path| !path.starts_with(places.workspace));
+            let elsewhere = path.clone().filter(|path| !path.starts_with(places.workspace));
             let shown = path
                 .as_deref()
                 .map_or(Path::new(name), |path| path.strip_prefix(places.workspace).unwrap_or(path));
@@ -128,12 +173,13 @@ fn removal(operand: &Word, is_recursive: bool, folders: &Folders, places: Places
             });
             if is_recursive && target.is_some_and(|target| places.workspace.starts_with(target)) {
                 Some(EVERYTHING)
-            } else if is_recursive
-                && target.zip(places.home).is_some_and(|(target, home)| home.starts_with(target))
+            } else if let Some(home) = places
+                .home
+                .filter(|home| is_recursive && target.is_some_and(|target| home.starts_with(target)))
             {
-                Some(Danger { effect: "removes the home folder", reach: Reach::Host })
+                Some(Danger { effect: "removes the home folder", reach: Reach::Outside(home.into()) })
             } else if shown.iter().any(is_git) && !name.ends_with(".lock") {
-                Some(if is_elsewhere { Danger { reach: Reach::Host, ..HISTORY } } else { HISTORY })
+                Some(Danger { reach: elsewhere.map_or(Reach::Workspace, Reach::Outside), ..HISTORY })
             } else {
                 None
             }
@@ -182,16 +228,27 @@ fn may_match_git(pattern: &str) -> bool {
 
 fn find(command: &Command, places: Places<'_>) -> Option<Danger> {
     let arguments: Vec<&str> = command.arguments().collect();
-    let spares = arguments.iter().any(|word| matches!(*word, "-prune" | "-not" | "!"));
-    if !spares && arguments.windows(2).any(|pair| matches!(pair, ["-name" | "-iname", ".git"])) {
+    let is_negation = |word: &&str| matches!(*word, "-not" | "!");
+    let is_negated = |at: usize| at.checked_sub(1).is_some_and(|before| is_negation(&arguments[before]));
+    let mut names = (1..arguments.len()).filter(|&at| matches!(arguments[at - 1], "-name" | "-iname"));
+    // `-prune -o` sets it aside, and a bare `-prune` only keeps `find` from entering it.
+    let is_set_aside = arguments.windows(2).any(|pair| pair == ["-prune", "-o"]);
+    if !is_set_aside && names.clone().any(|at| arguments[at] == ".git" && !is_negated(at - 1)) {
         return Some(HISTORY);
     }
-    let selects_little = ["-mindepth", "-maxdepth", "-type", "-depth", "-print", "-delete"];
+    if names.clone().any(|at| arguments[at].ends_with(".lock") && !is_negated(at - 1)) {
+        return None;
+    }
+    // Sparing some names takes all else, the repository included.
+    let only_spares = names.all(|at| is_negated(at - 1) && !arguments[at].contains(".git"));
+    let selects_little = ["-mindepth", "-maxdepth", "-type", "-depth", "-print", "-print0", "-delete"];
     let mut tests =
         arguments.iter().take_while(|word| !word.starts_with("-exec")).filter(|word| word.starts_with('-'));
-    let starts = command.words[1..].iter().take_while(|word| !word.text.starts_with('-')).cloned();
+    let starts = command.words[1..].iter().take_while(|word| !word.text.starts_with(['-', '!'])).cloned();
     let here =
         arguments.first().is_some_and(|first| first.starts_with('-')).then(|| Word::literal(".".into()));
-    let takes_all = tests.all(|test| selects_little.contains(test));
+    let takes_all = tests.all(|test| {
+        selects_little.contains(test) || only_spares && matches!(*test, "-name" | "-iname" | "-not")
+    });
     starts.chain(here).find_map(|start| removal(&start, takes_all, &command.folders, places))
 }

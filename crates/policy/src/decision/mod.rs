@@ -14,7 +14,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use stockade_shell::{Command, Script};
 
-use crate::{Approvals, Config, Mode, Permission, Program, Refusal, Request, expand};
+use crate::{Approvals, Config, Mode, Permission, Program, Refusal, Request, expand, normalize};
 pub use access::{Clearance, Grant};
 pub use borrowing::Surroundings;
 use dangers::{Danger, Places, Reach};
@@ -121,7 +121,13 @@ struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     fn rules_for(&self, command: &'a Command) -> impl Iterator<Item = &'a Rule> + Clone + use<'a> {
-        let all = self.config.rules.iter().filter(|rule| rule.matches(command));
+        // Whoever saved a rule has not seen this input.
+        let has_input = self.request.has_input();
+        let all = self
+            .config
+            .rules
+            .iter()
+            .filter(move |rule| rule.matches(command) && !(rule.is_exact && has_input));
         // Whoever saved a rule was answering the very question that `ask` puts.
         let is_answered = self.script.doubt.is_none() && all.clone().any(|rule| rule.is_exact);
         all.filter(move |rule| !(is_answered && rule.decision == Decision::Ask))
@@ -170,7 +176,12 @@ impl<'a> Judge<'a> {
             .find(|rule| rule.decision == Decision::Allow || rule.grants())?;
         let (mut shared, mut obstacle) = (None::<Grant>, None);
         for command in borrowing::substantial(self.script) {
-            let as_written = |rule: &&Rule| rule.prefix[0] == command.words[0].text;
+            let program = &command.words[0].text;
+            // In another folder, `./deploy.sh` is another program.
+            let is_meant = !program.contains('/')
+                || program.starts_with('/')
+                || command.folders.certain() == Some(self.places.workspace);
+            let as_written = |rule: &&Rule| rule.prefix[0] == *program && (is_meant || rule.folder.is_some());
             let rules: Vec<&Rule> = lenient(command).filter(as_written).collect();
             if rules.is_empty() {
                 obstacle
@@ -199,17 +210,34 @@ impl<'a> Judge<'a> {
     /// Returns whether any of them knows the script to be destructive.
     fn apply_built_ins(&mut self, grant: &Grant) -> bool {
         let is_confined = self.config.mode != Mode::FullAccess && !grant.escalate;
-        let is_real = |danger: &Danger| danger.reach != Reach::Host || !is_confined;
+        let granted =
+            self.config.allow.iter().chain(&grant.permissions).filter_map(|permission| match permission {
+                Permission::Write(path) => {
+                    expand(path, self.places.workspace, self.places.home).map(|path| normalize(&path))
+                }
+                _ => None,
+            });
+        let granted: Vec<_> = granted.collect();
+        let is_real = |danger: &Danger| match &danger.reach {
+            Reach::Workspace | Reach::Remote => true,
+            Reach::Outside(path) => !is_confined || granted.iter().any(|granted| path.starts_with(granted)),
+            Reach::Host => !is_confined,
+        };
         let mut is_destructive = false;
         for command in &self.script.commands {
-            let Some(danger) = dangers::of(command, self.places).filter(is_real) else { continue };
+            let Some(danger) = dangers::of(command, self.places)
+                .or_else(|| dangers::of_fed(command, self.script, self.places))
+                .filter(is_real)
+            else {
+                continue;
+            };
             is_destructive = true;
             let said = format!("`{:.80}` {}", show(command), danger.effect);
             self.findings.push(match self.rules_for(command).find(|rule| self.overrides(rule, command)) {
                 Some(rule) => (Decision::Allow, format!("{said}, which {rule} allows")),
                 None if is_confined
                     && self.config.mode == Mode::ReadOnly
-                    && danger.reach == Reach::Workspace =>
+                    && danger.reach != Reach::Remote =>
                 {
                     (Decision::Allow, format!("{said}, which read-only mode prevents"))
                 }
@@ -236,7 +264,9 @@ impl<'a> Judge<'a> {
             matches!(&rule.prefix[..], [git, verb] if git == "git" && (verb == "clean" || verb == "reset"));
         rule.decision == Decision::Allow
             && self.script.doubt.is_none()
-            && (is_whole_verb || dangers::of(&named(), self.places) == dangers::of(command, self.places))
+            && (is_whole_verb
+                || dangers::of(&named(), self.places)
+                    .is_some_and(|named| Some(named) == dangers::of(command, self.places)))
     }
 }
 
@@ -278,6 +308,9 @@ impl Verdict {
         if let Some(obstacle) = borrowing::borrower(&self.request, &self.script, host) {
             return Err(obstacle);
         }
+        if self.request.has_input() {
+            return Err("the command is given input".into());
+        }
         match borrowing::substantial(&self.script).collect::<Vec<_>>()[..] {
             [command] if command.words.iter().all(|word| word.is_fixed()) => Ok(Rule {
                 prefix: command.words.iter().map(|word| word.text.clone()).collect(),
@@ -285,6 +318,7 @@ impl Verdict {
                 permissions: self.grant.permissions.clone(),
                 escalate: self.grant.escalate,
                 reason: None,
+                folder: Some(command.folders.certain().ok_or("its folder cannot be told")?.into()),
                 is_exact: true,
             }),
             [_] => Err("the command holds a pattern".into()),

@@ -1,6 +1,7 @@
 //! What the host says of the commands that start with certain words.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use stockade_shell::Command;
@@ -21,6 +22,9 @@ pub struct Rule {
     pub escalate: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// It matches only a command that runs in this folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     /// A person saved it, for these words and no more.
     #[serde(skip)]
     pub is_exact: bool,
@@ -32,6 +36,11 @@ fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::
         // It would never match, and a `deny` would then protect nothing.
         Some(program) if program.contains(char::is_whitespace) && !program.contains('/') => {
             Err(serde::de::Error::custom(r#"give `prefix` one word at a time, as in ["git", "push"]"#))
+        }
+        Some(program) if program == "git" && words.get(1).is_some_and(|word| word.starts_with('-')) => {
+            Err(serde::de::Error::custom(
+                "leave git's global options out of `prefix`: they are skipped when it is matched",
+            ))
         }
         Some(program) if !program.is_empty() => Ok(words),
         _ => Err(serde::de::Error::custom("`prefix` must start with a program's name")),
@@ -46,6 +55,9 @@ impl Rule {
     /// A rule that restricts knows its program in any folder. One that allows takes it as written.
     pub(super) fn matches(&self, command: &Command) -> bool {
         let Some(words) = command.words.get(..self.prefix.len()) else { return false };
+        if self.folder.as_deref().is_some_and(|folder| command.folders.certain() != Some(folder)) {
+            return false;
+        }
         let mut pairs = words.iter().zip(&self.prefix);
         if self.decision == Decision::Allow {
             return pairs.all(|(word, wanted)| word.is_fixed() && word.text == *wanted)

@@ -48,7 +48,9 @@ fn ordinary_work_asks_nothing() {
         r#"rm -rf build ¦ rm .git/index.lock ¦ rm -rf .github .gitignore ¦ cd build && rm -rf * ¦ rm * ¦ rm -rf '*'
         cd build || exit 1; rm -rf ./* ¦ rm -rf /tmp/x/.git ¦ git clean -fd ¦ git clean -ndx ¦ git reset HEAD~ ¦ echo >x
         git stash push -m drop ¦ git branch -d done ¦ git push -u origin main ¦ git push --follow-tags ¦ sudo ls ¦ pkill x
-        find . -name '*.o' -delete ¦ find . -name .git -prune -o -name x -exec rm {} + ¦ $what ¦ rm -rf "$dir""#,
+        find . -name '*.o' -delete ¦ find . -name .git -prune -o -name x -exec rm {} + ¦ $what ¦ rm -rf "$dir"
+        set -e; cd build; rm -rf * ¦ find .git -name '*.lock' -delete ¦ git stash -m drop ¦ git clean -fd -e*.txt
+        find . -name '*.o' | xargs rm ¦ sort -ro a a ¦ find . -type f ! -path './.git/*' -name x -delete"#,
     );
 }
 
@@ -61,8 +63,12 @@ fn what_undo_cannot_cover_asks() {
         rm -rf . ¦ rm -rf /w ¦ rm -rf * ¦ rm -rf .[!.]* ¦ rm -rf "$PWD" ¦ rm -rf {a,.git} ¦ rm -rf "$x/.git" ¦ rm -fr /
         cd src && rm -rf .. ¦ cd maybe; rm -rf * ¦ a && rm >/dev/null -rf .git ¦ eval rm -rf .git ¦ x=$(rm -rf .git)
         find . -delete ¦ find . -name .git -exec rm -rf {} + ¦ ls | xargs -n1 git branch -D ¦ sudo -u x nohup git reset --hard
-        git stash clear ¦ git branch -df x ¦ git push -f ¦ git push origin +main ¦ git push --force-with-lease ¦ git push o :x"#,
+        git stash clear ¦ git branch -df x ¦ git push -f ¦ git push origin +main ¦ git push --force-with-lease ¦ git push o :x
+        find . -name .git -prune -exec /bin/rm -rf {} + ¦ find . -name .git | xargs rm -rf ¦ find . ! -name '*.rs' -delete
+        ls -A | xargs rm -rf ¦ git submodule foreach git clean -fdx ¦ git clean -fdx -enode_modules
+        bash +x -c 'rm -rf .git' ¦ time { rm -rf .git; }"#,
     );
+    expect("allow = ['write:~']", (Decision::Ask, Risk::Destructive), "rm -rf ~ ¦ rm -rf ~/other/.git");
     expect("mode = 'read-only'", (Decision::Allow, Risk::Destructive), "rm -rf .git");
     expect("approvals = 'never'", (Decision::Deny, Risk::Destructive), "rm -rf .git");
 }
@@ -73,7 +79,7 @@ fn more_asks_where_nothing_is_confined() {
         "mode = 'full-access'",
         (Decision::Ask, Risk::Destructive),
         "sudo ls ¦ mkfs.ext4 x ¦ dd of=/dev/sda ¦ cat x >/dev/nvme0n1 ¦ systemctl reboot ¦ pkill node ¦ kill $(pgrep x)
-        rm -rf ~ ¦ stockade approve 1",
+        rm -rf ~ ¦ stockade approve 1 ¦ pgrep x | xargs kill ¦ kill $(ps aux | cut -f2) ¦ cp x /dev/sda ¦ a | tee /dev/sda",
     );
     expect("mode = 'full-access'", (Decision::Allow, Risk::Elevated), "kill -1 123 ¦ dd of=/dev/null");
 }
@@ -115,9 +121,36 @@ fn a_rule_is_saved_only_for_one_plain_command_that_is_no_interpreter() {
         verdict("", "CI=1 git push origin >log").narrowest_rule(&Host).unwrap().prefix,
         ["git", "push", "origin"]
     );
-    for script in
-        ["bash x.sh", "env python3.12 x.py", "/usr/bin/node x", "a && b", "a $b", "rm *.o", "sudo a"]
-    {
+    for script in [
+        "bash x.sh",
+        "env python3.12 x.py",
+        "/usr/bin/node x",
+        "a && b",
+        "a $b",
+        "rm *.o",
+        "sudo a",
+        "rbash",
+        "uv run python",
+        "python3.12-dbg",
+    ] {
         assert!(verdict("", script).narrowest_rule(&Host).is_err(), "{script}");
     }
+}
+
+#[test]
+fn a_rule_does_not_follow_its_words_to_another_folder_or_to_unseen_input() {
+    let rule = "[[rules]]\nprefix = ['./deploy.sh']\ndecision = 'allow'\npermissions = ['net:a.example']";
+    assert!(!verdict(rule, "./deploy.sh").grant.is_empty());
+    assert!(verdict(rule, "cd other && ./deploy.sh").grant.is_empty());
+
+    let saved = verdict("", "cd tools && ./gen.sh").narrowest_rule(&Host).unwrap();
+    let config = Config { approvals: Approvals::Always, rules: vec![saved], ..Config::default() };
+    let decision = |folder: &str, input: &str| {
+        let request = Request::new(Program::Script("./gen.sh".into()), folder.into());
+        judge(Request { input: crate::Input::Text(input.into()), ..request }, config.clone())
+            .unwrap()
+            .decision
+    };
+    assert_eq!(decision("/w/tools", ""), Decision::Allow);
+    assert_eq!([decision("/w/other", ""), decision("/w/tools", "x")], [Decision::Ask; 2]);
 }

@@ -59,7 +59,6 @@ const READ_UNLESS: &[(&str, &[&str])] = &[
     ("env", &[""]),
     ("find", &["-delete", "-fls", "-fprint"]),
     ("rg", &["--pre", "--hostname-bin"]),
-    ("sort", &["-o", "--output", "--compress"]),
     ("tree", &["-o"]),
     ("xargs", &[]),
 ];
@@ -94,8 +93,8 @@ const FETCHING: &[&str] =
 const INTERPRETERS: &[&str] = &[
     ".", "Rscript", "ash", "awk", "bash", "bun", "csh", "dash", "deno", "env", "eval", "expect", "fish",
     "gawk", "ipython", "irb", "java", "julia", "ksh", "lua", "luajit", "mawk", "mksh", "node", "nodejs",
-    "npx", "perl", "php", "pwsh", "pypy", "python", "ruby", "sh", "source", "su", "sudo", "tclsh", "tcsh",
-    "ts-node", "tsx", "uvx", "xargs", "zsh",
+    "npx", "perl", "php", "pwsh", "pypy", "python", "ruby", "rbash", "gdb", "psql", "sqlite", "sh", "source",
+    "su", "sudo", "tclsh", "tcsh", "ts-node", "tsx", "uvx", "xargs", "zsh",
 ];
 
 pub(super) fn only_reads(command: &Command) -> bool {
@@ -109,6 +108,12 @@ pub(super) fn only_reads(command: &Command) -> bool {
                 .strip_suffix('p')
                 .is_some_and(|range| range.split(',').all(|line| line.parse::<u64>().is_ok()))
                 && lacks(&["-i", "--in", "-e", "-f"])
+        }
+        ("sort", arguments) => {
+            lacks(&["--o", "--compress"])
+                && !arguments
+                    .iter()
+                    .any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains('o'))
         }
         // The script that it runs is judged by its own commands.
         ("sh" | "bash", ["-c" | "-lc", ..]) => true,
@@ -129,6 +134,11 @@ pub(super) fn needs_network(command: &Command) -> bool {
 }
 
 pub(super) fn is_interpreter(command: &Command) -> bool {
-    let unversioned = command.program().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    INTERPRETERS.contains(&command.program()) || INTERPRETERS.contains(&unversioned)
+    let is_one = |name: &str| {
+        let unversioned = name.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+        INTERPRETERS.contains(&name) || INTERPRETERS.contains(&unversioned)
+    };
+    // As in `uv run python`.
+    let mut launched = command.words.iter().skip_while(|word| !matches!(&*word.text, "run" | "exec"));
+    is_one(command.program()) || launched.any(|word| word.text != "." && is_one(word.file_name()))
 }

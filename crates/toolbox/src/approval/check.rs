@@ -3,8 +3,8 @@
 use serde::Serialize;
 use stockade_policy::{Decision, Refusal, Request, Risk, Rule};
 
+use crate::Toolbox;
 use crate::text::printable;
-use crate::{Answer, Toolbox};
 
 #[derive(Debug, Serialize)]
 pub struct Check {
@@ -55,15 +55,7 @@ impl Toolbox {
                     "There is no saved rule {number}. `stockade rules` lists them."
                 )));
             }
-            let forgotten = rules.remove(number - 1);
-            // Its command ran by the rule, so the approval that saved it is still unspent.
-            for question in desk.all() {
-                if question.answer == Some(Answer::ApproveAlways)
-                    && question.rule.is_ok_and(|rule| rule.prefix == forgotten.prefix)
-                {
-                    desk.spend(&question.approval.approval_id)?;
-                }
-            }
+            rules.remove(number - 1);
             desk.save_rules(&rules)?;
         }
         Ok(rules)

@@ -73,6 +73,7 @@ impl Toolbox {
             grant: &verdict.grant,
             reasons: &reasons,
             justification: None,
+            details: &[],
         };
         let _ = session.audit(&event, &verdict.config.limits);
         let message =

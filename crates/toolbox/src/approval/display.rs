@@ -8,11 +8,11 @@ use crate::text::printable;
 pub fn describe(approval: &Approval) -> String {
     let mut text = format!("Approval {}, for the session {}", approval.approval_id, approval.session);
     let mut field = |label: &str, value: &str| {
-        for (index, line) in value.trim_end_matches('\n').split('\n').enumerate() {
+        for (index, line) in value.split('\n').enumerate() {
             text += &format!("\n  {:<13} │ {}", if index == 0 { label } else { "" }, printable(line));
         }
     };
-    field("command", &approval.command);
+    field("command", approval.command.trim_end_matches('\n'));
     field("folder", &approval.workdir.to_string_lossy());
     approval.details.iter().for_each(|(label, value)| field(label, value));
     approval.justification.iter().for_each(|justification| field("justification", justification));

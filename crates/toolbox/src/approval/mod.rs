@@ -196,6 +196,7 @@ fn audit_question(session: &Session, config: &Config, approval: &Approval) -> Re
         grant: &grant,
         reasons: &approval.reasons,
         justification: approval.justification.as_deref(),
+        details: &approval.details,
     };
     session.audit(&event, &config.limits)
 }

@@ -63,6 +63,7 @@ pub fn rules(toolbox: &Toolbox, forget: Option<usize>, json: bool) -> anyhow::Re
     for (index, rule) in rules.iter().enumerate() {
         let mut access: Vec<String> = rule.permissions.iter().map(ToString::to_string).collect();
         access.extend(rule.escalate.then(|| "no sandbox".into()));
+        access.extend(rule.folder.iter().map(|folder| format!("in {}", folder.display())));
         print_line(&printable(&format!("{:<3} {:?} {}", index + 1, rule.prefix, access.join(", "))))?;
     }
     Ok(0)
