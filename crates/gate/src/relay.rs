@@ -89,6 +89,10 @@ pub(crate) fn reset(stream: &TcpStream) {
 pub(crate) fn join(client: TcpStream, server: TcpStream) {
     let relay = |from: &TcpStream, to: &TcpStream| {
         let _ = to.set_nodelay(true);
+        if to.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
+            // BBR paces its packets with a timer, which on a loopback only costs time.
+            let _ = SockRef::from(to).set_tcp_congestion(b"reno");
+        }
         match copy(from, to) {
             Ok(()) => drop(to.shutdown(Shutdown::Write)),
             // A download that was cut off must not look complete.
