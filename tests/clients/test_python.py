@@ -46,7 +46,7 @@ class Base(unittest.IsolatedAsyncioTestCase):
 
     def end_session(self):
         self.stockade("stop", "--all")
-        for pid_file in self.root.glob("state/workspaces/*/sessions/*/keeper.pid"):
+        for pid_file in self.root.glob("state/workspaces/*/**/*er.pid"):
             os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
     def client(self, mode="auto", **options):

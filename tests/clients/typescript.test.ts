@@ -19,7 +19,9 @@ async function connect(context: TestContext) {
   context.after(async () => {
     await client.close();
     for (const workspace of readdirSync(join(state, "workspaces"))) {
-      process.kill(Number(readFileSync(join(state, "workspaces", workspace, "sessions/default/keeper.pid"), "utf8")));
+      for (const file of ["sessions/default/keeper.pid", "history/tracker.pid"]) {
+        process.kill(Number(readFileSync(join(state, "workspaces", workspace, file), "utf8")));
+      }
     }
     rmSync(root, { recursive: true, maxRetries: 5 });
   });

@@ -121,5 +121,7 @@ class World(unittest.TestCase):
     def end_session(self):
         self.stockade("stop", "--all")
         self.stockade("gc", "--all")
+        for file in self.root.glob("state/workspaces/*/history/tracker.pid"):
+            os.kill(int(file.read_text()), signal.SIGTERM)
         for keeper in self.keepers():
             os.kill(keeper, signal.SIGTERM)

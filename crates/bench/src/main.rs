@@ -1,5 +1,6 @@
 //! Measures Stockade against a bare spawn and bubblewrap, taking turns so that noise hits all alike.
 
+mod files;
 mod mcp;
 mod measure;
 mod scratch;
@@ -36,13 +37,15 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 7] = [
+const GROUPS: [(&str, Group); 9] = [
     ("calls", warm_calls),
     ("decision", decision),
     ("runs", runs),
     ("prompt", prompt),
     ("download", |scratch, _| work::download(scratch)),
     ("build", |scratch, _| work::build(scratch)),
+    ("search", |scratch, _| files::search(scratch)),
+    ("tracking", files::tracking),
     ("flood", |scratch, _| flood(scratch)),
 ];
 

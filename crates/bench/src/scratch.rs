@@ -6,7 +6,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
@@ -21,6 +21,10 @@ impl Scratch {
         let scratch = Self { binary, root: tempfile::tempdir_in("/var/tmp")? };
         fs::create_dir(scratch.workspace())?;
         Ok(scratch)
+    }
+
+    pub fn another(&self) -> Result<Self> {
+        Self::new(self.binary.clone())
     }
 
     pub fn workspace(&self) -> PathBuf {
@@ -39,10 +43,10 @@ impl Scratch {
         self.command(&self.binary)
     }
 
-    /// The highest `VmHWM` in KiB for each name among the server, the keeper and its descendants.
+    /// The highest `VmHWM` in KiB for each name among the server, the tracker, the keeper and its descendants.
     pub fn peak_memory(&self, server: u32) -> Result<BTreeMap<String, u64>> {
         let mut peaks = BTreeMap::new();
-        let mut pending = vec![server, self.keeper()?];
+        let mut pending = [vec![server], self.daemons()].concat();
         while let Some(pid) = pending.pop() {
             let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
             let status = read("status");
@@ -60,17 +64,31 @@ impl Scratch {
         Ok(peaks)
     }
 
-    fn keeper(&self) -> Result<u32> {
-        let workspace =
-            fs::read_dir(self.root.path().join("state/workspaces"))?.next().context("no session")??;
-        Ok(fs::read_to_string(workspace.path().join("sessions/default/keeper.pid"))?.trim().parse()?)
+    fn daemons(&self) -> Vec<u32> {
+        let workspaces =
+            fs::read_dir(self.root.path().join("state/workspaces")).into_iter().flatten().flatten();
+        let folders = workspaces.map(|workspace| workspace.path());
+        let keepers = |folder: &PathBuf| {
+            fs::read_dir(folder.join("sessions"))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|session| session.path().join("keeper.pid"))
+        };
+        let files = folders.flat_map(|folder| keepers(&folder).chain([folder.join("history/tracker.pid")]));
+        files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).collect()
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if let Some(keeper) = self.keeper().ok().and_then(|pid| Pid::from_raw(pid as i32)) {
-            let _ = rustix::process::kill_process(keeper, Signal::TERM);
+        // One that has been idle may be gone, and its id another's.
+        let root = self.root.path().to_string_lossy();
+        let is_ours = |pid: &u32| {
+            fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.contains(&*root))
+        };
+        for pid in self.daemons().into_iter().filter(is_ours).filter_map(|pid| Pid::from_raw(pid as i32)) {
+            let _ = rustix::process::kill_process(pid, Signal::TERM);
         }
     }
 }

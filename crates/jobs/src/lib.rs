@@ -7,16 +7,19 @@
 //! This crate is internal to `stockade` and has no stable API.
 
 mod client;
+mod daemon;
 mod keeper;
 mod protocol;
 mod state;
 mod supervisor;
+mod tracker;
 
-pub use client::{Interrupt, Job, Launcher, Passthrough, Wake};
-pub use keeper::run_keeper_if_asked;
+pub use client::{Interrupt, Job, Launcher, Passthrough, Tracking, Wake, Writer};
+pub use daemon::run_keeper_if_asked;
 pub use protocol::{Delivery, NotLaunched, TerminalState};
 pub use state::{
     Answer, Approval, AuditEvent, Backend, Desk, Limit, Listing, Outcome, Question, Reclaimed, Record,
     SandboxInfo, Session, SessionName, Status,
 };
 pub use stockade_gate::Proxies;
+pub use tracker::protocol::{Call, Tracked};

@@ -37,19 +37,29 @@ impl Masker {
         Self { secrets: all, ..Self::default() }
     }
 
+    /// Whether a marker stands in this text.
+    pub fn marks(&self, bytes: &[u8]) -> bool {
+        self.secrets.iter().any(|(_, marker)| memchr::memmem::find(bytes, marker.as_bytes()).is_some())
+    }
+
     pub fn holds_secret(&self, bytes: &[u8]) -> bool {
         self.secrets.iter().any(|(finder, _)| finder.find(bytes).is_some())
     }
 
     /// Masks a text that is no part of the stream. If it was cut short, so may a secret at its end be.
     pub fn mask(&self, text: &str) -> String {
-        let (text, ellipsis) = text.strip_suffix('…').map_or((text, ""), |cut| (cut, "…"));
+        let Some(cut) = text.strip_suffix('…') else { return self.mask_whole(text) };
         let mut fresh = Self { secrets: self.secrets.clone(), ..Self::default() };
-        let mut masked = fresh.feed(text.as_bytes()).into_owned();
-        if ellipsis.is_empty() {
-            masked.extend(fresh.finish());
-        }
-        String::from_utf8_lossy(&masked).into_owned() + ellipsis
+        String::from_utf8_lossy(&fresh.feed(cut.as_bytes())).into_owned() + "…"
+    }
+
+    /// Masks a text that is no part of the stream, and was not cut.
+    pub fn mask_whole(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into()
+    }
+
+    pub fn mask_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        Self { secrets: self.secrets.clone(), held: bytes.into(), released: 0 }.finish()
     }
 
     /// Returns what can be passed on now.

@@ -54,4 +54,16 @@ pub enum ErrorCode {
     CorruptRecord,
     /// One of Stockade's own processes failed.
     Internal,
+    /// A file is no longer what the request was based on.
+    Conflict,
+    /// The text to replace is not in the file.
+    NoMatch,
+    /// The text to replace is there more than once.
+    AmbiguousMatch,
+    /// A patch is not in a format that can be read.
+    InvalidPatch,
+    /// A patch does not fit the files.
+    PatchMismatch,
+    /// The file system refused or failed.
+    FileSystem,
 }

@@ -24,7 +24,7 @@ const FIXED_STATUS: [&str; 6] =
 /// The part that can be sent along with a request.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inherited {
-    umask: u32,
+    pub umask: u32,
     soft_limits: [Option<u64>; RESOURCES.len()],
 }
 

@@ -26,4 +26,4 @@ pub use inherited::Inherited;
 pub use layout::{Access, Layout, Snapshot};
 pub use mailbox::Mailbox;
 pub use session::SessionNamespaces;
-pub use walls::{BASIC_DEVICES, Confinement, forget_lookups, landlock_covers_sockets};
+pub use walls::{BASIC_DEVICES, Confinement, forget_lookups, landlock_covers_sockets, with_commands_rights};

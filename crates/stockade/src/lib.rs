@@ -23,9 +23,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use stockade_toolbox::{
-    Answer, Approval, Backend, CallControl, ErrorCode, ExecCommand, JobSummary, Limit, Mode, OutputEvent,
-    Progress, ReadOutput, Refusal, Risk, SandboxInfo, Status, Stream, Subscription, ToolResult, Wait,
-    WaitMode, WriteStdin, describe,
+    Answer, Approval, Backend, CallControl, ChangeCounts, Changes, EditFile, ErrorCode, ExecCommand, Image,
+    JobSummary, Limit, Mode, OutputEvent, Progress, ReadFile, ReadOutput, Refusal, Risk, SandboxInfo,
+    SearchFiles, Status, Stream, Subscription, ToolResult, Wait, WaitMode, WriteFile, WriteStdin, describe,
 };
 use stockade_toolbox::{Approver, Options, Toolbox};
 
@@ -155,6 +155,36 @@ impl Stockade {
     /// Lists the live jobs and the latest finished ones, in [`ToolResult::jobs`].
     pub fn list_commands(&self) -> Result<ToolResult, Refusal> {
         self.toolbox.list_commands()
+    }
+
+    /// Reads a page of a file, or an image, as a command of the session would see it.
+    pub fn read_file(&self, read: ReadFile) -> Result<ToolResult, Refusal> {
+        self.toolbox.read_file(read)
+    }
+
+    /// Finds lines in files, or lists files.
+    pub fn search_files(&self, search: SearchFiles) -> Result<ToolResult, Refusal> {
+        self.toolbox.search_files(search, self.control.as_deref())
+    }
+
+    /// Replaces text in a file, and leaves its other bytes as they are.
+    pub fn edit_file(&self, edit: EditFile) -> Result<ToolResult, Refusal> {
+        self.toolbox.edit_file(edit, self.control.as_deref())
+    }
+
+    /// Makes or replaces a file.
+    pub fn write_file(&self, write: WriteFile) -> Result<ToolResult, Refusal> {
+        self.toolbox.write_file(write, self.control.as_deref())
+    }
+
+    /// Applies a unified diff or a `*** Begin Patch` patch, wholly or not at all.
+    pub fn apply_patch(&self, patch: &str) -> Result<ToolResult, Refusal> {
+        self.toolbox.apply_patch(patch, self.control.as_deref())
+    }
+
+    /// Restores the files of a [`ToolResult::change_id`], or of the latest change.
+    pub fn undo_changes(&self, change_id: Option<u64>) -> Result<ToolResult, Refusal> {
+        self.toolbox.undo_changes(change_id, self.control.as_deref())
     }
 
     /// Builds a sandbox, and says what it enforces and what it does not.

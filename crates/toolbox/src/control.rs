@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use stockade_jobs::Interrupt;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The job.
+    /// The job, or 0 while the workspace is being scanned for undo, which `output` then describes.
     pub job_id: u64,
     /// How long this call has waited.
     pub waited: Duration,
@@ -26,7 +27,7 @@ type Listener = Box<dyn Fn(Progress) + Send + Sync>;
 pub struct CallControl {
     interrupt: Interrupt,
     interrupted: AtomicBool,
-    canceled: AtomicBool,
+    canceled: Arc<AtomicBool>,
     pub(crate) listener: Option<Listener>,
 }
 
@@ -36,7 +37,7 @@ impl CallControl {
         Ok(Self {
             interrupt: Interrupt::new()?,
             interrupted: false.into(),
-            canceled: false.into(),
+            canceled: Arc::default(),
             listener: None,
         })
     }
@@ -57,6 +58,12 @@ impl CallControl {
     pub fn cancel(&self) {
         self.canceled.store(true, Ordering::SeqCst);
         self.interrupt();
+    }
+
+    /// For a signal handler, which can do no more than set it.
+    #[doc(hidden)]
+    pub fn cancel_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.canceled)
     }
 
     pub(crate) fn is_interrupted(&self) -> bool {

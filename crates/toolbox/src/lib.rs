@@ -7,6 +7,8 @@ mod arguments;
 mod catalog;
 mod context;
 mod control;
+mod files;
+mod history;
 mod host;
 mod report;
 mod result;
@@ -16,11 +18,14 @@ mod tools;
 mod wait;
 
 pub use approval::{Approver, Authorization, Check, Patience, describe};
-pub use catalog::{INSTRUCTIONS, TOOLS, Tool};
+pub use catalog::{INSTRUCTIONS, Tool, tools};
 pub use control::{CallControl, Progress};
-pub use host::{Options, Toolbox};
+pub use history::{ChangeList, ChangeSummary, Window};
+pub use host::{Launched, Options, Toolbox};
 pub use report::summarize;
 pub use result::{JobSummary, ToolResult};
+pub use stockade_changes::{ChangeCounts, Changes};
+pub use stockade_files::Image;
 pub use stockade_jobs::{
     Answer, Approval, Backend, Delivery, Job, Limit, Passthrough, Question, Reclaimed, Record, SandboxInfo,
     Status, Wake, run_keeper_if_asked,
@@ -29,5 +34,5 @@ pub use stockade_output::{Size, Stream};
 pub use stockade_policy::{Clearance, ErrorCode, Input, Mode, Program, Refusal, Request, Risk, Terminal};
 pub use subscription::{OutputEvent, Subscription, subscribe};
 pub use text::printable;
-pub use tools::{ExecCommand, ReadOutput, WriteStdin};
+pub use tools::{EditFile, ExecCommand, ReadFile, ReadOutput, SearchFiles, WriteFile, WriteStdin};
 pub use wait::{DEFAULT_WAIT, Wait, WaitMode};

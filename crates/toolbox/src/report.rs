@@ -4,7 +4,7 @@ use stockade_jobs::{Job, TerminalState};
 use stockade_output::{Excerpt, excerpts, lines_in};
 
 use crate::wait::Waited;
-use crate::{CallControl, ToolResult, Wait};
+use crate::{CallControl, ToolResult, Wait, Window};
 
 const SCREEN_FOLLOWS: &str = "[the screen follows]\n";
 
@@ -20,6 +20,7 @@ pub(crate) enum Since {
 pub(crate) struct Report {
     pub notes: Vec<String>,
     pub waited: Waited,
+    pub window: Window,
 }
 
 impl Report {
@@ -38,15 +39,17 @@ impl Report {
         (result, terminal)
     }
 
-    /// The output in the result then counts as returned.
+    /// The output in the result then counts as returned. Its text is yet to be filled in.
     pub fn with_output(
-        self,
+        mut self,
         job: &mut Job,
         since: Since,
         budget: usize,
         control: Option<&CallControl>,
     ) -> ToolResult {
+        let window = std::mem::take(&mut self.window);
         let (mut result, terminal) = self.standing(job);
+        window.close(&mut result, control);
         job.with_returned(|returned| {
             let cursors = match since {
                 Since::Start => [0; 2],
@@ -58,18 +61,22 @@ impl Report {
                 .filter(|_| is_read)
                 .unwrap_or(*returned);
         });
-        result.described()
+        result
     }
 }
 
 /// How a job stands, for a person: what a model has yet to be shown is left as it is.
-pub fn summarize(job: &mut Job, with_output: bool) -> ToolResult {
-    if !with_output {
-        return ToolResult::of_job(job, Vec::new()).described();
+pub fn summarize(job: &mut Job, window: Window, with_output: bool) -> ToolResult {
+    let (mut result, terminal) = if with_output {
+        Report::default().standing(job)
+    } else {
+        (ToolResult::of_job(job, Vec::new()), None)
+    };
+    window.close(&mut result, None);
+    if with_output {
+        let budget = Wait::default().budget(&mut result.notes);
+        add_output(&mut result, job, terminal, [0; 2], budget);
     }
-    let (mut result, terminal) = Report::default().standing(job);
-    let budget = Wait::default().budget(&mut result.notes);
-    add_output(&mut result, job, terminal, [0; 2], budget);
     result.described()
 }
 

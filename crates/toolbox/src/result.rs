@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use stockade_changes::Changes;
+use stockade_files::Image;
 use stockade_jobs::{Backend, Job, Limit, Record, SandboxInfo, Status};
 use stockade_output::plain_ends;
 use stockade_policy::{Mode, Refusal};
@@ -38,7 +40,7 @@ pub struct ToolResult {
     /// From `read_output`: where the next page starts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_cursor: Option<u64>,
-    /// From `read_output`: whether more is stored already.
+    /// From `read_output`, `read_file` and `search_files`: whether there is more already.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub has_more: Option<bool>,
     /// Each stage's exit code, when an early stage of the last pipeline failed.
@@ -74,6 +76,27 @@ pub struct ToolResult {
     /// A rule or an approval let the job run outside the sandbox.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub escalated: bool,
+    /// The workspace's files that changed during the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// What `undo_changes` takes to restore them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change_id: Option<u64>,
+    /// Paths that were or may have been touched, and that undo cannot restore, each with the cause.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_covered: Vec<String>,
+    /// The SHA-256 of the file that was read or written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hash: Option<String>,
+    /// From `read_file`, the lines; from `search_files`, what was found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+    /// From `read_file`, in place of content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    /// From `edit_file`: the start of what changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
     /// From `list_commands`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jobs: Option<Vec<JobSummary>>,
@@ -180,6 +203,13 @@ impl ToolResult {
             granted: Vec::new(),
             escalated: false,
             new_question: None,
+            changes: None,
+            change_id: None,
+            not_covered: Vec::new(),
+            hash: None,
+            content: None,
+            image: None,
+            diff: None,
             jobs: None,
             mode: None,
             backend: None,

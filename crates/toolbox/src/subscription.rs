@@ -73,8 +73,9 @@ impl Subscription {
                 }
                 (None, Stage::LastView) => {
                     self.stage = Stage::Done;
-                    return Ok((!self.job.is_live())
-                        .then(|| OutputEvent::Ended(summarize(&mut self.job, false).into())));
+                    return Ok((!self.job.is_live()).then(|| {
+                        OutputEvent::Ended(summarize(&mut self.job, Default::default(), false).into())
+                    }));
                 }
                 (None, Stage::Live) => {
                     self.job.wake_on_output(self.replay.position());

@@ -2,6 +2,7 @@
 
 use stockade_jobs::Status;
 
+use crate::history::in_words;
 use crate::{JobSummary, ToolResult};
 
 const LISTED_COMMAND_CHARS: usize = 80;
@@ -16,6 +17,29 @@ pub fn printable(text: &str) -> String {
 }
 
 impl ToolResult {
+    /// Fills in `text` for a result about files.
+    pub(crate) fn headed(mut self, headline: &str) -> Self {
+        let hash = self.hash.as_ref().map(|hash| format!(" (hash {hash})")).unwrap_or_default();
+        let lines = [format!("{headline}{hash}")]
+            .into_iter()
+            .chain(self.change_lines())
+            .chain(self.notes.iter().cloned());
+        self.text = lines.collect::<Vec<_>>().join("\n");
+        for (name, body) in [("content", &self.content), ("diff", &self.diff)] {
+            self.text.extend(
+                body.iter().filter(|body| !body.is_empty()).map(|body| format!("\n[{name}]\n{body}")),
+            );
+        }
+        self
+    }
+
+    fn change_lines(&self) -> impl Iterator<Item = String> {
+        let id = self.change_id.map(|id| format!(" (change_id={id})")).unwrap_or_default();
+        let changes = self.changes.as_ref().map(|changes| format!("Changed{id}: {}", in_words(changes)));
+        let gaps = Some(printable(&self.not_covered.join(", "))).filter(|gaps| !gaps.is_empty());
+        changes.into_iter().chain(gaps.map(|gaps| format!("Not covered by undo: {gaps}")))
+    }
+
     /// Fills in `text` for a result about one job.
     pub(crate) fn described(mut self) -> Self {
         let id = self.job_id.unwrap_or_default();
@@ -52,7 +76,7 @@ impl ToolResult {
             ));
         }
         lines.extend(self.likely_denied.iter().map(|hint| format!("The sandbox may be the cause. {hint}")));
-        lines.extend(self.notes.iter().cloned());
+        lines.extend(self.change_lines().chain(self.notes.iter().cloned()));
         if let Some(cursor) = self.next_cursor {
             lines.push(format!("next_cursor={cursor} has_more={}", self.has_more.unwrap_or_default()));
         }

@@ -1,10 +1,8 @@
 //! Gets a supervisor from the session's keeper, starting the keeper if there is none.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
@@ -12,10 +10,9 @@ use stockade_policy::{AuthorizedPlan, ErrorCode, Mode, Refusal};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Confinement, Inherited, Layout};
 
-use crate::keeper::KEEPER_NAME;
 use crate::protocol::{Admission, Hello, Launch, Ready, VERSION};
 use crate::state::{KEEPER_SOCKET, unusable};
-use crate::{Job, NotLaunched, Proxies, Session};
+use crate::{Job, NotLaunched, Proxies, Session, daemon, keeper};
 
 /// How long one of our own processes may take to answer.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
@@ -115,11 +112,11 @@ impl Launcher<'_> {
         if let Some(channel) = call()? {
             return Ok(channel);
         }
-        // Listening before the keeper exists lets callers queue, so none has to wait for it to start.
         dir.remove(KEEPER_SOCKET);
         let listener = dir.listen(KEEPER_SOCKET).map_err(unusable)?;
         let channel = call()?.ok_or_else(|| failed(&io::ErrorKind::NotConnected.into()))?;
-        self.start_keeper(listener.into(), &hello.lineage).map_err(|error| {
+        let arguments = [&self.session.as_arguments()[..], &[hello.lineage.as_ref()]].concat();
+        daemon::spawn(self.keeper_program, keeper::NAME, &arguments, listener).map_err(|error| {
             let program = self.keeper_program.display();
             Refusal::new(
                 ErrorCode::Internal,
@@ -127,31 +124,6 @@ impl Launcher<'_> {
             )
         })?;
         Ok(channel)
-    }
-
-    fn start_keeper(&self, listener: OwnedFd, lineage: &str) -> io::Result<()> {
-        let session = self.session;
-        let status = Command::new(self.keeper_program)
-            .arg0(KEEPER_NAME)
-            .args([
-                session.state_path(),
-                &session.workspace,
-                session.name.as_str().as_ref(),
-                lineage.as_ref(),
-            ])
-            .env_clear()
-            // The program may not load without it.
-            .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
-            .stdin(listener)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?
-            .wait();
-        match status {
-            Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
-            // A caller that ignores SIGCHLD gets no status.
-            _ => Ok(()),
-        }
     }
 }
 

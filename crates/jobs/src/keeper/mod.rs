@@ -9,31 +9,24 @@ mod supervisors;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
 use rustix::process::Signal;
-use stockade_sandbox::Inherited;
-use stockade_sandbox::sys::{self, Channel, Poll, Signals};
+use stockade_sandbox::sys::{Channel, Poll, Signals};
 
-use crate::Session;
 use crate::protocol::{Hello, VERSION};
+use crate::{Session, daemon};
 pub(crate) use gate::socket_name as gate_socket_name;
 use supervisors::Supervisors;
 
 /// The `argv[0]` that makes a program a keeper. The state folder, workspace, session and lineage follow.
-pub(crate) const KEEPER_NAME: &str = "stockade-keeper";
+pub(crate) const NAME: &std::ffi::CStr = c"stockade-keeper";
 const IDLE_LIFE: Duration = Duration::from_secs(60);
 
-/// If this process was started to be a keeper, serves as one and exits.
-pub fn run_keeper_if_asked() {
-    let mut arguments = std::env::args_os();
-    if arguments.next().is_some_and(|name| name == KEEPER_NAME) {
-        let served = Keeper::start(&arguments.collect::<Vec<_>>()).and_then(Keeper::serve);
-        std::process::exit(i32::from(served.is_err()));
-    }
+pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
+    Keeper::start(arguments)?.serve()
 }
 
 struct Keeper {
@@ -55,20 +48,10 @@ enum Source {
 }
 
 impl Keeper {
-    /// The listening socket arrives as standard input.
     fn start(arguments: &[OsString]) -> io::Result<Self> {
-        let [state, workspace, name, lineage] = arguments else {
-            return Err(io::ErrorKind::InvalidInput.into());
-        };
-        sys::daemonize()?;
-        Inherited::discard()?;
-        rustix::thread::set_name(c"stockade-keeper")?;
-        let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-        listener.set_nonblocking(true)?;
-        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-
-        let name = name.to_string_lossy().parse().map_err(io::Error::other)?;
-        let session = Session::open(state.as_ref(), workspace.as_ref(), &name).map_err(io::Error::other)?;
+        let (lineage, session) = arguments.split_last().ok_or(io::ErrorKind::InvalidInput)?;
+        let listener = daemon::detach(NAME)?;
+        let session = Session::from_arguments(session)?;
         // Blocked here and so in every supervisor, where a failed write must not be fatal.
         let signals = Signals::catch(&[Signal::CHILD, Signal::PIPE, Signal::XFSZ])?;
         let _ =
@@ -105,18 +88,9 @@ impl Keeper {
             }
             while self.signals.take().is_some() {}
             self.supervisors.reap();
-            self.accept();
+            self.callers.extend(daemon::accept(&self.listener));
             if !self.greet_callers()? {
                 return Ok(());
-            }
-        }
-    }
-
-    fn accept(&mut self) {
-        while let Ok((stream, _)) = self.listener.accept() {
-            let peer = rustix::net::sockopt::socket_peercred(&stream);
-            if peer.is_ok_and(|peer| peer.uid == rustix::process::geteuid()) {
-                self.callers.push(Channel::new(stream));
             }
         }
     }

@@ -45,6 +45,13 @@ pub enum AuditEvent<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<&'a str>,
     },
+    /// By a file tool or an undo.
+    Write {
+        cause: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        change_id: Option<u64>,
+        paths: Vec<String>,
+    },
     Outcome {
         job_id: u64,
         status: Status,

@@ -11,10 +11,10 @@ use stockade_policy::{Limits, Refusal};
 use super::admission::COUNTER;
 use super::contexts::CONTEXTS;
 use super::ledger::Ledger;
-use super::prune::{all_sessions, delete_if_finished};
+use super::prune::{all_sessions, delete_if_finished, subfolders};
 use super::record::unix_ms;
-use super::session::{CACHES, DESCRIPTION, Description, TMP};
-use super::{Dir, Session, unusable};
+use super::session::{CACHES, DESCRIPTION, Description, SESSIONS, TMP, WORKSPACES};
+use super::{Dir, History, Session, unusable};
 
 const STALE_AFTER_SECONDS: i64 = 7 * 86_400;
 const DISCARDED: &str = "discarded";
@@ -40,6 +40,7 @@ impl Session {
                 for job in self.dir.job_folders() {
                     delete_if_finished(&self.dir, job.id, &mut reclaimed);
                 }
+                self.dir.change_ids().into_iter().for_each(|id| self.dir.remove_change(id));
                 reclaimed.bytes += clear(&self.dir, TMP)?;
                 if self.dir.stat(CONTEXTS).is_some() {
                     reclaimed.bytes += remove_tree(&self.dir.path().join(CONTEXTS))?;
@@ -58,6 +59,12 @@ impl Session {
                 reclaimed.bytes += clear(&session, CACHES)?;
             }
             let pruned = self.enforce(None, limits)?;
+            for workspace in subfolders(&self.root, WORKSPACES) {
+                let is_unused = subfolders(&workspace, SESSIONS).all(|session| is_stale(&session));
+                let forgets_snapshot = is_unused || all && workspace.path() == self.workspace_dir.path();
+                reclaimed.bytes +=
+                    History::of(&workspace).map_or(0, |history| history.sweep_now(forgets_snapshot));
+            }
             Ok(Reclaimed {
                 jobs: reclaimed.jobs + pruned.jobs,
                 bytes: reclaimed.bytes + pruned.bytes,

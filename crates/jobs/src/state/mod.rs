@@ -1,24 +1,13 @@
-//! The state folder.
-//!
-//! ```text
-//! usage                                  bytes held by finished jobs
-//! workspaces/HASH/trusted.json           the accepted stockade.toml
-//! audit.jsonl  audit.1.jsonl
-//! workspaces/HASH/approvals/HASH.json     a question for a person, and its answer
-//! workspaces/HASH/rules.json             the rules that people saved
-//! workspaces/HASH/sessions/NAME/
-//!     session.json  counter  keeper.sock  keeper.pid  gate.N.sock  tmp/  caches/
-//!     keys/HASH                          the job that a key ran
-//!     contexts/HASH                      a named shell state
-//!     jobs/ID/record.json  stdout.N  stderr.N  order  screen.json  returned  lock  control.sock
-//! ```
+//! The state folder. `docs/architecture.md` lists its files and their formats.
 
 mod admission;
 mod approvals;
 mod audit;
+mod changes;
 mod contexts;
 mod dir;
 mod gc;
+mod history;
 mod job_folder;
 mod ledger;
 mod prune;
@@ -31,6 +20,7 @@ pub use approvals::{Answer, Approval, Desk, Question};
 pub use audit::AuditEvent;
 pub(crate) use dir::Dir;
 pub use gc::Reclaimed;
+pub(crate) use history::History;
 pub(crate) use job_folder::JobFolder;
 pub(crate) use record::masker;
 pub use record::{Backend, Limit, Outcome, Record, SandboxInfo, Status};

@@ -1,4 +1,4 @@
-//! Keeps finished jobs within `limits.state`, the oldest going first.
+//! Keeps finished jobs and changes within `limits.state`, the oldest going first.
 
 use std::io;
 
@@ -8,10 +8,10 @@ use super::admission::COUNTER;
 use super::job_folder::RECORD;
 use super::ledger::Ledger;
 use super::session::{JOBS, SESSIONS, USAGE, WORKSPACES};
-use super::{Dir, JobFolder, Reclaimed, Session};
+use super::{Dir, History, JobFolder, Reclaimed, Session};
 
 impl Session {
-    /// Counts a finished job. Only passing a limit costs a scan.
+    /// Counts a finished job or a change. Only passing a limit costs a scan.
     pub(crate) fn account(&self, bytes: u64, limits: &Limits) -> io::Result<()> {
         self.enforce(Some(bytes), limits).map(drop)
     }
@@ -21,19 +21,19 @@ impl Session {
         let mut reclaimed = Reclaimed::default();
         match limits.workspace_state {
             Some(limit) => {
-                let sessions = || subfolders(&self.workspace_dir, SESSIONS).collect();
-                keep_within(&self.workspace_dir, sessions, added, limit, &mut reclaimed)?;
+                let sessions = subfolders(&self.workspace_dir, SESSIONS);
+                // A file that nobody has trusted must not be able to discard the way back.
+                keep_within(&self.workspace_dir, added, limit, || {
+                    prune(sessions, limit, false, &mut reclaimed)
+                })?;
             }
             // This job goes uncounted there, so a total from before would be wrong.
             None => self.workspace_dir.remove(USAGE),
         }
-        keep_within(
-            &self.root,
-            || all_sessions(&self.root).collect(),
-            added,
-            limits.state - super::audit::share(limits),
-            &mut reclaimed,
-        )?;
+        let limit = limits.state - super::audit::share(limits);
+        keep_within(&self.root, added, limit, || {
+            prune(all_sessions(&self.root), limit, true, &mut reclaimed)
+        })?;
         Ok(reclaimed)
     }
 }
@@ -42,48 +42,66 @@ pub(super) fn all_sessions(root: &Dir) -> impl Iterator<Item = Dir> {
     subfolders(root, WORKSPACES).flat_map(|workspace| subfolders(&workspace, SESSIONS))
 }
 
-fn subfolders(parent: &Dir, name: &str) -> impl Iterator<Item = Dir> + use<> {
+pub(super) fn subfolders(parent: &Dir, name: &str) -> impl Iterator<Item = Dir> + use<> {
     parent.open(name).into_iter().flat_map(|dir| {
         dir.names().unwrap_or_default().into_iter().filter_map(move |name| dir.open(&name).ok())
     })
 }
 
-fn keep_within(
-    scope: &Dir,
-    sessions: impl FnOnce() -> Vec<Dir>,
-    added: Option<u64>,
-    limit: u64,
-    reclaimed: &mut Reclaimed,
-) -> io::Result<()> {
+fn keep_within(scope: &Dir, added: Option<u64>, limit: u64, prune: impl FnOnce() -> u64) -> io::Result<()> {
     let usage = Ledger::lock(scope, USAGE)?;
-    let total = match usage.read::<u64>().zip(added).map(|(known, added)| known.saturating_add(added)) {
-        Some(total) if total <= limit => total,
-        _ => prune(&sessions(), limit, reclaimed),
-    };
-    usage.write(&total)
+    let known = usage.read::<u64>().zip(added).map(|(known, added)| known.saturating_add(added));
+    usage.write(&known.filter(|&total| total <= limit).unwrap_or_else(prune))
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Item {
+    Job(u64),
+    Change(u64),
 }
 
 /// Returns the bytes that remain.
-fn prune(sessions: &[Dir], limit: u64, reclaimed: &mut Reclaimed) -> u64 {
-    let mut jobs = Vec::new();
+fn prune(
+    sessions: impl Iterator<Item = Dir>,
+    limit: u64,
+    with_changes: bool,
+    reclaimed: &mut Reclaimed,
+) -> u64 {
+    let (sessions, mut items): (Vec<Dir>, _) = (sessions.collect(), Vec::new());
     for (session, dir) in sessions.iter().enumerate() {
         for job in dir.job_folders() {
-            let finished = job.dir.stat(RECORD).map(|stat| (stat.st_mtime, stat.st_mtime_nsec));
-            jobs.push((finished, job.id, session, job.size()));
+            let finished =
+                job.dir.stat(RECORD).map(|stat| stat.st_mtime as u64 * 1000 + stat.st_mtime_nsec / 1_000_000);
+            items.push((finished, Item::Job(job.id), session, job.size()));
         }
+        // The latest stays whatever its size, or the worst mistakes could not be undone.
+        let older = with_changes.then(|| dir.change_ids()).into_iter().flatten().rev().skip(1);
+        let headers = older.flat_map(|id| dir.change_header(id));
+        items.extend(
+            headers
+                .map(|header| (Some(header.unix_ms), Item::Change(header.change_id), session, header.bytes)),
+        );
     }
-    let mut total: u64 = jobs.iter().map(|(.., size)| size).sum();
+    let mut total: u64 = items.iter().map(|(.., size)| size).sum();
     // Going a tenth under the limit spreads the cost of a scan over many jobs.
     let target = if total > limit { limit - limit / 10 } else { limit };
-    jobs.sort_unstable();
-    for (_, id, session, size) in jobs {
-        if total <= target {
-            break;
+    let mut thinned = std::collections::BTreeSet::new();
+    items.sort_unstable();
+    for (_, item, session, size) in items {
+        match item {
+            _ if total <= target => break,
+            Item::Job(id) if !delete_if_finished(&sessions[session], id, reclaimed) => continue,
+            Item::Job(_) => {}
+            Item::Change(id) => {
+                sessions[session].remove_change(id);
+                thinned.insert(session);
+            }
         }
-        if delete_if_finished(&sessions[session], id, reclaimed) {
-            total -= size;
-        }
+        total -= size;
     }
+    let histories =
+        thinned.into_iter().filter_map(|session| History::of(&sessions[session].open("../..").ok()?));
+    reclaimed.bytes += histories.map(|history| history.sweep_soon(false)).sum::<u64>();
     total
 }
 

@@ -1,5 +1,6 @@
 //! One session's place in the state folder.
 
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -85,6 +86,22 @@ impl Session {
             Ok(Self { root, workspace_dir, dir, workspace: workspace.into(), name: name.clone() })
         };
         open().map_err(unusable)
+    }
+
+    /// Another session of the same workspace.
+    pub fn sibling(&self, name: &str) -> Result<Self, Refusal> {
+        Self::open(self.state_path(), &self.workspace, &name.parse()?)
+    }
+
+    /// How a background process is told which it serves.
+    pub(crate) fn as_arguments(&self) -> [&OsStr; 3] {
+        [self.state_path().as_ref(), self.workspace.as_ref(), self.name.as_str().as_ref()]
+    }
+
+    pub(crate) fn from_arguments(arguments: &[OsString]) -> io::Result<Self> {
+        let [state, workspace, name] = arguments else { return Err(io::ErrorKind::InvalidInput.into()) };
+        let name = name.to_string_lossy().parse();
+        name.and_then(|name| Self::open(state.as_ref(), workspace.as_ref(), &name)).map_err(io::Error::other)
     }
 
     /// The state folder, with its links resolved.

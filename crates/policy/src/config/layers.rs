@@ -50,6 +50,10 @@ impl Config {
             Some(shell) if *shell != self.shell => layer.ignored.push("shell"),
             _ => {}
         }
+        match settings.track_changes {
+            Some(wanted) if !trusted && wanted != self.track_changes => layer.ignored.push("track_changes"),
+            wanted => self.track_changes = wanted.unwrap_or(self.track_changes),
+        }
         self.deny.extend_from_slice(&settings.deny);
         if trusted {
             self.allow.extend_from_slice(&settings.allow);
@@ -78,9 +82,8 @@ impl Config {
                 layer.ignored.join(", ")
             ));
         }
-        if settings.track_changes == Some(true) || settings.store.is_some() {
-            self.warnings
-                .push(format!("{path}: `track_changes` and `[store]` have no effect in this version."));
+        if settings.store.is_some() {
+            self.warnings.push(format!("{path}: `[store]` has no effect in this version."));
         }
     }
 }

@@ -135,6 +135,7 @@ pub struct Config {
     pub shell: String,
     pub pipefail: Pipefail,
     pub environment: Environment,
+    pub track_changes: bool,
     pub limits: Limits,
     /// Settings that were read and not applied.
     pub warnings: Vec<String>,
@@ -153,6 +154,7 @@ impl Default for Config {
             shell: "bash".into(),
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,
+            track_changes: true,
             limits: Limits {
                 timeout: Duration::from_secs(15 * 60),
                 max_lifetime: Duration::from_secs(24 * 3600),

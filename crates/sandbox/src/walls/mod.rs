@@ -8,6 +8,8 @@ mod seccomp;
 mod system_folders;
 mod view;
 
+pub use privileges::with_commands_rights;
+
 use std::net::IpAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 

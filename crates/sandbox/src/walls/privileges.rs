@@ -6,16 +6,35 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
-    // Root is often given a workspace that another user owns, as in a container with a mounted
-    // checkout. These let it work there; read-only mounts and Landlock do not yield to them.
-    let kept = if geteuid().is_root() && rustix::fs::stat(workspace)?.st_uid != 0 {
+/// Root is often given a workspace that another user owns, as in a container with a mounted
+/// checkout. These let it work there; read-only mounts and Landlock do not yield to them.
+fn kept(workspace: &Path) -> rustix::io::Result<CapabilitySet> {
+    Ok(if geteuid().is_root() && rustix::fs::stat(workspace)?.st_uid != 0 {
         CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN
     } else {
         CapabilitySet::empty()
-    };
+    })
+}
+
+/// Runs `action` while this thread, and those that it starts, can open no more than a command could.
+pub fn with_commands_rights<T>(workspace: &Path, action: impl FnOnce() -> T) -> std::io::Result<T> {
+    let before = thread::capabilities(None)?;
+    if before.effective.is_empty() {
+        return Ok(action());
+    }
+    thread::set_capabilities(
+        None,
+        CapabilitySets { effective: before.effective & kept(workspace)?, ..before },
+    )?;
+    let done = action();
+    // What is permitted can always be raised again.
+    let _ = thread::set_capabilities(None, before);
+    Ok(done)
+}
+
+pub(super) fn drop_all(workspace: &Path) -> rustix::io::Result<()> {
     let held = thread::capabilities(None)?.permitted;
-    let kept = kept & held;
+    let kept = kept(workspace)? & held;
     // Without this capability the set cannot shrink, and `no_new_privs` alone keeps it out of reach.
     let may_shrink = held.contains(CapabilitySet::SETPCAP);
     for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {

@@ -125,9 +125,16 @@ pub enum Command {
     },
     /// Print this workspace's lines of the audit log
     Audit,
-    /// Prune finished jobs to limits.state, clear this session's caches, and clear sessions unused for a week
+    /// List what the session's calls have changed in the workspace
+    Changes,
+    /// Print a change as a patch [default: the latest]
+    #[command(after_help = "Example:\n  stockade diff 3 | git -C ../other-checkout apply")]
+    Diff { id: Option<u64> },
+    /// Restore the files of a change, unless one has changed since [default: the latest]
+    Undo { id: Option<u64> },
+    /// Prune finished jobs and changes to limits.state, clear this session's caches, and clear sessions unused for a week
     Gc {
-        /// Also remove this session's finished jobs, its contexts and, if nothing runs, its /tmp
+        /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp
         #[arg(long)]
         all: bool,
     },

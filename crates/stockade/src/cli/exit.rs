@@ -30,6 +30,7 @@ pub fn of_refusal(refusal: &Refusal) -> u8 {
         | ErrorCode::KeyConflict
         | ErrorCode::NotPermitted
         | ErrorCode::Denied
+        | ErrorCode::Conflict
         | ErrorCode::TooLarge => REFUSED,
         _ => STOCKADE_FAILED,
     }

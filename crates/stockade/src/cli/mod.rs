@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod exit;
 mod mcp;
+mod progress;
 mod prompt;
 mod streams;
 mod terminal;
@@ -68,6 +69,12 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         }
         Command::Rules { forget } => commands::rules(&toolbox?, forget, json),
         Command::Audit => commands::audit(&toolbox?),
+        Command::Changes => {
+            let list = toolbox?.changes(usize::MAX)?;
+            if json { print_json(&list) } else { print_line(&list.text) }.map(|()| 0)
+        }
+        Command::Diff { id } => commands::diff(&toolbox?, id, json),
+        Command::Undo { id } => print(&toolbox?.undo_for_person(id)?, json).map(|()| 0),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
     }
 }

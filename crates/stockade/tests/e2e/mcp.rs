@@ -9,8 +9,7 @@ fn the_tool_list_is_flat_small_and_honest() {
     let scratch = Scratch::new();
     let tools = Server::start(&scratch).request("tools/list", json!({}))["result"]["tools"].take();
     let json = tools.to_string();
-    // The six file tools have the rest of 12 KB.
-    assert!(json.len() <= 6000, "{} bytes", json.len());
+    assert!(json.len() <= 12_000, "{} bytes", json.len());
     for construct in ["anyOf", "oneOf", "allOf", "$ref", "\"type\":["] {
         assert!(!json.contains(construct), "{construct}");
     }
@@ -18,7 +17,7 @@ fn the_tool_list_is_flat_small_and_honest() {
         tools.as_array().unwrap().iter().filter(|tool| tool["annotations"]["readOnlyHint"] == true);
     assert_eq!(
         read_only.map(|tool| &tool["name"]).collect::<Vec<_>>(),
-        ["read_output", "list_commands", "sandbox_status"]
+        ["read_output", "list_commands", "sandbox_status", "read_file", "search_files"]
     );
 }
 

@@ -55,7 +55,7 @@ impl Toolbox {
         }
     }
 
-    fn masker(&self, config: &Config) -> Masker {
+    pub(crate) fn masker(&self, config: &Config) -> Masker {
         let secrets = secrets(config, self.environment());
         Masker::new(secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())))
     }

@@ -3,10 +3,12 @@
 mod config;
 mod layout;
 mod surroundings;
+mod view;
 mod workspace;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use rustix::fs::Access;
 use stockade_jobs::{Job, Launcher, NotLaunched, Passthrough, Proxies, Reclaimed, Session, SessionName};
@@ -14,7 +16,7 @@ use stockade_policy::{
     BackendChoice, Caller, Clearance, Config, ErrorCode, Mode, NetworkPolicy, Program, Refusal,
 };
 
-use crate::Approver;
+use crate::{Approver, CallControl, Window};
 use config::Sources;
 
 /// The host's choices. What is left out comes from the environment and the current folder.
@@ -47,6 +49,16 @@ pub struct Toolbox {
     keeper_program: PathBuf,
     cgroup: Option<PathBuf>,
     approver: Option<Approver>,
+    /// Whether this machine allows them, once that has been tried.
+    has_namespaces: Arc<OnceLock<bool>>,
+}
+
+#[derive(Debug)]
+pub struct Launched {
+    pub job: Job,
+    /// Where the plan departs from the request.
+    pub notes: Vec<String>,
+    pub window: Window,
 }
 
 impl Toolbox {
@@ -93,6 +105,7 @@ impl Toolbox {
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.into())).transpose()?,
             environment: std::env::vars_os().collect(),
             approver: options.approver,
+            has_namespaces: Arc::default(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
         })
     }
@@ -121,6 +134,10 @@ impl Toolbox {
     /// The delegated cgroup that the host has named.
     pub(crate) fn cgroup(&self) -> Option<&Path> {
         self.cgroup.as_deref()
+    }
+
+    pub(crate) fn keeper_program(&self) -> &Path {
+        &self.keeper_program
     }
 
     pub(crate) fn session_name(&self) -> &str {
@@ -157,12 +174,13 @@ impl Toolbox {
         self.session()?.job(id)
     }
 
-    /// The one way in which a command starts. Also returns where the plan departs from the request.
+    /// The one way in which a command starts.
     pub fn launch(
         &self,
         clearance: &Clearance,
         passthrough: Option<Passthrough<'_>>,
-    ) -> Result<(Job, Vec<String>), Refusal> {
+        control: Option<&CallControl>,
+    ) -> Result<Launched, Refusal> {
         let config = clearance.config();
         let shell = match clearance.request().program {
             Program::Script(_) => self.find_shell(&config.shell)?,
@@ -181,7 +199,11 @@ impl Toolbox {
                 tmp: &tmp,
             };
             let plan = stockade_policy::plan(clearance, caller)?;
-            Ok((launcher.launch(&plan, passthrough)?, plan.plan().notes.clone()))
+            let call = (&*plan.plan().program.preview(), None, true);
+            let mut window = self.open_window(launcher.session, (config, launcher.layout), call, control)?;
+            let job = launcher.launch(&plan, passthrough)?;
+            window.started(&job);
+            Ok(Launched { job, notes: plan.plan().notes.clone(), window })
         };
         let (launched, _) = self.with_launcher(config, launch)?;
         if let Some(id) = &clearance.grant().approval_id {

@@ -7,7 +7,7 @@ use stockade_policy::{ErrorCode, Input, Program, Refusal, Request, Terminal};
 use super::stop_command::stop;
 use crate::report::{Report, Since};
 use crate::wait::{Occasion, Position};
-use crate::{Authorization, CallControl, ToolResult, Toolbox, Wait};
+use crate::{Authorization, CallControl, Launched, ToolResult, Toolbox, Wait};
 
 const ESCALATED: &str = "require_escalated";
 
@@ -127,9 +127,13 @@ impl Toolbox {
             if request.key.is_some() { "This key was used before" } else { "This approval is used up" };
         let mut job = match self.authorize(request, wait.patience(control))? {
             Authorization::Pending(result) => return Ok(*result),
-            Authorization::Ran(job) => *job,
+            Authorization::Ran(job) => {
+                report.window = self.window_on(&job, false, control);
+                *job
+            }
             Authorization::Cleared(clearance) => {
-                let (job, notes) = self.launch(&clearance, None)?;
+                let Launched { job, notes, window } = self.launch(&clearance, None, control)?;
+                report.window = window;
                 report.notes.extend(notes);
                 job
             }
@@ -145,6 +149,10 @@ impl Toolbox {
         if job.is_new() && control.is_some_and(CallControl::is_canceled) {
             stop(&mut job, &mut report.notes);
         }
-        Ok(report.with_output(&mut job, Since::Start, budget, control))
+        let mut result = report.with_output(&mut job, Since::Start, budget, control);
+        if !job.is_new() {
+            self.recall_changes(&job, &mut result, true);
+        }
+        Ok(result.described())
     }
 }

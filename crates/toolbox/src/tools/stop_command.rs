@@ -18,7 +18,10 @@ impl Toolbox {
         }
         stop(&mut job, &mut notes);
         let budget = Wait::default().budget(&mut notes);
-        Ok(Report { notes, ..Report::default() }.with_output(&mut job, Since::LastReturned, budget, None))
+        let mut result =
+            Report { notes, ..Report::default() }.with_output(&mut job, Since::LastReturned, budget, None);
+        self.recall_changes(&job, &mut result, false);
+        Ok(result.described())
     }
 
     /// Stops a job for a person, and leaves its output for the model.

@@ -51,6 +51,7 @@ impl Toolbox {
         let wait = wait.less(started.elapsed());
         let seen = job.with_returned(|returned| returned.map(Some));
         let sends = write.eof || !write.chars.is_empty();
+        report.window = self.window_on(&job, sends, control);
         let delivery = sends.then(|| job.send_input(write.chars.as_bytes(), write.eof));
         let problem = delivery.map(explain).transpose()?.flatten();
         let typed = if let Some(Delivery::Typed { echoes }) = delivery {
@@ -72,7 +73,11 @@ impl Toolbox {
             report.waited = wait.condition(occasion, &job).wait(&mut job, position, control);
         }
         report.notes.extend(problem.map(String::from));
-        Ok(report.with_output(&mut job, Since::LastReturned, budget, control))
+        let mut result = report.with_output(&mut job, Since::LastReturned, budget, control);
+        if job.has_outcome() {
+            self.recall_changes(&job, &mut result, false);
+        }
+        Ok(result.described())
     }
 }
 

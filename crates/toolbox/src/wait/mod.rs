@@ -81,8 +81,7 @@ impl Wait {
 
     /// The output budget in bytes.
     pub(crate) fn budget(&self, notes: &mut Vec<String>) -> usize {
-        let tokens = self.max_output_tokens.unwrap_or(DEFAULT_TOKENS);
-        (clamp("max_output_tokens", tokens, MAX_TOKENS, notes) * BYTES_PER_TOKEN) as usize
+        budget(self.max_output_tokens, notes)
     }
 
     /// Call it before anything is started or sent.
@@ -154,7 +153,13 @@ pub(crate) fn compile(argument: &str, pattern: &str) -> Result<Pattern, Refusal>
     })
 }
 
-fn clamp(name: &str, asked: u64, most: u64, notes: &mut Vec<String>) -> u64 {
+/// In bytes.
+pub(crate) fn budget(tokens: Option<u64>, notes: &mut Vec<String>) -> usize {
+    (clamp("max_output_tokens", tokens.unwrap_or(DEFAULT_TOKENS), MAX_TOKENS, notes) * BYTES_PER_TOKEN)
+        as usize
+}
+
+pub(crate) fn clamp(name: &str, asked: u64, most: u64, notes: &mut Vec<String>) -> u64 {
     if asked > most {
         notes.push(format!("{name} was clamped from {asked} to {most}."));
     }

@@ -58,7 +58,7 @@ pub fn attach(toolbox: &Toolbox, id: u64) -> anyhow::Result<u8> {
     if let Some(terminal) = job.terminal().filter(|terminal| !terminal.screen.text.trim().is_empty()) {
         write(Stream::Stdout, terminal.screen.text.as_bytes())?;
     }
-    conclude(&mut job, false)
+    conclude(&mut job, Default::default(), false)
 }
 
 fn relay(job: &mut Job, console: &mut Console, told_to_leave: &AtomicBool) -> io::Result<()> {

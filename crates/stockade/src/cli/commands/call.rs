@@ -7,6 +7,7 @@ use stockade_toolbox::{ErrorCode, Refusal, ToolResult, Toolbox};
 
 use crate::cli::mcp::MAX_MESSAGE_BYTES;
 use crate::cli::print_json;
+use crate::cli::progress::snapshot_progress;
 
 pub fn call(
     toolbox: Result<Toolbox, Refusal>,
@@ -22,7 +23,8 @@ pub fn call(
         }
         Some(json) => json.into_vec(),
     };
-    let result = toolbox.and_then(|toolbox| Ok(toolbox.call(tool, parse(&json)?, None)));
+    let control = snapshot_progress()?;
+    let result = toolbox.and_then(|toolbox| Ok(toolbox.call(tool, parse(&json)?, Some(&control))));
     print_json(&result.unwrap_or_else(ToolResult::from))?;
     Ok(0)
 }

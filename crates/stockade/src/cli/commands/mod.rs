@@ -3,6 +3,7 @@
 mod approvals;
 mod attach;
 mod call;
+mod diff;
 mod gc;
 mod logs;
 mod run;
@@ -17,6 +18,7 @@ use stockade_toolbox::Toolbox;
 pub use approvals::{answer, approvals, audit, check, rules};
 pub use attach::attach;
 pub use call::call;
+pub use diff::diff;
 pub use gc::gc;
 pub use logs::logs;
 pub use run::run;

@@ -1,4 +1,4 @@
-use stockade_toolbox::{Job, Status, Toolbox};
+use stockade_toolbox::{Job, Status, Toolbox, Window, printable};
 
 use crate::cli::{exit, print_json, warn};
 
@@ -7,12 +7,12 @@ pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, json)
+    conclude(&mut job, Window::default(), json)
 }
 
 /// Says what an exit code alone would not, and returns that code.
-pub(super) fn conclude(job: &mut Job, json: bool) -> anyhow::Result<u8> {
-    let result = stockade_toolbox::summarize(job, json);
+pub(super) fn conclude(job: &mut Job, window: Window, json: bool) -> anyhow::Result<u8> {
+    let result = stockade_toolbox::summarize(job, window, json);
     if json {
         print_json(&result)?;
     } else {
@@ -32,6 +32,14 @@ pub(super) fn conclude(job: &mut Job, json: bool) -> anyhow::Result<u8> {
             let flags: Vec<String> =
                 result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();
             warn(format_args!("the sandbox denied something; to allow it: {}", flags.join(" ")));
+        }
+        // Every build touches an ignored folder, and nobody expects undo there.
+        for gap in result
+            .not_covered
+            .iter()
+            .filter(|gap| !gap.ends_with("(an ignored folder)") && !gap.ends_with(" more"))
+        {
+            warn(format_args!("not covered by undo: {}", printable(gap)));
         }
         result.likely_denied.iter().for_each(warn);
         result.notes.iter().for_each(warn);

@@ -13,7 +13,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use stockade_toolbox::{
-    CallControl, DEFAULT_WAIT, ErrorCode, INSTRUCTIONS, Progress, Refusal, Status, TOOLS, ToolResult, Toolbox,
+    CallControl, DEFAULT_WAIT, ErrorCode, INSTRUCTIONS, Progress, Refusal, Status, ToolResult, Toolbox,
 };
 use tokio::sync::{Mutex, mpsc, watch};
 
@@ -44,7 +44,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let can_widen = self.toolbox.as_ref().is_ok_and(|toolbox| toolbox.can_widen());
-        let tools = TOOLS.iter().map(|tool| {
+        let tools = stockade_toolbox::tools().map(|tool| {
             let annotations = ToolAnnotations::new().read_only(tool.read_only);
             Tool::new(tool.name, tool.description, tool.input_schema(can_widen)).with_annotations(annotations)
         });
@@ -56,7 +56,7 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let result = match &self.toolbox {
+        let mut result = match &self.toolbox {
             Ok(toolbox) => match self.call_and_ask(toolbox, request, &context).await? {
                 Step::Done(result) => *result,
                 Step::Ask(question) => return Ok(CallToolResponse::InputRequired(question)),
@@ -67,7 +67,8 @@ impl ServerHandler for Server {
         {
             return Err(ErrorData::invalid_params(refusal.message.clone(), None));
         }
-        let content = vec![ContentBlock::text(result.text.clone())];
+        let mut content = vec![ContentBlock::text(result.text.clone())];
+        content.extend(result.image.take().map(|image| ContentBlock::image(image.data, image.mime_type)));
         let mut response = match result.status {
             Status::Refused => CallToolResult::error(content),
             _ => CallToolResult::success(content),
@@ -134,7 +135,7 @@ impl Server {
         context: &RequestContext<RoleServer>,
         waits: bool,
     ) -> Result<ToolResult, ErrorData> {
-        let token = context.meta.get_progress_token();
+        let (token, started) = (context.meta.get_progress_token(), std::time::Instant::now());
         let (reports, mut progress) = mpsc::channel::<Progress>(8);
         let mut control = CallControl::new().map_err(internal)?;
         if token.is_some() {
@@ -170,10 +171,10 @@ impl Server {
         };
         let relay_progress = async {
             while let Some((report, token)) = progress.recv().await.zip(token.clone()) {
-                let Progress { job_id, waited, output, .. } = report;
+                let Progress { job_id, output, .. } = report;
                 let message = if output.is_empty() { format!("job {job_id} is running") } else { output };
-                let notification =
-                    ProgressNotificationParam::new(token, waited.as_secs_f64()).with_message(message);
+                let notification = ProgressNotificationParam::new(token, started.elapsed().as_secs_f64())
+                    .with_message(message);
                 let _ = context.peer.notify_progress(notification).await;
             }
             std::future::pending().await

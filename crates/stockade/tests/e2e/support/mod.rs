@@ -202,6 +202,14 @@ impl Scratch {
         fs::read_to_string(self.session_folder().join("keeper.pid")).unwrap().trim().parse().unwrap()
     }
 
+    pub fn history_folder(&self) -> PathBuf {
+        self.session_folder().join("../../history")
+    }
+
+    pub fn tracker(&self) -> i32 {
+        fs::read_to_string(self.history_folder().join("tracker.pid")).unwrap().trim().parse().unwrap()
+    }
+
     pub fn supervisor(&self, id: u64) -> i32 {
         let record: Value =
             serde_json::from_slice(&fs::read(self.job_folder(id).join("record.json")).unwrap()).unwrap();
@@ -215,10 +223,12 @@ impl Scratch {
         }
     }
 
-    /// Whether `pid` is one of this test's own keepers, or was forked from one.
+    /// Whether `pid` is one of this test's own keepers or trackers, or was forked from one.
     fn owns(&self, pid: i32) -> bool {
         let command_line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        (&command_line).text().starts_with(&format!("stockade-keeper\0{}/", self.root.path().display()))
+        ["keeper", "track"].iter().any(|name| {
+            (&command_line).text().starts_with(&format!("stockade-{name}\0{}/", self.root.path().display()))
+        })
     }
 
     /// Kills one of this test's processes, and waits until it is dead.
@@ -240,11 +250,12 @@ impl Drop for Scratch {
             let records = jobs.filter_map(|job| {
                 serde_json::from_slice::<Value>(&fs::read(job.path().join("record.json")).ok()?).ok()
             });
-            let keeper =
-                fs::read_to_string(session.join("keeper.pid")).ok().and_then(|pid| pid.trim().parse().ok());
+            let daemons = ["keeper.pid", "../../history/tracker.pid"].map(|file| {
+                fs::read_to_string(session.join(file)).ok().and_then(|pid| pid.trim().parse().ok())
+            });
             records
                 .filter_map(|record| record["supervisor_pid"].as_i64())
-                .chain(keeper)
+                .chain(daemons.into_iter().flatten())
                 .for_each(|pid| self.kill(pid as i32));
         }
     }

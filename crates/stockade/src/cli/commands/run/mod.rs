@@ -9,13 +9,14 @@ use std::os::fd::AsFd;
 use anyhow::Context;
 use signal_hook::consts::{SIGCONT, SIGSTOP};
 use stockade_toolbox::{
-    Authorization, Clearance, DEFAULT_WAIT, Input, Job, Passthrough, Patience, Program, Request, Stream,
-    Terminal, Toolbox, Wake,
+    Authorization, Clearance, DEFAULT_WAIT, Input, Job, Launched, Passthrough, Patience, Program, Request,
+    Stream, Terminal, Toolbox, Wake, Window,
 };
 
 use super::logs::replay;
 use super::wait::conclude;
 use crate::cli::arguments::Run;
+use crate::cli::progress::snapshot_progress;
 use crate::cli::streams::write;
 use crate::cli::terminal::Console;
 use crate::cli::{exit, print_json, print_line, prompt, warn};
@@ -45,19 +46,20 @@ pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
             }
             Ok(exit::REFUSED)
         }
-        Authorization::Ran(job) if run.detach => announce(*job, json),
+        Authorization::Ran(job) if run.detach => announce(*job, Window::default(), json),
         Authorization::Ran(job) => repeat(toolbox, *job, json),
         Authorization::Cleared(clearance) if run.detach => {
-            let (job, notes) = toolbox.launch(&clearance, None)?;
+            let Launched { job, notes, window } =
+                toolbox.launch(&clearance, None, Some(&snapshot_progress()?))?;
             notes.iter().for_each(warn);
-            announce(job, json)
+            announce(job, window, json)
         }
         Authorization::Cleared(clearance) => attend(toolbox, &clearance, console, json),
     }
 }
 
-fn announce(mut job: Job, json: bool) -> anyhow::Result<u8> {
-    let result = stockade_toolbox::summarize(&mut job, true);
+fn announce(mut job: Job, window: Window, json: bool) -> anyhow::Result<u8> {
+    let result = stockade_toolbox::summarize(&mut job, window, true);
     if json { print_json(&result) } else { print_line(&job.id().to_string()) }?;
     match result.exit_code {
         // It never started.
@@ -80,7 +82,8 @@ fn attend(
     let mut stdin = Stdin::open().context("cannot pass standard input on")?;
     let passthrough =
         Passthrough { stdin: stdin.as_fd(), follow: !json, merge_streams: !json && streams_are_one() };
-    let (mut job, notes) = toolbox.launch(clearance, Some(passthrough))?;
+    let control = signals.able_to_cancel(snapshot_progress()?)?;
+    let Launched { mut job, notes, window } = toolbox.launch(clearance, Some(passthrough), Some(&control))?;
     notes.iter().for_each(warn);
     // Ctrl-C should end a replay, and not a job that another caller started.
     signals.start(toolbox.clone(), job.is_new().then_some(job.id()));
@@ -92,9 +95,10 @@ fn attend(
         let relayed = relay(&mut job, console.as_mut());
         drop(console);
         stdin.return_unread();
-        let code = conclude(&mut job, json)?;
+        let code = conclude(&mut job, window, json)?;
         return relayed.map(|()| code).context("cannot write the command's output");
     }
+    drop(window);
     repeat(toolbox, job, json)
 }
 
@@ -106,7 +110,7 @@ fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, json)
+    conclude(&mut job, Window::default(), json)
 }
 
 /// Returns once the job has ended, with the first error that lost output.

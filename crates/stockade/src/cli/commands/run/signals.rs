@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
-use stockade_toolbox::{Toolbox, Wake};
+use stockade_toolbox::{CallControl, Toolbox, Wake};
 
 const FORWARDED: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2];
 /// How long the last output of a signalled command gets to be taken by a reader that has stalled.
@@ -25,6 +25,14 @@ impl Forwarder {
             _ => true,
         };
         Signals::new(FORWARDED.into_iter().filter(is_wanted)).map(Self)
+    }
+
+    /// Lets Ctrl-C end the wait for a snapshot, when there is no command yet to pass it to.
+    pub fn able_to_cancel(&self, control: CallControl) -> io::Result<CallControl> {
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, control.cancel_flag())?;
+        }
+        Ok(control)
     }
 
     /// On a thread of its own, since ours can be blocked writing. With no job, signals act on us.

@@ -1,0 +1,138 @@
+//! A folder of immutable files, each named by its SHA-256.
+//!
+//! A blob appears whole or not at all, and every read checks its hash. Whoever owns the folder must keep
+//! [`Blobs::retain`] apart from writers.
+//!
+//! This crate is internal to `stockade` and has no stable API.
+
+mod hash;
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufReader, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub use hash::{Hash, Hashing};
+
+const DRAFTS: &str = "drafts";
+
+#[derive(Debug, Clone)]
+pub struct Blobs {
+    root: PathBuf,
+}
+
+impl Blobs {
+    /// The folder is made by the first write.
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn path(&self, hash: Hash) -> PathBuf {
+        let name = hash.to_string();
+        self.root.join(&name[..2]).join(name)
+    }
+
+    /// A power cut can leave a blob that was not synced short, so the size counts too.
+    pub fn has(&self, hash: Hash, size: u64) -> bool {
+        self.path(hash).metadata().is_ok_and(|stored| stored.len() == size)
+    }
+
+    pub fn put_bytes(&self, bytes: &[u8]) -> io::Result<Hash> {
+        let hash = Hash::of(bytes);
+        if !self.has(hash, bytes.len() as u64) {
+            self.add(|draft| draft.write_all(bytes).map(|()| (hash, bytes.len() as u64)))?;
+        }
+        Ok(hash)
+    }
+
+    /// Streams, and also returns the size.
+    pub fn put(&self, content: impl Read) -> io::Result<(Hash, u64)> {
+        let mut content = Hashing::new(content);
+        self.add(|draft| copy(&mut content, draft).map(|_| content.so_far()))
+    }
+
+    /// Stores what `fill` writes, under the hash and size that it vouches for.
+    pub fn add(&self, fill: impl FnOnce(&mut File) -> io::Result<(Hash, u64)>) -> io::Result<(Hash, u64)> {
+        let draft = self.root.join(DRAFTS).join(rustix::thread::gettid().as_raw_nonzero().to_string());
+        let create = || File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+        let stored = with_parent(&draft, create).and_then(|mut file| {
+            let (hash, size) = fill(&mut file)?;
+            let path = self.path(hash);
+            with_parent(&path, || fs::rename(&draft, &path)).map(|()| (hash, size))
+        });
+        stored.inspect_err(|_| drop(fs::remove_file(&draft)))
+    }
+
+    /// Makes a blob survive a power cut.
+    pub fn sync(&self, hash: Hash) -> io::Result<()> {
+        self.path(hash).ancestors().take(3).try_for_each(|path| File::open(path)?.sync_all())
+    }
+
+    pub fn open(&self, hash: Hash) -> io::Result<Hashing<File>> {
+        let gone = |error: io::Error| {
+            io::Error::new(error.kind(), format!("the stored copy {hash} cannot be read: {error}"))
+        };
+        Ok(Hashing::verifying(File::open(self.path(hash)).map_err(gone)?, hash))
+    }
+
+    pub fn read(&self, hash: Hash) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(hash)?.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    /// Removes every other blob, and the drafts of writers that died. Returns the disk space freed.
+    pub fn retain(&self, is_needed: impl Fn(Hash) -> bool) -> u64 {
+        let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+        let is_kept = |blob: &fs::DirEntry| {
+            blob.file_name().to_str().and_then(|name| name.parse().ok()).is_some_and(&is_needed)
+        };
+        let remove = |blob: fs::DirEntry| {
+            let space = blob.metadata().ok()?.blocks() * 512;
+            fs::remove_file(blob.path()).ok().map(|()| space)
+        };
+        entries(&self.root)
+            .flat_map(|shard| entries(&shard.path()))
+            .filter(|blob| !is_kept(blob))
+            .filter_map(remove)
+            .sum()
+    }
+}
+
+/// Like [`io::copy`], with a buffer large enough for a disk.
+pub fn copy(from: impl Read, mut to: impl Write) -> io::Result<u64> {
+    io::copy(&mut BufReader::with_capacity(128 << 10, from), &mut to)
+}
+
+fn with_parent<T>(path: &Path, action: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match (action(), path.parent()) {
+        (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+            DirBuilder::new().recursive(true).mode(0o700).create(parent).and_then(|()| action())
+        }
+        (result, _) => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_bytes_are_one_blob_and_a_damaged_one_is_never_returned() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = Blobs::at(folder.path().join("blobs"));
+        let hash = blobs.put_bytes(b"abc").unwrap();
+        assert_eq!(hash.to_string(), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+        assert_eq!(blobs.put(&b"abc"[..]).unwrap(), (hash, 3));
+
+        let other = blobs.put_bytes(b"other").unwrap();
+        assert!(blobs.retain(|needed| needed == hash) > 0);
+        assert_eq!((blobs.read(hash).unwrap(), blobs.has(other, 5)), (b"abc".into(), false));
+
+        fs::write(blobs.path(hash), "abd").unwrap();
+        assert_eq!(blobs.read(hash).unwrap_err().kind(), io::ErrorKind::InvalidData);
+    }
+}

@@ -1,0 +1,63 @@
+//! Reaching files by paths that hold no link, so that planting one leads nowhere.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::io::Errno;
+
+pub fn open_at(folder: impl AsFd, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    // A FIFO must not block, and `openat2` refuses that flag beside `O_PATH`.
+    let safely =
+        if flags.contains(OFlags::PATH) { OFlags::empty() } else { OFlags::NONBLOCK | OFlags::NOCTTY };
+    let flags = flags | safely | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+pub fn open(path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    open_at(CWD, path, flags)
+}
+
+/// Fails on anything but a regular file.
+pub fn open_file(folder: impl AsFd, path: &Path, flags: OFlags) -> io::Result<(File, Stat)> {
+    let file = open_at(folder, path, flags)?;
+    let stat = rustix::fs::fstat(&file)?;
+    match kind(&stat) {
+        FileType::RegularFile => Ok((file.into(), stat)),
+        _ => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+/// Of the very thing at `path`. `None` if there is none, or the way there holds a link or a file.
+pub fn stat(path: &Path) -> io::Result<Option<Stat>> {
+    match open(path, OFlags::PATH) {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        opened => Ok(Some(rustix::fs::fstat(opened?)?)),
+    }
+}
+
+pub fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// The names in a folder, in order, each with its type if the file system says.
+pub fn list(folder: impl AsFd) -> io::Result<Vec<(PathBuf, FileType)>> {
+    use std::os::unix::ffi::OsStrExt;
+    let mut buffer = [std::mem::MaybeUninit::uninit(); 16 << 10];
+    let (mut entries, mut names) = (rustix::fs::RawDir::new(folder, &mut buffer), Vec::new());
+    while let Some(entry) = entries.next().transpose()? {
+        let name = std::ffi::OsStr::from_bytes(entry.file_name().to_bytes());
+        if name != "." && name != ".." {
+            names.push((PathBuf::from(name), entry.file_type()));
+        }
+    }
+    names.sort_unstable_by(|(one, _), (other, _)| one.as_os_str().cmp(other.as_os_str()));
+    Ok(names)
+}
+
+/// For the calls that take no descriptor.
+pub(crate) fn path_of(file: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
+}

@@ -1,0 +1,223 @@
+//! What is at a path.
+
+use std::fmt;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{FileType, OFlags, Stat};
+use serde::{Deserialize, Serialize};
+use stockade_blobs::{Blobs, Hash};
+
+use crate::{MAX_FILE_BYTES, disk};
+
+/// A file up to this size is read once, into memory.
+const SMALL_FILE: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Node {
+    pub kind: Kind,
+    pub mode: u32,
+    /// Restored where that is allowed. A new owner alone is no change.
+    pub owner: Option<(u32, u32)>,
+    /// Tells a file that was rewritten from one that was replaced. 0 is a file yet to be made.
+    pub inode: u64,
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.kind, self.mode) == (&other.kind, other.mode)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    File { size: u64, content: Content },
+    Link(#[serde(with = "raw_path")] PathBuf),
+    Folder,
+    Pipe,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Kept(Hash),
+    NotKept { why: Gap, modified_ns: i64 },
+}
+
+/// Why undo does not cover a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Gap {
+    IgnoredFolder,
+    LargeFile,
+    TooManyFiles,
+    TooManyBytes,
+    TooDeep,
+    Unreadable,
+    NotStored,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::IgnoredFolder => "an ignored folder",
+            Self::LargeFile => "over 32 MiB",
+            Self::TooManyFiles => "partly past the limit of 200,000 files",
+            Self::TooManyBytes => "past the limit of 2 GiB",
+            Self::TooDeep => "over 100 folders deep",
+            Self::Unreadable => "unreadable",
+            Self::NotStored => "no room on the state disk",
+        })
+    }
+}
+
+impl Node {
+    pub fn new(kind: Kind, stat: &Stat) -> Self {
+        Self {
+            kind,
+            mode: stat.st_mode & 0o7777,
+            owner: Some((stat.st_uid, stat.st_gid)),
+            inode: stat.st_ino,
+        }
+    }
+
+    /// One that this process is to make.
+    pub fn planned(kind: Kind, mode: u32) -> Self {
+        Self { kind, mode, owner: None, inode: 0 }
+    }
+
+    /// `None` for nothing, a socket or a device. A file's content is hashed, and with `blobs` kept.
+    pub fn observe(path: &Path, blobs: Option<&Blobs>) -> io::Result<Option<Self>> {
+        let Some(stat) = disk::stat(path)? else { return Ok(None) };
+        let kind =
+            Kind::read(rustix::fs::CWD, path, &stat, || read_content(rustix::fs::CWD, path, &stat, blobs))?;
+        Ok(kind.map(|kind| Self::new(kind, &stat)))
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind == Kind::Folder
+    }
+
+    /// The hash and size of a file that was kept.
+    pub fn blob(&self) -> Option<(Hash, u64)> {
+        match self.kind {
+            Kind::File { size, content: Content::Kept(hash) } => Some((hash, size)),
+            _ => None,
+        }
+    }
+
+    pub fn gap(&self) -> Option<Gap> {
+        match self.kind {
+            Kind::File { content: Content::NotKept { why, .. }, .. } => Some(why),
+            _ => None,
+        }
+    }
+}
+
+impl Kind {
+    pub(crate) fn read(
+        folder: impl AsFd,
+        path: &Path,
+        stat: &Stat,
+        file: impl FnOnce() -> Self,
+    ) -> io::Result<Option<Self>> {
+        Ok(Some(match disk::kind(stat) {
+            FileType::RegularFile => file(),
+            FileType::Directory => Self::Folder,
+            FileType::Fifo => Self::Pipe,
+            FileType::Symlink => {
+                let target =
+                    rustix::fs::readlinkat(disk::open_at(folder, path, OFlags::PATH)?, "", Vec::new())?;
+                Self::Link(std::ffi::OsString::from_vec(target.into_bytes()).into())
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(crate) fn not_kept(why: Gap, stat: &Stat) -> Self {
+        Self::File {
+            size: stat.st_size as u64,
+            content: Content::NotKept { why, modified_ns: times(stat)[0] },
+        }
+    }
+}
+
+/// When the content last changed, and when anything did.
+pub(crate) fn times(stat: &Stat) -> [i64; 2] {
+    [(stat.st_mtime, stat.st_mtime_nsec), (stat.st_ctime, stat.st_ctime_nsec)]
+        .map(|(seconds, nanoseconds)| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds as i64))
+}
+
+pub(crate) fn read_content(folder: impl AsFd, path: &Path, stat: &Stat, blobs: Option<&Blobs>) -> Kind {
+    let read = || {
+        if stat.st_size as u64 > MAX_FILE_BYTES {
+            return Err(Gap::LargeFile);
+        }
+        let (file, _) = disk::open_file(folder, path, OFlags::RDONLY).map_err(|_| Gap::Unreadable)?;
+        // It may be growing. What is added later is a change of its own.
+        let content = || (&file).take(stat.st_size as u64);
+        if let Some(blobs) = blobs.filter(|_| stat.st_size as u64 <= SMALL_FILE) {
+            let mut bytes = Vec::with_capacity(stat.st_size as usize);
+            content().read_to_end(&mut bytes).map_err(|_| Gap::Unreadable)?;
+            return Ok((blobs.put_bytes(&bytes).map_err(|_| Gap::NotStored)?, bytes.len() as u64));
+        }
+        let (hash, size) = Hash::of_reader(content()).map_err(|_| Gap::Unreadable)?;
+        match blobs.filter(|blobs| !blobs.has(hash, size)) {
+            Some(blobs) => (&file).rewind().and_then(|()| blobs.put(content())).map_err(|_| Gap::NotStored),
+            None => Ok((hash, size)),
+        }
+    };
+    read().map_or_else(
+        |why| Kind::not_kept(why, stat),
+        |(hash, size)| Kind::File { size, content: Content::Kept(hash) },
+    )
+}
+
+/// A path, with what it was and what it became.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(with = "raw_path")]
+    pub path: PathBuf,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+}
+
+impl Entry {
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.before.iter().chain(&self.after)
+    }
+
+    pub fn gap(&self) -> Option<Gap> {
+        self.nodes().find_map(Node::gap)
+    }
+
+    /// Whether one file stayed where it was, so that its hard links changed with it.
+    pub fn is_same_file(&self) -> bool {
+        let is_file = |node: &Node| matches!(node.kind, Kind::File { .. });
+        matches!((&self.before, &self.after), (Some(before), Some(after))
+            if is_file(before) && is_file(after) && before.inode == after.inode)
+    }
+}
+
+/// A path need not be text, so it is stored percent-encoded.
+mod raw_path {
+    use std::ffi::OsString;
+    use std::os::unix::ffi::{OsStrExt, OsStringExt};
+    use std::path::{Path, PathBuf};
+
+    use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&percent_encode(path.as_os_str().as_bytes(), ESCAPED))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+        Ok(OsString::from_vec(percent_decode_str(&String::deserialize(deserializer)?).collect()).into())
+    }
+}

@@ -1,0 +1,66 @@
+//! The hashes that an earlier snapshot found, so that the next needs only a `stat` for each file.
+
+use std::io::{self, BufWriter, Read, Write};
+use std::path::Path;
+use std::{fs, iter};
+
+use serde::{Deserialize, Serialize};
+use stockade_blobs::{Blobs, Hash};
+
+const FORMAT: u32 = 1;
+
+/// Changes whenever the file's content does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub inode: u64,
+    pub size: u64,
+    pub times: [i64; 2],
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    /// In order.
+    pub known: Vec<(Stamp, [u8; 32])>,
+    /// Blobs are not synced, so after a restart of the machine each has to be looked for.
+    is_from_this_boot: bool,
+}
+
+impl Cache {
+    /// One that cannot be read is empty, which only costs time.
+    pub fn load(file: &Path) -> Self {
+        let load = || {
+            let mut bytes = Vec::new();
+            fs::File::open(file).ok()?.read_to_end(&mut bytes).ok()?;
+            let ((format, saved_boot), mut rest): ((u32, String), _) =
+                postcard::take_from_bytes(&bytes).ok()?;
+            let next = || postcard::take_from_bytes(rest).ok().map(|(known, after)| (rest = after, known).1);
+            let mut known: Vec<_> = iter::from_fn(next).collect();
+            known.sort_unstable();
+            (format == FORMAT).then(|| Self { known, is_from_this_boot: saved_boot == boot() })
+        };
+        load().unwrap_or_default()
+    }
+
+    pub fn save(file: &Path, known: impl Iterator<Item = (Stamp, Hash)>) -> io::Result<()> {
+        use std::os::unix::fs::OpenOptionsExt;
+        let draft = file.with_extension("draft");
+        let mut out = BufWriter::new(
+            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?,
+        );
+        postcard::to_io(&(FORMAT, boot()), &mut out).map_err(io::Error::other)?;
+        for (stamp, hash) in known {
+            postcard::to_io(&(stamp, hash.0), &mut out).map_err(io::Error::other)?;
+        }
+        out.flush()?;
+        fs::rename(draft, file)
+    }
+
+    pub fn find(&self, stamp: Stamp, blobs: &Blobs) -> Option<Hash> {
+        let index = self.known.binary_search_by_key(&stamp, |&(known, _)| known).ok()?;
+        Some(Hash(self.known[index].1)).filter(|&hash| self.is_from_this_boot || blobs.has(hash, stamp.size))
+    }
+}
+
+fn boot() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}

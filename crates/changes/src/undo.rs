@@ -1,0 +1,97 @@
+//! Works out what takes a change back, and whether anything stands in the way.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::OFlags;
+use stockade_blobs::Blobs;
+
+use crate::{Entry, Gap, Kind, Node, disk};
+
+/// Paths start at the workspace.
+#[derive(Debug, Default)]
+pub struct Reversal {
+    /// From what is there now to what was there before, in the order of their paths.
+    pub entries: Vec<Entry>,
+    /// Each with what has happened to it since.
+    pub conflicts: Vec<(PathBuf, &'static str)>,
+    /// They are left as they are.
+    pub not_covered: Vec<(PathBuf, Gap)>,
+}
+
+/// `entries` are in the order of their paths. What undoing them would overwrite is kept in `blobs`.
+pub fn reverse(root: &Path, entries: &[Entry], blobs: &Blobs) -> io::Result<Reversal> {
+    let (mut reversal, mut planned) = (Reversal::default(), BTreeMap::<&Path, Entry>::new());
+    // Backwards, so that it is known whether a folder will be empty.
+    for entry in entries.iter().rev() {
+        let (path, on_disk) = (&*entry.path, root.join(&entry.path));
+        if let Some(gap) = entry.gap() {
+            reversal.not_covered.push((path.into(), gap));
+            continue;
+        }
+        let mut now = Node::observe(&on_disk, Some(blobs))
+            .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
+        if let (Some(now), Some(before), Some(after)) = (&mut now, &entry.before, &entry.after)
+            && now.gap() == Some(Gap::Unreadable)
+            && before.kind == after.kind
+            && now.inode == after.inode
+        {
+            // Giving a mode back loses nothing, whatever the file holds by now.
+            now.kind = after.kind.clone();
+        }
+        let is_new_folder = entry.before.is_none()
+            && now.iter().chain(&entry.after).filter(|node| node.is_folder()).count() == 2;
+        let goes =
+            now.as_ref().is_some_and(Node::is_folder) && !entry.before.as_ref().is_some_and(Node::is_folder);
+        let is_occupied = goes
+            && !will_be_empty(&on_disk, |name| {
+                planned.get(&*path.join(name)).is_some_and(|child| child.after.is_none())
+            });
+        let conflict = match &now {
+            None if disk::stat(&on_disk)?.is_some() => "is now a socket or a device",
+            _ if now == entry.before || is_new_folder && is_occupied => continue,
+            Some(_) if is_occupied => "is a folder that holds other files",
+            _ if now == entry.after || is_new_folder => {
+                planned.insert(path, restoring(entry, now));
+                continue;
+            }
+            None => "has been removed",
+            Some(_) if entry.after.is_none() => "exists again",
+            Some(_) => "has been changed",
+        };
+        reversal.conflicts.push((path.into(), conflict));
+    }
+    for (path, _) in planned.iter().filter(|(_, entry)| entry.after.is_some()) {
+        let parent = path.parent().unwrap_or(path);
+        let is_there = || disk::open(&root.join(parent), OFlags::PATH | OFlags::DIRECTORY).is_ok();
+        if !planned
+            .get(parent)
+            .map_or_else(is_there, |folder| folder.after.as_ref().is_some_and(Node::is_folder))
+        {
+            reversal.conflicts.push((path.into(), "has lost its folder"));
+        }
+    }
+    reversal.conflicts.sort();
+    reversal.not_covered.reverse();
+    reversal.entries = planned.into_values().collect();
+    Ok(reversal)
+}
+
+fn will_be_empty(folder: &Path, goes: impl Fn(&Path) -> bool) -> bool {
+    let names = disk::open(folder, OFlags::DIRECTORY).map_err(io::Error::from).and_then(disk::list);
+    names.is_ok_and(|names| names.iter().all(|(name, _)| goes(name)))
+}
+
+/// A file that was replaced is replaced again: its hard links, if it has any, never had the old content.
+fn restoring(entry: &Entry, now: Option<Node>) -> Entry {
+    let inode = now
+        .as_ref()
+        .filter(|now| entry.is_same_file() && matches!(now.kind, Kind::File { .. }))
+        .map_or(0, |now| now.inode);
+    Entry {
+        path: entry.path.clone(),
+        before: now,
+        after: entry.before.clone().map(|before| Node { inode, ..before }),
+    }
+}

@@ -1,0 +1,249 @@
+//! Changes to files, collected and checked before any is made.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, AtFlags, CWD, FileType};
+use stockade_blobs::{Blobs, Hash};
+use stockade_changes::{Content, Entry, Kind, MAX_FILE_BYTES, Node, Step, disk};
+use stockade_policy::{ErrorCode, Refusal};
+
+use crate::View;
+
+/// Of all the files that one call reads in order to change them.
+const MAX_TOTAL_BYTES: usize = 256 << 20;
+const MARKER: &[u8] = b"[secret:";
+
+/// What a file is to hold, and its mode if that changes.
+type Wanted = (Vec<u8>, Option<u32>);
+
+/// Every path that it takes is one that it has resolved.
+#[derive(Debug)]
+pub struct Draft<'a> {
+    pub view: &'a View,
+    /// Those whose masking markers must not be written.
+    secrets: &'a [String],
+    umask: u32,
+    /// `None` removes it.
+    files: BTreeMap<PathBuf, Option<Wanted>>,
+    bytes_read: usize,
+}
+
+pub(crate) fn too_large(name: &str) -> Refusal {
+    Refusal::new(
+        ErrorCode::TooLarge,
+        format!("{name} is too large: the file tools change files of up to 32 MiB. Use a command."),
+    )
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(view: &'a View, secrets: &'a [String], umask: u32) -> Self {
+        Self { view, secrets, umask, files: BTreeMap::new(), bytes_read: 0 }
+    }
+
+    /// The file to be written, with links followed.
+    pub fn target(&self, given: &Path) -> Result<PathBuf, Refusal> {
+        if given.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return Err(Refusal::invalid(format!(
+                "{} names a folder. Name a file: its folders are made for it.",
+                self.view.show(given)
+            )));
+        }
+        let path = self.view.resolve(given, true)?;
+        self.view.check_writable(&path, false).map(|_| path)
+    }
+
+    /// The name to be removed, which may be a link.
+    pub(crate) fn name_to_remove(&self, given: &Path) -> Result<PathBuf, Refusal> {
+        let path = self.view.resolve(given, false)?;
+        self.view.check_writable(&path, true).map(|_| path)
+    }
+
+    pub fn exists(&self, path: &Path) -> bool {
+        self.files.get(path).map_or_else(|| self.view.stat(path).is_ok(), Option::is_some)
+    }
+
+    pub(crate) fn mode(&self, path: &Path) -> Option<u32> {
+        let drafted = self.files.get(path).and_then(|file| file.as_ref()?.1);
+        drafted.or_else(|| Some(self.view.stat(path).ok()?.st_mode & 0o7777))
+    }
+
+    pub(crate) fn new_mode(&self, is_executable: bool) -> u32 {
+        (if is_executable { 0o777 } else { 0o666 }) & !self.umask
+    }
+
+    /// With the changes drafted so far.
+    pub fn read(&mut self, path: &Path) -> Result<Vec<u8>, Refusal> {
+        if let Some(drafted) = self.files.get(path) {
+            return drafted
+                .as_ref()
+                .map(|(bytes, _)| bytes.clone())
+                .ok_or_else(|| self.view.failed(path, &std::io::ErrorKind::NotFound.into()));
+        }
+        let (file, stat) = self.view.open(path)?;
+        self.bytes_read += stat.st_size as usize;
+        if stat.st_size as u64 > MAX_FILE_BYTES || self.bytes_read > MAX_TOTAL_BYTES {
+            return Err(too_large(&self.view.show(path)));
+        }
+        let mut bytes = Vec::with_capacity(stat.st_size as usize);
+        file.take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|error| self.view.failed(path, &error))?;
+        Ok(bytes)
+    }
+
+    /// For matching text in.
+    pub fn read_text(&mut self, path: &Path) -> Result<Vec<u8>, Refusal> {
+        let bytes = self.read(path)?;
+        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+            let message = format!(
+                "{} is UTF-16, which cannot be edited in part. Convert it with `iconv -f utf-16 -t utf-8`.",
+                self.view.show(path)
+            );
+            return Err(Refusal::invalid(message));
+        }
+        Ok(bytes)
+    }
+
+    pub fn check_hash(&self, path: &Path, expected: &str) -> Result<(), Refusal> {
+        let expected: Hash = expected.trim().parse().map_err(|_| {
+            Refusal::invalid("`expected_hash` must be the `hash` of an earlier result: 64 hex digits.")
+        })?;
+        let hash =
+            || Hash::of_reader(self.view.open(path)?.0).map_err(|error| self.view.failed(path, &error));
+        let now = match self.exists(path).then(hash).transpose()? {
+            Some((hash, _)) if hash == expected => return Ok(()),
+            Some(_) => "has changed since it had that hash. Read it again",
+            None => "does not exist, so it cannot have that hash",
+        };
+        Err(Refusal::new(ErrorCode::Conflict, format!("{} {now}.", self.view.show(path))))
+    }
+
+    /// `source` is what the content was made from, in which a marker would be plain text.
+    pub fn write(
+        &mut self,
+        path: PathBuf,
+        bytes: Vec<u8>,
+        mode: Option<u32>,
+        source: &[u8],
+    ) -> Result<(), Refusal> {
+        let name = self.view.show(&path);
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(too_large(&name));
+        }
+        if let Some(marker) = self.markers(&bytes).difference(&self.markers(source)).next() {
+            let message = format!(
+                "The content for {name} holds {marker}, which only stands for a secret and would overwrite it. Edit around that part."
+            );
+            return Err(Refusal::invalid(message));
+        }
+        let replacements = |text: &[u8]| memchr::memmem::find_iter(text, "\u{fffd}").count();
+        if str::from_utf8(source).is_err() && replacements(&bytes) > replacements(source) {
+            let message = format!(
+                "{name} has bytes that are not UTF-8, and the content has U+FFFD in their place, which would lose them. Edit around those."
+            );
+            return Err(Refusal::invalid(message));
+        }
+        let mode = mode.or_else(|| self.files.get(&path)?.as_ref()?.1);
+        self.files.insert(path, Some((bytes, mode)));
+        Ok(())
+    }
+
+    fn markers(&self, text: &[u8]) -> BTreeSet<String> {
+        let named = |at: usize| {
+            let rest = &text[at + MARKER.len()..];
+            self.secrets
+                .iter()
+                .find(|name| rest.strip_prefix(name.as_bytes()).is_some_and(|end| end.starts_with(b"]")))
+        };
+        memchr::memmem::find_iter(text, MARKER)
+            .filter_map(named)
+            .map(|name| format!("[secret:{name}]"))
+            .collect()
+    }
+
+    pub(crate) fn remove(&mut self, path: PathBuf) -> Result<(), Refusal> {
+        let is_link =
+            !self.files.contains_key(&path) && disk::kind(&self.view.stat(&path)?) == FileType::Symlink;
+        if !is_link {
+            self.read(&path)?;
+        }
+        self.files.insert(path, None);
+        Ok(())
+    }
+
+    /// Keeps the old and the new contents in `blobs`. Each step comes with its path as a command sees it.
+    pub fn into_steps(self, blobs: &Blobs) -> Result<Vec<(PathBuf, Step)>, Refusal> {
+        let (view, mut steps) = (self.view, BTreeMap::new());
+        let unstored = || {
+            Refusal::new(
+                ErrorCode::StateUnavailable,
+                "Nothing changed: the state folder cannot take a copy. Free some space there.",
+            )
+        };
+        for (path, wanted) in &self.files {
+            let (host, is_pinned) = view.check_writable(path, wanted.is_none())?;
+            let before = Node::observe(&host, Some(blobs)).map_err(|error| view.failed(path, &error))?;
+            if before.as_ref().and_then(Node::gap) == Some(stockade_changes::Gap::NotStored) {
+                return Err(unstored());
+            }
+            let mut after = None;
+            if let Some((bytes, mode)) = wanted {
+                let kind = Kind::File {
+                    size: bytes.len() as u64,
+                    content: Content::Kept(blobs.put_bytes(bytes).map_err(|_| unstored())?),
+                };
+                after = Some(match before.as_ref().map(|before| (before, &before.kind)) {
+                    Some((before, Kind::File { .. })) => {
+                        rustix::fs::accessat(CWD, &host, Access::WRITE_OK, AtFlags::EACCESS)
+                            .map_err(|error| view.failed(path, &error.into()))?;
+                        Node { kind, mode: mode.unwrap_or(before.mode), ..before.clone() }
+                    }
+                    None | Some((_, Kind::Link(_)))
+                        if view.stat(path).ok().is_none_or(|stat| disk::kind(&stat) == FileType::Symlink) =>
+                    {
+                        self.add_folders(path, &mut steps)?;
+                        Node::planned(kind, mode.unwrap_or(self.new_mode(false)))
+                    }
+                    _ => {
+                        return Err(Refusal::invalid(format!(
+                            "{} is a folder or a special file. Name a regular one.",
+                            view.show(path)
+                        )));
+                    }
+                });
+            }
+            if before != after {
+                steps.insert(path.clone(), Step::new(Entry { path: host, before, after }, is_pinned));
+            }
+        }
+        Ok(steps.into_iter().collect())
+    }
+
+    fn add_folders(&self, file: &Path, steps: &mut BTreeMap<PathBuf, Step>) -> Result<(), Refusal> {
+        for folder in file.ancestors().skip(1) {
+            let is_folder = self.view.stat(folder).ok().map(|stat| disk::kind(&stat).is_dir());
+            let before = match (is_folder, self.files.get(folder)) {
+                (Some(true), _) => break,
+                (None, None | Some(None)) | (Some(false), Some(None)) => {
+                    steps.get(folder).and_then(|step| step.entry.before.clone())
+                }
+                _ => {
+                    return Err(Refusal::invalid(format!(
+                        "{} is a file, so {} cannot be in it.",
+                        self.view.show(folder),
+                        self.view.show(file)
+                    )));
+                }
+            };
+            let entry = Entry {
+                path: self.view.check_writable(folder, false)?.0,
+                before,
+                after: Some(Node::planned(Kind::Folder, self.new_mode(true))),
+            };
+            steps.insert(folder.into(), Step::new(entry, false));
+        }
+        Ok(())
+    }
+}

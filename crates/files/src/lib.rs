@@ -1,0 +1,22 @@
+//! Reads, searches and drafts changes to files, in process and as a command of the session would see them.
+//!
+//! Nothing here writes to the workspace: a [`Draft`] ends as the steps of a transaction.
+//!
+//! This crate is internal to `stockade` and has no stable API.
+
+mod draft;
+mod edit;
+mod patch;
+mod picture;
+mod read;
+mod search;
+mod text;
+mod view;
+
+pub use draft::Draft;
+pub use edit::{Edited, edit};
+pub use patch::Patch;
+pub use picture::Image;
+pub use read::{Page, Reading, read};
+pub use search::{Found, Query, search};
+pub use view::View;

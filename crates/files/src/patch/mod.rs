@@ -1,0 +1,149 @@
+//! Patches, in the `*** Begin Patch` format and as unified diffs.
+
+mod envelope;
+mod hunks;
+#[cfg(test)]
+mod tests;
+mod unified;
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
+
+use crate::Draft;
+use hunks::Hunk;
+
+const MAX_FILES: usize = 2000;
+
+#[derive(Debug)]
+pub struct Patch<'a>(Vec<Section<'a>>);
+
+/// What a patch does to one file.
+#[derive(Debug, Default)]
+struct Section<'a> {
+    /// Where it starts in the patch, from 1.
+    line: usize,
+    /// `None` adds a file.
+    from: Option<PathBuf>,
+    /// `None` deletes one.
+    to: Option<PathBuf>,
+    /// The two names are one file's, as in `diff -u file.orig file`.
+    is_one_file: bool,
+    is_executable: Option<bool>,
+    hunks: Vec<Hunk<'a>>,
+}
+
+/// A patch's lines, each with its number.
+type Lines<'l, 'a> = std::iter::Peekable<std::iter::Copied<std::slice::Iter<'l, (usize, &'a str)>>>;
+
+fn malformed(line: usize, problem: impl Display) -> Refusal {
+    Refusal::new(
+        ErrorCode::InvalidPatch,
+        format!("Line {line} of the patch: {problem}. No file was changed."),
+    )
+}
+
+impl<'a> Patch<'a> {
+    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
+        if text.len() > MAX_INPUT_BYTES {
+            return Err(Refusal::new(
+                ErrorCode::TooLarge,
+                "The patch is over the limit of 4 MiB. Send it in parts.",
+            ));
+        }
+        let mut lines: Vec<(usize, &str)> =
+            (1..).zip(text.trim_start_matches('\u{feff}').split_terminator('\n')).collect();
+        let header = lines.iter().find(|(_, line)| {
+            ["*** ", "--- ", "diff "].iter().any(|start| line.trim_start().starts_with(start))
+        });
+        let Some(&(_, header)) = header else {
+            return Err(malformed(
+                1,
+                "it must start with `*** Begin Patch`, or be a unified diff with `---` and `+++` lines",
+            ));
+        };
+        // In a patch with plain headers, a CR belongs to the file's lines.
+        if header.ends_with('\r') {
+            lines.iter_mut().for_each(|(_, line)| *line = line.strip_suffix('\r').unwrap_or(line));
+        }
+        let lines = lines.iter().copied().peekable();
+        let sections = if header.trim_start().starts_with("*** ") {
+            envelope::parse(lines)?
+        } else {
+            unified::parse(lines)?
+        };
+        match sections.get(MAX_FILES) {
+            Some(extra) => Err(malformed(extra.line, "it changes over 2,000 files. Send it in parts")),
+            None if sections.is_empty() => Err(malformed(1, "it changes no file")),
+            None => Ok(Self(sections)),
+        }
+    }
+
+    /// Returns what must be disclosed of its matches.
+    pub fn draft(&self, draft: &mut Draft<'_>) -> Result<Vec<String>, Refusal> {
+        let mut notes = Vec::new();
+        for section in &self.0 {
+            section.draft(draft, &mut notes).map_err(|refusal| match refusal.code {
+                ErrorCode::PatchMismatch => refusal,
+                code => Refusal::new(
+                    code,
+                    format!("Line {} of the patch: {refusal} No file was changed.", section.line),
+                ),
+            })?;
+        }
+        Ok(notes)
+    }
+}
+
+impl Section<'_> {
+    fn draft(&self, draft: &mut Draft<'_>, notes: &mut Vec<String>) -> Result<(), Refusal> {
+        let (mut from, mut to) = (self.from.as_deref(), self.to.as_deref());
+        if let (Some(old), Some(new), true) = (from, to, self.is_one_file) {
+            // `diff -r` puts the name of each tree first.
+            let below: &Path = new.iter().next().and_then(|tree| new.strip_prefix(tree).ok()).unwrap_or(new);
+            let exists = |name: &&Path| draft.view.resolve(name, true).is_ok_and(|path| draft.exists(&path));
+            from = [new, old, below].into_iter().find(exists).or(to);
+            to = from;
+        }
+        let source = from
+            .map(|name| if from == to { draft.target(name) } else { draft.name_to_remove(name) })
+            .transpose()?;
+        let target = to.map(|name| draft.target(name)).transpose()?;
+        let name = source.iter().chain(&target).next().map(|path| draft.view.show(path)).unwrap_or_default();
+        let mismatch = |problem: String| {
+            Refusal::new(
+                ErrorCode::PatchMismatch,
+                format!("Line {} of the patch: {problem}. No file was changed.", self.line),
+            )
+        };
+        if source.as_ref().is_some_and(|path| !draft.exists(path)) {
+            return Err(mismatch(format!("{name} does not exist")));
+        }
+        if let Some(path) = target.as_ref().filter(|path| target != source && draft.exists(path)) {
+            return Err(mismatch(format!(
+                "{} exists already. Update it, or delete it first",
+                draft.view.show(path)
+            )));
+        }
+
+        let old = match &source {
+            Some(path) if !self.hunks.is_empty() => draft.read_text(path)?,
+            Some(path) if target.is_some() => draft.read(path)?,
+            _ => Vec::new(),
+        };
+        let new = hunks::apply(&name, &old, &self.hunks, notes)?;
+        let mode = source.as_ref().and_then(|path| draft.mode(path)).unwrap_or(draft.new_mode(false));
+        let mode = self.is_executable.map_or(mode, |is_executable| {
+            if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 }
+        });
+        if let Some(path) = source.filter(|path| Some(path) != target.as_ref()) {
+            draft.remove(path)?;
+        }
+        match target {
+            Some(path) => draft.write(path, new, Some(mode), &old),
+            None if new.is_empty() => Ok(()),
+            None => Err(mismatch(format!("{name} holds more than the lines that delete it"))),
+        }
+    }
+}

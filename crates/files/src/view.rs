@@ -1,0 +1,242 @@
+//! Which of the host's files a path means to a command, and what the command could do with it.
+//!
+//! Links are followed here, name by name, and the policy is asked about the result. The file is then opened
+//! by a path in which the kernel accepts no link, so swapping one in meanwhile only makes that fail.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, FileType, OFlags, Stat};
+use stockade_changes::disk;
+use stockade_policy::{ErrorCode, Mode, Refusal, expand};
+use stockade_sandbox::{Access, Layout};
+
+/// The kernel's own limits.
+const MAX_LINKS: usize = 40;
+const MAX_PATH_BYTES: usize = 4095;
+
+#[derive(Debug)]
+pub struct View {
+    pub workspace: PathBuf,
+    pub home: Option<PathBuf>,
+    pub mode: Mode,
+    /// `None` confines nothing.
+    pub layout: Option<Layout>,
+    /// What `deny` hides, whether or not it exists yet.
+    pub unreadable: Vec<PathBuf>,
+}
+
+impl View {
+    /// From the workspace where it lies in it, with nothing in it that could pass for another line.
+    pub fn show(&self, path: &Path) -> String {
+        let shown = path.strip_prefix(&self.workspace).unwrap_or(path).to_string_lossy();
+        let escape = |character: char| {
+            if character.is_control() { character.escape_debug().to_string() } else { character.into() }
+        };
+        if shown.is_empty() { ".".into() } else { shown.chars().map(escape).collect() }
+    }
+
+    /// The absolute path that `given` leads to. Its last name is left a link unless `follows`.
+    pub(crate) fn resolve(&self, given: &Path, follows: bool) -> Result<PathBuf, Refusal> {
+        let bytes = given.as_os_str().as_encoded_bytes();
+        if bytes.is_empty() || bytes.len() > MAX_PATH_BYTES || bytes.contains(&0) {
+            return Err(Refusal::invalid("A path must have 1 to 4095 bytes, and no NUL."));
+        }
+        let start = expand(given, &self.workspace, self.home.as_deref());
+        let mut path = start
+            .ok_or_else(|| Refusal::invalid("There is no home folder for `~` to mean. Give a full path."))?;
+        'restart: for _ in 0..=MAX_LINKS {
+            let (mut walked, mut components) = (PathBuf::new(), path.components());
+            while let Some(component) = components.next() {
+                if component == Component::ParentDir {
+                    walked.pop();
+                    continue;
+                }
+                walked.push(component);
+                if let Some(target) =
+                    self.link_at(&walked).filter(|_| follows || components.clone().next().is_some())
+                {
+                    path = walked.with_file_name("").join(target).join(components.as_path());
+                    continue 'restart;
+                }
+            }
+            return Ok(walked);
+        }
+        Err(Refusal::invalid(format!(
+            "{} leads through a circle of links. Name the file itself.",
+            self.show(given)
+        )))
+    }
+
+    fn link_at(&self, path: &Path) -> Option<PathBuf> {
+        // On the way to a mount point the sandbox has folders, whatever a command has left there.
+        let is_passage = self.layout.as_ref().is_some_and(|layout| layout.rules_below(path).next().is_some());
+        let link = disk::open(self.layers(path).first().filter(|_| !is_passage)?, OFlags::PATH).ok()?;
+        let target = rustix::fs::readlinkat(link, "", Vec::new()).ok()?;
+        Some(<std::ffi::OsString as std::os::unix::ffi::OsStringExt>::from_vec(target.into_bytes()).into())
+    }
+
+    fn rule_for<'a>(&'a self, path: &Path) -> (&'a Path, &'a Access) {
+        match &self.layout {
+            // It would be this process's, with all the variables that commands do not get.
+            _ if path.starts_with("/proc") => (Path::new("/proc"), &Access::System),
+            Some(layout) => layout.rule_for(path),
+            None => (Path::new("/"), &Access::Write),
+        }
+    }
+
+    /// Where the host has what a command sees at `path`. A cache's folder can be two, the upper first.
+    fn layers(&self, path: &Path) -> Vec<PathBuf> {
+        let (top, access) = self.rule_for(path);
+        let below = |store: PathBuf| {
+            path.strip_prefix(top).into_iter().flatten().fold(store, |folder, name| folder.join(name))
+        };
+        match access {
+            Access::Hidden | Access::System => Vec::new(),
+            Access::Private(store) => vec![below(store.clone())],
+            Access::Cache { store, .. } => overlaid(store, below(store.join("upper")), path),
+            _ => vec![path.into()],
+        }
+    }
+
+    /// Whether the sandbox has anything of its own at or below `path`.
+    pub(crate) fn has_rules_below(&self, path: &Path) -> bool {
+        self.layout
+            .as_ref()
+            .map_or(path.parent().is_none(), |layout| layout.rules_below(path).next().is_some())
+    }
+
+    pub(crate) fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        self.layers(path).into_iter().next()
+    }
+
+    /// `path` is resolved, here and below.
+    pub(crate) fn stat(&self, path: &Path) -> Result<Stat, Refusal> {
+        self.check_readable(path)?;
+        let found = self.on_host(path).map_or(Ok(None), |host| disk::stat(&host));
+        found
+            .and_then(|stat| stat.ok_or(io::ErrorKind::NotFound.into()))
+            .map_err(|error| self.failed(path, &error))
+    }
+
+    pub(crate) fn open(&self, path: &Path) -> Result<(File, Stat), Refusal> {
+        // Merely opening a device can do something.
+        match disk::kind(&self.stat(path)?) {
+            FileType::RegularFile => {}
+            FileType::Directory => {
+                return Err(Refusal::invalid(format!(
+                    "{} is a folder. search_files lists it.",
+                    self.show(path)
+                )));
+            }
+            _ => {
+                return Err(Refusal::invalid(format!(
+                    "{} is not a regular file. Use a command for it.",
+                    self.show(path)
+                )));
+            }
+        }
+        disk::open_file(CWD, &self.on_host(path).unwrap_or_default(), OFlags::RDONLY)
+            .map_err(|error| self.failed(path, &error))
+    }
+
+    /// In order, without what is hidden.
+    pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
+        let list = |host: &PathBuf| disk::list(disk::open(host, OFlags::DIRECTORY)?);
+        let layers = self.layers(folder);
+        if let [only] = &layers[..]
+            && !self.has_rules_below(folder)
+        {
+            let names = list(only)?;
+            if names.iter().all(|(_, kind)| *kind != FileType::Unknown) {
+                return Ok(names);
+            }
+        }
+        let mut names = BTreeMap::new();
+        for (name, _) in layers.iter().flat_map(list).flatten() {
+            let stat = self.on_host(&folder.join(&name)).and_then(|host| disk::stat(&host).ok()?);
+            names.extend(stat.map(|stat| (name.into_os_string(), disk::kind(&stat))));
+        }
+        for (path, _) in self.layout.iter().flat_map(|layout| layout.rules_below(folder)) {
+            let (Ok(rest), Some(Ok(Some(stat)))) =
+                (path.strip_prefix(folder), self.on_host(path).map(|host| disk::stat(&host)))
+            else {
+                continue;
+            };
+            let kind = if rest.iter().count() > 1 { FileType::Directory } else { disk::kind(&stat) };
+            names.extend(rest.iter().next().map(|name| (name.to_owned(), kind)));
+        }
+        Ok(names.into_iter().map(|(name, kind)| (name.into(), kind)).collect())
+    }
+
+    pub fn check_readable(&self, path: &Path) -> Result<(), Refusal> {
+        let is_sealed =
+            self.layout.iter().flat_map(|layout| &layout.sealed).any(|sealed| path.starts_with(sealed));
+        let problem = match self.rule_for(path).1 {
+            Access::System => "is each command's own. Use a command for it".into(),
+            _ if self.unreadable.iter().any(|denied| path.starts_with(denied)) => {
+                "is hidden by the configuration's `deny`. Work without it".into()
+            }
+            Access::Hidden if is_sealed => "is Stockade's own state, which no permission opens".into(),
+            Access::Hidden => {
+                format!("is hidden by the sandbox. It needs the permission read:{}", path.display())
+            }
+            _ => return Ok(()),
+        };
+        Err(self.not_permitted(path, &problem))
+    }
+
+    /// Returns where the host has it, and whether it is a mount point, which cannot be replaced or removed.
+    pub fn check_writable(&self, path: &Path, removes: bool) -> Result<(PathBuf, bool), Refusal> {
+        if self.mode == Mode::ReadOnly {
+            return Err(self.not_permitted(
+                path,
+                "cannot be changed: the mode is read-only, and only the user can change that",
+            ));
+        }
+        self.check_readable(path)?;
+        let (top, access) = self.rule_for(path);
+        let is_watched =
+            self.layout.iter().flat_map(|layout| &layout.watched).any(|watched| path.starts_with(watched));
+        let problem = match access {
+            Access::Cache { .. } => "is in a package cache, which only commands can change".into(),
+            _ if removes && (top == path || self.has_rules_below(path)) => "is held in place by the sandbox, and cannot be removed".into(),
+            Access::Write | Access::Private(_) if !is_watched => return Ok((self.on_host(path).unwrap_or_default(), top == path)),
+            _ if path.starts_with(&self.workspace) => "is protected: git on the host or Stockade obeys it, or `deny` names it. Ask the user to change it".into(),
+            _ => format!("is outside the writable folders. It needs the permission write:{}", path.display()),
+        };
+        Err(self.not_permitted(path, &problem))
+    }
+
+    fn not_permitted(&self, path: &Path, problem: &str) -> Refusal {
+        Refusal::new(ErrorCode::NotPermitted, format!("{} {problem}.", self.show(path)))
+    }
+
+    pub(crate) fn failed(&self, path: &Path, error: &io::Error) -> Refusal {
+        let shown = self.show(path);
+        match error.kind() {
+            io::ErrorKind::NotFound => Refusal::new(
+                ErrorCode::NotFound,
+                format!("{shown} does not exist. search_files finds files by name."),
+            ),
+            io::ErrorKind::PermissionDenied => self
+                .not_permitted(path, "is closed to this user by its mode or owner, and not by the sandbox"),
+            _ => Refusal::new(ErrorCode::FileSystem, format!("{shown} cannot be used: {error}.")),
+        }
+    }
+}
+
+/// As the kernel merges them: a removed name is a device in the upper folder, and a remade folder is opaque.
+fn overlaid(store: &Path, upper: PathBuf, lower: &Path) -> Vec<PathBuf> {
+    let kind = |path: &Path| disk::stat(path).ok().flatten().map(|stat| disk::kind(&stat));
+    let is_opaque = |path: &Path| {
+        let mut value = [0];
+        rustix::fs::lgetxattr(path, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+    };
+    let covers = |path: &Path| kind(path).is_some_and(|kind| !kind.is_dir() || is_opaque(path));
+    let shows_lower = !upper.ancestors().take_while(|above| *above != store).any(covers);
+    let shows_upper = kind(&upper).is_some_and(|kind| !kind.is_char_device());
+    shows_upper.then_some(upper).into_iter().chain(shows_lower.then(|| lower.into())).collect()
+}

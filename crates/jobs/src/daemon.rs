@@ -1,0 +1,74 @@
+//! What the keeper and the tracker share: each is the caller's own program, run again under another name.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use stockade_sandbox::Inherited;
+use stockade_sandbox::sys::{self, Channel};
+
+use crate::{keeper, tracker};
+
+/// If this process was started to be a keeper or a tracker, serves as one and exits.
+pub fn run_keeper_if_asked() {
+    let mut arguments = std::env::args_os();
+    let main = match arguments.next() {
+        Some(name) if name.as_bytes() == keeper::NAME.to_bytes() => keeper::main,
+        Some(name) if name.as_bytes() == tracker::NAME.to_bytes() => tracker::main,
+        _ => return,
+    };
+    std::process::exit(i32::from(main(&arguments.collect::<Vec<_>>()).is_err()));
+}
+
+/// Listening before the process exists lets callers queue, so none has to wait for it to start.
+pub(crate) fn spawn(
+    program: &Path,
+    name: &CStr,
+    arguments: &[&OsStr],
+    listener: UnixListener,
+) -> io::Result<()> {
+    let status = Command::new(program)
+        .arg0(OsStr::from_bytes(name.to_bytes()))
+        .args(arguments)
+        .env_clear()
+        // The program may not load without it.
+        .envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)))
+        .stdin(OwnedFd::from(listener))
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?
+        .wait();
+    match status {
+        Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
+        // A caller that ignores SIGCHLD gets no status.
+        _ => Ok(()),
+    }
+}
+
+/// Leaves the caller behind, and returns the listening socket, which arrived as standard input.
+pub(crate) fn detach(name: &CStr) -> io::Result<UnixListener> {
+    sys::daemonize()?;
+    Inherited::discard()?;
+    rustix::thread::set_name(name)?;
+    let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    listener.set_nonblocking(true)?;
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(listener)
+}
+
+/// The callers that wait, of this user only.
+pub(crate) fn accept(listener: &UnixListener) -> impl Iterator<Item = Channel> {
+    let streams = listener.incoming().map_while(Result::ok);
+    streams
+        .filter(|stream| {
+            rustix::net::sockopt::socket_peercred(stream)
+                .is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+        })
+        .map(Channel::new)
+}

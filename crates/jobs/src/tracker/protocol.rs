@@ -1,0 +1,57 @@
+//! What callers and the tracker say to each other.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use stockade_changes::{Changes, Scanned};
+use stockade_policy::Limits;
+
+/// Comes with every [`Ask`]. A tracker with another, which may see other files at the same path, steps down.
+pub(crate) fn identity() -> String {
+    format!("{} {:?}", crate::protocol::VERSION, std::fs::read_link("/proc/thread-self/ns/mnt").ok())
+}
+
+/// A call during which a job may change files.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Call {
+    /// The start of the job's command, with secrets masked.
+    pub command: String,
+    pub job_id: Option<u64>,
+    /// It starts the job or sends it input, and does not only wait.
+    pub is_acting: bool,
+    /// What its policy hides, from the workspace.
+    pub hidden: Vec<PathBuf>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Ask {
+    /// With the session's name. What changes from the answer on is this call's.
+    Begin(String, Box<Call>),
+    /// The job that the call has launched. It gets no answer.
+    Started(u64),
+    /// The caller is about to write these paths, and records that itself.
+    Claim(Vec<OsString>),
+    /// Ends a call or a claim, as hanging up does too.
+    End,
+    Sweep,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// A long look is under way.
+    Progress(Scanned),
+    Done(Box<Tracked>),
+}
+
+/// What changed during a call.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Tracked {
+    pub change_id: Option<u64>,
+    pub changes: Option<Changes>,
+    pub not_covered: Vec<String>,
+    pub notes: Vec<String>,
+    /// The disk space that a sweep gave back.
+    pub(crate) freed: u64,
+}

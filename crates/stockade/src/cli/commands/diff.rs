@@ -1,0 +1,44 @@
+use std::io::{self, IsTerminal};
+
+use stockade_toolbox::{Stream, Toolbox, printable};
+
+use crate::cli::streams::write;
+use crate::cli::{print_json, warn};
+
+pub fn diff(toolbox: &Toolbox, id: Option<u64>, json: bool) -> anyhow::Result<u8> {
+    if json {
+        let mut patch = String::new();
+        let mut collect = |part: &[u8]| {
+            patch += &String::from_utf8_lossy(part);
+            Ok(())
+        };
+        let (id, notes) = toolbox.diff(id, false, &mut collect)??;
+        return print_json(&serde_json::json!({"change_id": id, "diff": patch, "notes": notes})).map(|()| 0);
+    }
+    let is_terminal = io::stdout().is_terminal();
+    let has_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let mut print = |part: &[u8]| match is_terminal {
+        true => write(Stream::Stdout, for_terminal(part, has_colour).as_bytes()),
+        false => write(Stream::Stdout, part),
+    };
+    toolbox.diff(id, !is_terminal, &mut print)??.1.iter().for_each(warn);
+    Ok(0)
+}
+
+/// A file's content must not be able to move the cursor.
+fn for_terminal(part: &[u8], has_colour: bool) -> String {
+    let mut is_header = true;
+    let paint = |line: &str| {
+        is_header = is_header && !line.starts_with("@@") || line.starts_with("diff ");
+        let text = line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+        let colour = match line.chars().next() {
+            _ if is_header => "1",
+            Some('@') => "36",
+            Some('+') => "32",
+            Some('-') => "31",
+            _ => "",
+        };
+        if has_colour && !colour.is_empty() { format!("\x1b[{colour}m{text}\x1b[m\n") } else { text + "\n" }
+    };
+    String::from_utf8_lossy(part).split_terminator('\n').map(paint).collect()
+}

@@ -1,0 +1,148 @@
+//! What the file tools share: the policy's view, a command's rights, masking, approval and the record.
+
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+use stockade_changes::Step;
+use stockade_files::{Draft, View};
+use stockade_jobs::{Question, Session, Status, Writer};
+use stockade_output::Masker;
+use stockade_policy::{Approvals, Config, ErrorCode, Mode, Permission, Refusal, Risk};
+use stockade_sandbox::{Inherited, with_commands_rights};
+
+use crate::text::printable;
+use crate::{CallControl, DEFAULT_WAIT, Patience, ToolResult, Toolbox};
+
+pub(crate) struct Files<'a> {
+    toolbox: &'a Toolbox,
+    pub session: Session,
+    pub config: Config,
+    pub view: View,
+    pub masker: Masker,
+}
+
+/// A write, as a person is asked about it.
+pub(crate) struct Intent<'a> {
+    /// The tool and its path.
+    pub cause: String,
+    /// The other arguments.
+    pub details: &'a [(&'a str, &'a str)],
+    pub control: Option<&'a CallControl>,
+}
+
+impl Toolbox {
+    /// Runs `action` with no more rights than a command has, and masks what it refuses.
+    pub(crate) fn with_files(
+        &self,
+        action: impl FnOnce(&mut Files<'_>) -> Result<ToolResult, Refusal>,
+    ) -> Result<ToolResult, Refusal> {
+        let (session, config) = (self.session()?, self.config()?);
+        session.recover_writes()?;
+        let mut files = Files {
+            toolbox: self,
+            view: self.view(&session, &config)?,
+            masker: self.masker(&config),
+            session,
+            config,
+        };
+        let done = match files.config.mode {
+            Mode::FullAccess => action(&mut files),
+            _ => with_commands_rights(self.workspace(), || action(&mut files)).map_err(internal)?,
+        };
+        done.map_err(|refusal| Refusal::new(refusal.code, files.masker.mask_whole(&refusal.message)))
+    }
+}
+
+fn internal(error: std::io::Error) -> Refusal {
+    Refusal::new(ErrorCode::Internal, format!("Nothing changed: {error}."))
+}
+
+impl Files<'_> {
+    /// Commits what `fill` drafts. It returns the headline, and can add to the result.
+    pub fn draft(
+        &self,
+        intent: Intent<'_>,
+        fill: impl FnOnce(&mut Draft<'_>, &mut ToolResult) -> Result<String, Refusal>,
+    ) -> Result<ToolResult, Refusal> {
+        // A job may have been granted any of these, and shown its marker.
+        let variables = self.toolbox.environment().iter().filter_map(|(name, _)| name.to_str());
+        let granted = self.config.allow.iter().filter_map(|granted| match granted {
+            Permission::Secret(name) => Some(&**name),
+            _ => None,
+        });
+        let secrets: Vec<String> = variables.chain(granted).map(String::from).collect();
+        let umask = Inherited::from_this_thread().map_err(internal)?.0.umask;
+        self.write(intent, |writer, result| {
+            let mut draft = Draft::new(&self.view, &secrets, umask);
+            let headline = fill(&mut draft, result)?;
+            Ok((headline, draft.into_steps(&writer.blobs())?))
+        })
+    }
+
+    /// Commits the steps that `plan` makes under the write lock, each with its path as a command sees it.
+    pub fn write(
+        &self,
+
+        intent: Intent<'_>,
+        plan: impl FnOnce(&Writer<'_>, &mut ToolResult) -> Result<(String, Vec<(PathBuf, Step)>), Refusal>,
+    ) -> Result<ToolResult, Refusal> {
+        if self.config.mode == Mode::ReadOnly {
+            let message = "Nothing changed: the mode is read-only, and only the user can change that. Describe the change instead.";
+            return Err(Refusal::new(ErrorCode::NotPermitted, message));
+        }
+        if let Some(pending) = self.seek_approval(&intent)? {
+            return Ok(pending);
+        }
+        let (writer, mut result) =
+            (self.session.writer(self.config.track_changes)?, ToolResult::new(Status::Completed));
+        let (headline, steps) = plan(&writer, &mut result)?;
+        if steps.is_empty() {
+            result.notes.push("The files were like that already, so nothing changed.".into());
+            return Ok(result.headed(&headline));
+        }
+        let outside = steps.iter().filter(|(path, step)| {
+            !path.starts_with(&self.view.workspace)
+                && !step.entry.nodes().all(stockade_changes::Node::is_folder)
+        });
+        let mut not_covered = std::mem::take(&mut result.not_covered);
+        not_covered.extend(
+            outside.take(8).map(|(path, _)| format!("{:.200} (outside the workspace)", path.display())),
+        );
+        let (steps, cause) = (
+            steps.into_iter().map(|(_, step)| step).collect(),
+            format!("{:.500}", self.masker.mask_whole(&intent.cause)),
+        );
+        let header = writer.commit(steps, cause, not_covered, &self.config.limits)?;
+        if self.config.track_changes {
+            result.add_change(header, &self.masker);
+        }
+        Ok(result.headed(&self.masker.mask_whole(&headline)))
+    }
+
+    fn seek_approval(&self, intent: &Intent<'_>) -> Result<Option<ToolResult>, Refusal> {
+        if self.config.approvals != Approvals::Always {
+            return Ok(None);
+        }
+        let question = || {
+            let (cause, rule) =
+                (printable(&self.masker.mask_whole(&intent.cause)), Err("it is no command".into()));
+            let mut question = Question::new(cause, self.view.workspace.clone(), Risk::Elevated, rule);
+            question.approval.reasons =
+                vec![r#"changing files needs approval under approvals = "always""#.into()];
+            question.approval.details = intent
+                .details
+                .iter()
+                .map(|(label, text)| ((*label).into(), self.masker.mask_whole(text)))
+                .collect();
+            question
+        };
+        let digest =
+            hex::encode(Sha256::digest(format!("{:?}", (&intent.cause, intent.details, self.config.mode))));
+        self.toolbox.seek_once(
+            &self.config,
+            &digest,
+            question,
+            Patience { time: DEFAULT_WAIT, control: intent.control },
+        )
+    }
+}
