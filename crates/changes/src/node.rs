@@ -58,6 +58,9 @@ pub enum Gap {
     TooDeep,
     Unreadable,
     NotStored,
+    Repository,
+    Hidden,
+    OnlyCopy,
 }
 
 impl fmt::Display for Gap {
@@ -70,6 +73,9 @@ impl fmt::Display for Gap {
             Self::TooDeep => "over 100 folders deep",
             Self::Unreadable => "unreadable",
             Self::NotStored => "no room on the state disk",
+            Self::Repository => "a repository's own files",
+            Self::Hidden => "hidden by another session's policy",
+            Self::OnlyCopy => "kept, as it may be the only copy of something else that is not covered",
         })
     }
 }
@@ -192,6 +198,11 @@ impl Entry {
 
     pub fn gap(&self) -> Option<Gap> {
         self.nodes().find_map(Node::gap)
+    }
+
+    /// Whether what it was has a copy, and what it became has none.
+    pub fn is_blocked(&self) -> bool {
+        self.gap().is_some() && self.before.as_ref().is_some_and(|before| before.gap().is_none())
     }
 
     /// Whether one file stayed where it was, so that its hard links changed with it.

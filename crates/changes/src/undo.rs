@@ -26,6 +26,11 @@ pub fn reverse(root: &Path, entries: &[Entry], blobs: &Blobs) -> io::Result<Reve
     // Backwards, so that it is known whether a folder will be empty.
     for entry in entries.iter().rev() {
         let (path, on_disk) = (&*entry.path, root.join(&entry.path));
+        // What was overwritten by something that has no copy can return once that is out of the way.
+        if entry.is_blocked() && disk::stat(&on_disk)?.is_none() {
+            planned.insert(path, restoring(entry, None));
+            continue;
+        }
         if let Some(gap) = entry.gap() {
             reversal.not_covered.push((path.into(), gap));
             continue;

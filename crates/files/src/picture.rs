@@ -30,7 +30,8 @@ pub struct Image {
 }
 
 pub(crate) fn format_of(start: &[u8]) -> Option<ImageFormat> {
-    image::guess_format(start).ok().filter(ImageFormat::reading_enabled)
+    // Text can start with "GIF89a" too, and no image goes far without a NUL.
+    image::guess_format(start).ok().filter(|format| format.reading_enabled() && start.contains(&0))
 }
 
 /// Also returns its size on disk, in pixels.

@@ -42,6 +42,8 @@ pub struct Findings {
     pub entries: Vec<Entry>,
     /// Places that were touched, and that have no entries.
     pub gaps: BTreeMap<PathBuf, Gap>,
+    /// The inodes that have left a path, even if an equal file is there now.
+    pub displaced: Vec<u64>,
 }
 
 /// How far a look has come.
@@ -66,6 +68,7 @@ struct Folder {
     ignores: Ignores,
     /// Until it has been listed, what turns up in it is not new.
     is_listed: bool,
+    has_repository: bool,
 }
 
 #[derive(Debug)]

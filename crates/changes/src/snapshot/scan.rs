@@ -61,6 +61,9 @@ impl<'a> Scan<'a> {
     pub fn run(mut self) -> Findings {
         let Dirty { paths, ignored, everything } = self.dirty;
         self.findings.gaps.extend(ignored.iter().map(|path| (path.clone(), Gap::IgnoredFolder)));
+        let unseen =
+            paths.iter().filter(|path| self.snapshot.hidden.contains(*path) && !self.toggled.contains(*path));
+        self.findings.gaps.extend(unseen.map(|path| (path.clone(), Gap::Hidden)));
         let starts = paths
             .iter()
             .chain(self.toggled)
@@ -230,6 +233,7 @@ impl<'a> Scan<'a> {
             &known.ignores,
         );
         self.is_quiet |= !std::mem::replace(&mut known.is_listed, true) && is_known;
+        known.has_repository = has(".git".as_ref());
 
         self.forget_entries(path, |name| !has(name));
         // Files first: past a limit, those near the top are the ones to have.
@@ -321,7 +325,9 @@ impl<'a> Scan<'a> {
     fn forget_folder(&mut self, path: &Path) {
         if self.snapshot.folders.contains_key(path) {
             self.forget_entries(path, |_| true);
-            self.snapshot.folders.remove(path);
+            if self.snapshot.folders.remove(path).is_some_and(|folder| folder.has_repository) {
+                self.note(&path.join(".git"), Gap::Repository);
+            }
             if self.snapshot.partial.remove(path) {
                 self.note(path, Gap::TooManyFiles);
             }
@@ -372,6 +378,8 @@ impl<'a> Scan<'a> {
         }
         // An ignored folder is neither made nor removed by undo, unless something else has taken its place.
         let [before, after] = [old, new].map(|seen| seen.map(|seen| seen.node));
+        let inode = |node: &Option<Node>| node.as_ref().map(|node| node.inode);
+        self.findings.displaced.extend(inode(&before).filter(|&old| Some(old) != inode(&after)));
         let is_only_folder = before.iter().chain(&after).all(Node::is_folder);
         if before != after && !self.is_quiet && !(is_only_folder && was_ignored.or(is_ignored).is_some()) {
             self.findings.entries.push(Entry { path: path.into(), before, after });

@@ -74,9 +74,12 @@ fn prune(
                 job.dir.stat(RECORD).map(|stat| stat.st_mtime as u64 * 1000 + stat.st_mtime_nsec / 1_000_000);
             items.push((finished, Item::Job(job.id), session, job.size()));
         }
-        // The latest stays whatever its size, or the worst mistakes could not be undone.
-        let older = with_changes.then(|| dir.change_ids()).into_iter().flatten().rev().skip(1);
-        let headers = older.flat_map(|id| dir.change_header(id));
+        // The latest that a call made stays whatever its size, or the worst mistakes could not be undone.
+        let ids = with_changes.then(|| dir.change_ids()).into_iter().flatten().rev();
+        let mut has_spared = false;
+        let headers = ids
+            .flat_map(|id| dir.change_header(id))
+            .filter(|header| header.between_calls || std::mem::replace(&mut has_spared, true));
         items.extend(
             headers
                 .map(|header| (Some(header.unix_ms), Item::Change(header.change_id), session, header.bytes)),

@@ -1,10 +1,11 @@
 //! Collects what is found to have changed on behalf of one call.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use stockade_blobs::Hash;
-use stockade_changes::{Change, Entry, Findings, Gap, Node, describe_gaps};
+use stockade_changes::{Change, Entry, Findings, Gap, Node, describe_gaps, file_clock, spare_only_copies};
 
 use super::protocol::{Call, Tracked};
 use crate::Session;
@@ -17,6 +18,8 @@ pub(super) struct Account {
     notes: Vec<String>,
     /// Files changed while another call was acting too.
     is_shared: bool,
+    displaced: HashSet<u64>,
+    since: SystemTime,
 }
 
 impl Account {
@@ -28,6 +31,8 @@ impl Account {
             gaps: BTreeMap::new(),
             notes: Vec::new(),
             is_shared: false,
+            displaced: HashSet::new(),
+            since: file_clock(),
         }
     }
 
@@ -39,7 +44,9 @@ impl Account {
             self.notes = earlier.notes;
             self.notes.extend(earlier.change_id.map(|id| format!("Its earlier changes are change {id}.")));
         }
-        self.gaps.extend(findings.gaps);
+        let is_own = |path: &PathBuf| self.call.hidden.iter().any(|hidden| path.starts_with(hidden));
+        self.gaps.extend(findings.gaps.into_iter().filter(|(path, _)| !is_own(path)));
+        self.displaced.extend(findings.displaced);
         for mut entry in findings.entries {
             if let Some(earlier) = self.entries.remove(&entry.path) {
                 entry.before = earlier.before;
@@ -64,7 +71,13 @@ impl Account {
         between_calls: bool,
         blind_spots: impl IntoIterator<Item = (PathBuf, Gap)>,
     ) -> Tracked {
-        let entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
+        let mut entries: Vec<Entry> = std::mem::take(&mut self.entries).into_values().collect();
+        spare_only_copies(
+            &self.session.workspace,
+            &mut entries,
+            &std::mem::take(&mut self.displaced),
+            self.since,
+        );
         let mut gaps: Vec<_> =
             entries.iter().filter_map(|entry| Some((entry.path.clone(), entry.gap()?))).collect();
         self.gaps.extend(blind_spots);

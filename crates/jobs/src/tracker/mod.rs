@@ -20,7 +20,7 @@ use stockade_changes::{Bounds, Snapshot};
 use stockade_sandbox::sys::{Channel, Poll, Signals};
 
 use crate::state::History;
-use crate::{Session, daemon};
+use crate::{Record, Session, daemon};
 use account::Account;
 use protocol::{Ask, Reply, Tracked};
 
@@ -226,9 +226,13 @@ impl Tracker {
             (&job.account.session.name, job.account.call.job_id)
                 == (&account.session.name, account.call.job_id)
         };
+        // A supervisor outlives its job by a moment.
+        let connect = |id| {
+            let folder = account.session.job_folder(id).ok()??;
+            folder.record().ok()?.filter(Record::is_live).and_then(|_| folder.connect().ok()?)
+        };
         if !self.jobs.iter().any(is_known)
-            && let Some(supervisor) =
-                account.call.job_id.and_then(|id| account.session.job_folder(id).ok()??.connect().ok()?)
+            && let Some(supervisor) = account.call.job_id.and_then(connect)
         {
             self.jobs.push(LiveJob { account: *account, supervisor });
         }

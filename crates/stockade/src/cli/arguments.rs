@@ -127,10 +127,10 @@ pub enum Command {
     Audit,
     /// List what the session's calls have changed in the workspace
     Changes,
-    /// Print a change as a patch [default: the latest]
+    /// Print a change as a patch [default: the latest that a call made]
     #[command(after_help = "Example:\n  stockade diff 3 | git -C ../other-checkout apply")]
     Diff { id: Option<u64> },
-    /// Restore the files of a change, unless one has changed since [default: the latest]
+    /// Restore the files of a change, unless one has changed since [default: the latest that a call made]
     Undo { id: Option<u64> },
     /// Prune finished jobs and changes to limits.state, clear this session's caches, and clear sessions unused for a week
     Gc {

@@ -84,3 +84,42 @@ fn git_applies_a_diff_and_a_terminal_gets_it_coloured_and_escaped() {
         assert_contains(&shown, part);
     }
 }
+
+#[test]
+fn undo_never_removes_the_only_copy_of_what_it_cannot_restore() {
+    let scratch = Scratch::new();
+    scratch.shell("truncate -s 33M big.log; mkdir -p node_modules/p; echo f >node_modules/p/f; echo 1 >a");
+    assert_contains(
+        &scratch.exec("gzip big.log; echo 2 >a")["text"],
+        "big.log.gz (kept, as it may be the only copy",
+    );
+    assert!(scratch.run(&["undo"]).status.success());
+    scratch.exec("mv node_modules/p/f saved; mv a b; touch new");
+    assert!(scratch.run(&["undo"]).status.success());
+    assert_eq!(scratch.shell("ls; cat a"), "a\nbig.log.gz\nheld\nnode_modules\nsaved\n1\n");
+}
+
+#[test]
+fn a_file_that_grew_past_the_limit_returns_once_it_is_moved_away() {
+    let scratch = Scratch::new();
+    scratch.shell("echo 1 >a");
+    scratch.exec("truncate -s 33M a");
+    assert_refused(&scratch.call("undo_changes", json!({})), "too_large", "move the present one away");
+    assert_eq!(scratch.shell("mv a ../outside; $STOCKADE undo >/dev/null; cat a"), "1\n");
+}
+
+#[test]
+fn a_lost_repository_and_what_another_session_hides_are_named() {
+    let scratch = Scratch::new();
+    scratch.shell(
+        "mkdir -p sub/.git; touch sub/.git/HEAD sub/a .env; echo 'deny = [\"read:.env\"]' >../outside/c",
+    );
+    scratch.shell("$STOCKADE --session other --config ../outside/c run --detach -- sleep 600");
+    let result = scratch.call_with(
+        &["--mode", "full-access"],
+        "exec_command",
+        json!({"cmd": "mv sub ../outside; rm .env"}),
+    );
+    let gaps = [".env (hidden by another session's policy)", "sub/.git (a repository's own files)"];
+    assert_fields(&result, json!({"not_covered": gaps}));
+}

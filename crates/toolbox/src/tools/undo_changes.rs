@@ -88,20 +88,35 @@ fn plan(
         let fix = "Undo the later changes first, or see `stockade diff` and edit by hand";
         return Err(refuse(ErrorCode::Conflict, format!("since change {id}, {}. {fix}.", all.join("; "))));
     }
+    let is_left = |entry: &&Entry| reversal.not_covered.iter().any(|(path, _)| *path == entry.path);
+    let way_back = change.entries.iter().filter(|entry| entry.is_blocked()).find(is_left).map(|entry| {
+        format!(
+            "The earlier {:.200} is kept: move the present one away, then undo change {id} again.",
+            view.show(&entry.path)
+        )
+    });
     if reversal.entries.is_empty() && !reversal.not_covered.is_empty() {
         let gaps = crate::printable(&describe_gaps(reversal.not_covered).join(", "));
         return Err(refuse(
             ErrorCode::TooLarge,
-            format!("there is no copy of {gaps}. Restore that by other means."),
+            format!(
+                "there is no copy of {gaps}. {}",
+                way_back.as_deref().unwrap_or("Restore that by other means.")
+            ),
         ));
     }
+    result.notes.extend(way_back);
     result.not_covered.clone_from(&change.header.not_covered);
     let step = |entry: Entry| {
         let path = view.workspace.join(&entry.path);
         let is_folder = |node: &Option<Node>| node.as_ref().map(Node::is_folder);
         let removes = entry.before.is_some() && is_folder(&entry.before) != is_folder(&entry.after);
-        let (host, is_pinned) =
-            view.check_writable(&path, removes).map_err(|refusal| refuse(refusal.code, refusal.message))?;
+        let (host, is_pinned) = view.check_writable(&path, removes).map_err(|refusal| {
+            refuse(
+                refusal.code,
+                format!("{refusal} The user can run `stockade undo {id} --mode full-access`."),
+            )
+        })?;
         Ok((path, Step::new(Entry { path: host, ..entry }, is_pinned)))
     };
     reversal.entries.into_iter().map(step).collect()
