@@ -38,6 +38,12 @@ install_node_tools() {
         (cd tests/clients && npm ci --silent && cp package-lock.json node_modules/installed)
 }
 
+# Takes a folder's name, a program, and the conda-forge package if that has another name.
+install_conda_program() {
+    [ -x "$target/$1/bin/$2" ] ||
+        { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$target/$1" --channel conda-forge "${3:-$1}"; }
+}
+
 # Unpacks Debian's kernel to $target/vmlinuz, without installing it.
 install_virtual_machine() {
     [ "$(uname -m)" = x86_64 ] && install_programs qemu-system-x86_64:qemu-system-x86 busybox:busybox-static || return

@@ -4,6 +4,7 @@ mod files;
 mod mcp;
 mod measure;
 mod scratch;
+mod store;
 mod work;
 
 use std::path::PathBuf;
@@ -37,7 +38,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 10] = [
     ("calls", warm_calls),
     ("decision", decision),
     ("runs", runs),
@@ -46,6 +47,7 @@ const GROUPS: [(&str, Group); 9] = [
     ("build", |scratch, _| work::build(scratch)),
     ("search", |scratch, _| files::search(scratch)),
     ("tracking", files::tracking),
+    ("store", |scratch, _| store::put_and_pull(scratch)),
     ("flood", |scratch, _| flood(scratch)),
 ];
 

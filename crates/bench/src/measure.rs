@@ -21,20 +21,37 @@ pub fn compare(
     ours: Subject<'_>,
     baseline: Subject<'_>,
 ) -> Result<()> {
+    compare_prepared((name, baseline_name), schedule, &mut || Ok(()), ours, baseline)
+}
+
+/// `prepare` runs before each sample, and is not counted.
+pub fn compare_prepared(
+    (name, baseline_name): (&str, &str),
+    schedule: Schedule,
+    prepare: Subject<'_>,
+    ours: Subject<'_>,
+    baseline: Subject<'_>,
+) -> Result<()> {
     ours()?;
     baseline()?;
     let (mut our_times, mut baseline_times) = (Vec::new(), Vec::new());
     while our_times.len() < schedule.samples {
-        take_turn(schedule, ours, &mut our_times)?;
-        take_turn(schedule, baseline, &mut baseline_times)?;
+        take_turn(schedule, prepare, ours, &mut our_times)?;
+        take_turn(schedule, prepare, baseline, &mut baseline_times)?;
     }
     let (ours, baseline) = (median_ms(our_times), median_ms(baseline_times));
     println!("| {name} | {ours:.2} ms | {baseline:.2} ms, {baseline_name} | {:.2}× |", ours / baseline);
     Ok(())
 }
 
-fn take_turn(schedule: Schedule, subject: Subject<'_>, times: &mut Vec<Duration>) -> Result<()> {
+fn take_turn(
+    schedule: Schedule,
+    prepare: Subject<'_>,
+    subject: Subject<'_>,
+    times: &mut Vec<Duration>,
+) -> Result<()> {
     for _ in 0..schedule.in_a_row {
+        prepare()?;
         std::thread::sleep(schedule.pause);
         let started = Instant::now();
         subject()?;

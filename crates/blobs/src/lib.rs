@@ -57,8 +57,8 @@ impl Blobs {
 
     /// Stores what `fill` writes, under the hash and size that it vouches for.
     pub fn add(&self, fill: impl FnOnce(&mut File) -> io::Result<(Hash, u64)>) -> io::Result<(Hash, u64)> {
-        let draft = self.root.join(DRAFTS).join(rustix::thread::gettid().as_raw_nonzero().to_string());
-        let create = || File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+        let draft = self.root.join(DRAFTS).join(getrandom::u64().map_err(io::Error::other)?.to_string());
+        let create = || File::options().write(true).create_new(true).mode(0o600).open(&draft);
         let stored = with_parent(&draft, create).and_then(|mut file| {
             let (hash, size) = fill(&mut file)?;
             let path = self.path(hash);

@@ -15,6 +15,7 @@ mod request;
 
 pub use config::{
     Approvals, BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
+    StoreConfig,
 };
 pub use decision::{Clearance, Decision, Grant, Risk, Rule, Surroundings, Verdict, decide};
 pub use environment::secrets;

@@ -66,4 +66,10 @@ pub enum ErrorCode {
     PatchMismatch,
     /// The file system refused or failed.
     FileSystem,
+    /// The file store cannot be reached, or has failed.
+    StoreUnavailable,
+    /// The file store's quota is used up.
+    QuotaExceeded,
+    /// The file store's driver cannot do that.
+    Unsupported,
 }

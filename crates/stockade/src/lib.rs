@@ -29,6 +29,11 @@ pub use stockade_toolbox::{
 };
 use stockade_toolbox::{Approver, Options, Toolbox};
 
+/// The file store: inputs brought to a workspace, and outputs kept with who made them.
+pub mod store {
+    pub use stockade_toolbox::store::{Expected, Link, Maker, Problem, Store, StoredFile, Synced, Transfer};
+}
+
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Lets this program serve as Stockade's background process. Call it first in `main`.
@@ -185,6 +190,11 @@ impl Stockade {
     /// Restores the files of a [`ToolResult::change_id`], or of the latest change.
     pub fn undo_changes(&self, change_id: Option<u64>) -> Result<ToolResult, Refusal> {
         self.toolbox.undo_changes(change_id, self.control.as_deref())
+    }
+
+    /// Opens the workspace's file store, as it is configured now.
+    pub fn store(&self) -> Result<store::Store, Refusal> {
+        self.toolbox.store()
     }
 
     /// Builds a sandbox, and says what it enforces and what it does not.

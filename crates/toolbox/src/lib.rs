@@ -32,6 +32,7 @@ pub use stockade_jobs::{
 };
 pub use stockade_output::{Size, Stream};
 pub use stockade_policy::{Clearance, ErrorCode, Input, Mode, Program, Refusal, Request, Risk, Terminal};
+pub use stockade_store as store;
 pub use subscription::{OutputEvent, Subscription, subscribe};
 pub use text::printable;
 pub use tools::{EditFile, ExecCommand, ReadFile, ReadOutput, SearchFiles, WriteFile, WriteStdin};

@@ -33,7 +33,7 @@ impl Fixture {
                 .unwrap()
                 .success()
         );
-        let Findings { entries, gaps } = self.snapshot.look(&BTreeSet::new(), &mut |_| {});
+        let Findings { entries, gaps, .. } = self.snapshot.look(&BTreeSet::new(), &mut |_| {});
         let Changes { added, modified, deleted, .. } = Changes::of(&entries);
         let gaps = gaps
             .into_keys()

@@ -21,6 +21,7 @@ pub(super) const USAGE: &str = "usage";
 pub(super) const DESCRIPTION: &str = "session.json";
 pub(super) const JOBS: &str = "jobs";
 pub(super) const CACHES: &str = "caches";
+const STORE: &str = "store";
 pub(super) const TMP: &str = "tmp";
 
 /// Safe to use as a file name.
@@ -75,7 +76,8 @@ impl Session {
     /// Opens the session, creating it if need be. `workspace` has its links resolved.
     pub fn open(state: &Path, workspace: &Path, name: &SessionName) -> Result<Self, Refusal> {
         let open = || {
-            let root = Dir::root(state, &[WORKSPACES, USAGE, audit::CURRENT, audit::PREVIOUS, "lost+found"])?;
+            let root =
+                Dir::root(state, &[WORKSPACES, STORE, USAGE, audit::CURRENT, audit::PREVIOUS, "lost+found"])?;
             let hash = hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12]);
             let workspace_dir = root.open_or_create(WORKSPACES)?.open_or_create(&hash)?;
             let dir = workspace_dir.open_or_create(SESSIONS)?.open_or_create(name.as_str())?;
@@ -107,6 +109,16 @@ impl Session {
     /// The state folder, with its links resolved.
     pub fn state_path(&self) -> &Path {
         self.root.path()
+    }
+
+    /// Where the file store is by default.
+    pub fn store_path(&self) -> PathBuf {
+        self.root.path().join(STORE)
+    }
+
+    /// A private folder that the workspace's sessions share, created if need be.
+    pub fn shared_folder(&self, name: &str) -> Result<PathBuf, Refusal> {
+        Ok(self.workspace_dir.open_or_create(name).map_err(unusable)?.path().into())
     }
 
     /// The folder that confined jobs see as `/tmp`, created if need be.

@@ -32,7 +32,7 @@ pub(super) struct Settings {
     pub deny: Vec<Permission>,
     pub limits: LimitSettings,
     pub rules: Vec<Rule>,
-    pub store: Option<StoreSettings>,
+    pub store: StoreSettings,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -52,13 +52,14 @@ pub(super) struct LimitSettings {
     pub open_files: Option<Count<16>>,
 }
 
-/// Checked for form only: this version has no file store.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct StoreSettings {
-    quota: Option<Size>,
-    max_file: Option<Size>,
-    url: Option<String>,
+    pub quota: Option<Size>,
+    pub max_file: Option<Size>,
+    pub url: Option<String>,
+    pub tenant: Option<String>,
+    pub workspace: Option<String>,
 }
 
 impl ConfigFile {

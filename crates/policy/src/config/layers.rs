@@ -74,6 +74,23 @@ impl Config {
             layer.ignored.push("rules that allow or grant");
         }
 
+        let (store, wanted) = (&mut self.store, &settings.store);
+        layer.set("store.quota", &mut store.quota, wanted.quota.map(|size| size.0));
+        layer.set("store.max_file", &mut store.max_file, wanted.max_file.map(|size| size.0));
+        for (key, current, wanted) in [
+            ("store.url", &mut store.url, &wanted.url),
+            ("store.tenant", &mut store.tenant, &wanted.tenant),
+            ("store.workspace", &mut store.workspace, &wanted.workspace),
+        ] {
+            if wanted.is_some() && trusted {
+                current.clone_from(wanted);
+                store.untrusted.retain(|ignored| *ignored != key);
+            } else if wanted.is_some() && wanted != current {
+                layer.ignored.push(key);
+                store.untrusted.push(key);
+            }
+        }
+
         let path = file.path.display();
         if !layer.ignored.is_empty() {
             self.warnings.push(format!(
@@ -81,9 +98,6 @@ impl Config {
                  Read the file, then accept it with `stockade trust`.",
                 layer.ignored.join(", ")
             ));
-        }
-        if settings.store.is_some() {
-            self.warnings.push(format!("{path}: `[store]` has no effect in this version."));
         }
     }
 }

@@ -124,6 +124,17 @@ pub struct Limits {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoreConfig {
+    pub quota: u64,
+    pub max_file: u64,
+    pub url: Option<String>,
+    pub tenant: Option<String>,
+    pub workspace: Option<String>,
+    /// The keys with which an untrusted file points elsewhere. Going on without them would use the wrong store.
+    pub untrusted: Vec<&'static str>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Config {
     pub mode: Mode,
     pub backend: BackendChoice,
@@ -137,6 +148,7 @@ pub struct Config {
     pub environment: Environment,
     pub track_changes: bool,
     pub limits: Limits,
+    pub store: StoreConfig,
     /// Settings that were read and not applied.
     pub warnings: Vec<String>,
 }
@@ -168,6 +180,14 @@ impl Default for Config {
                 processes: None,
                 file_size: None,
                 open_files: None,
+            },
+            store: StoreConfig {
+                quota: 5 << 30,
+                max_file: 512 << 20,
+                url: None,
+                tenant: None,
+                workspace: None,
+                untrusted: Vec::new(),
             },
             warnings: Vec::new(),
         }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use stockade_toolbox::{Mode, Options};
 
+use super::commands::{STORE_EXAMPLES, StoreCommand};
+
 /// Runs commands for AI agents: confined by the kernel, durable across crashes, with bounded output.
 #[derive(Debug, Parser)]
 #[command(version)]
@@ -132,7 +134,10 @@ pub enum Command {
     Diff { id: Option<u64> },
     /// Restore the files of a change, unless one has changed since [default: the latest that a call made]
     Undo { id: Option<u64> },
-    /// Prune finished jobs and changes to limits.state, clear this session's caches, and clear sessions unused for a week
+    /// Keep files in the file store, and bring them to the workspace's storage/
+    #[command(subcommand, after_help = STORE_EXAMPLES)]
+    Store(StoreCommand),
+    /// Prune finished jobs and changes to limits.state, clear this session's caches and the store's unused blobs, and clear sessions unused for a week
     Gc {
         /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp
         #[arg(long)]

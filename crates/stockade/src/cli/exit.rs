@@ -2,6 +2,7 @@
 
 use stockade_toolbox::{ErrorCode, Limit, Refusal, Status, ToolResult};
 
+pub const FAILED: u8 = 1;
 const OUTPUT_LIMIT: u8 = 122;
 const TIMED_OUT: u8 = 124;
 pub const STOCKADE_FAILED: u8 = 125;
@@ -31,6 +32,8 @@ pub fn of_refusal(refusal: &Refusal) -> u8 {
         | ErrorCode::NotPermitted
         | ErrorCode::Denied
         | ErrorCode::Conflict
+        | ErrorCode::QuotaExceeded
+        | ErrorCode::Unsupported
         | ErrorCode::TooLarge => REFUSED,
         _ => STOCKADE_FAILED,
     }

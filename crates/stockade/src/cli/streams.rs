@@ -13,6 +13,23 @@ pub fn write(stream: Stream, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
+/// For a writer that would hide why it failed.
+#[derive(Default)]
+pub struct Stdout {
+    pub is_closed: bool,
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = Unbuffered(io::stdout()).write(bytes);
+        written.inspect_err(|error| self.is_closed = error.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Also waits on a stream that another process has made non-blocking, as Node does to its pipes.
 struct Unbuffered<Fd>(Fd);
 

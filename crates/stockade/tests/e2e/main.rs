@@ -26,6 +26,7 @@ mod rules;
 mod sandbox;
 mod secrets;
 mod state;
+mod store;
 mod support;
 mod terminals;
 mod undo;

@@ -2,6 +2,7 @@
 
 mod config;
 mod layout;
+mod store;
 mod surroundings;
 mod view;
 mod workspace;

@@ -1,9 +1,12 @@
-use stockade_toolbox::{Reclaimed, Toolbox};
+use stockade_toolbox::{ErrorCode, Reclaimed, Toolbox};
 
-use crate::cli::{print_json, print_line};
+use crate::cli::{exit, print_json, print_line, warn};
 
 pub fn gc(toolbox: &Toolbox, all: bool, json: bool) -> anyhow::Result<u8> {
-    let reclaimed @ Reclaimed { jobs, sessions, bytes, .. } = toolbox.collect_garbage(all)?;
+    let mut reclaimed = toolbox.collect_garbage(all)?;
+    let swept = toolbox.store().and_then(|store| store.collect_garbage());
+    reclaimed.bytes += swept.as_ref().unwrap_or(&0);
+    let Reclaimed { jobs, sessions, bytes, .. } = reclaimed;
     if json {
         print_json(&reclaimed)?;
     } else {
@@ -12,5 +15,11 @@ pub fn gc(toolbox: &Toolbox, all: bool, json: bool) -> anyhow::Result<u8> {
             bytesize::ByteSize(bytes)
         ))?;
     }
-    Ok(0)
+    Ok(match swept {
+        Ok(_) => 0,
+        Err(refusal) => {
+            warn(format_args!("The file store was not swept. {refusal}"));
+            if refusal.code == ErrorCode::Conflict { 0 } else { exit::of_refusal(&refusal) }
+        }
+    })
 }

@@ -8,6 +8,7 @@ mod gc;
 mod logs;
 mod run;
 mod stop;
+mod store;
 mod trust;
 mod wait;
 
@@ -23,6 +24,7 @@ pub use gc::gc;
 pub use logs::logs;
 pub use run::run;
 pub use stop::stop;
+pub use store::{STORE_EXAMPLES, StoreCommand, store};
 pub use trust::trust;
 pub use wait::wait;
 

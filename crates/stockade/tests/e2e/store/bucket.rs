@@ -1,0 +1,93 @@
+//! What only a bucket has: links, and a network that can fail.
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
+
+use serde_json::json;
+
+use super::{Driver, Machine};
+use crate::support::*;
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn a_link_downloads_an_attachment_with_a_safe_name() {
+    let machine = Machine::new(Driver::Bucket);
+    machine.put("d/é \"x\"; y.html", "<p>");
+    let response = machine.sh("curl -sfi \"$(store url 'd/é \"x\"; y.html')\"");
+    assert_contains(
+        &response,
+        "attachment; filename=\"___x___y.html\"; filename*=UTF-8''%C3%A9%20%22x%22%3B%20y.html\r\n",
+    );
+    assert!(response.ends_with("\r\n\r\n<p>"));
+    assert_refused(&machine.store(&["url", "none"]), "not_found", "");
+    assert_refused(
+        &machine.store(&["url", "a", "--put", "--expires", "8d"]),
+        "invalid_argument",
+        "seven days",
+    );
+
+    let status = "curl -so /dev/null -w '%{http_code} '";
+    let script = format!(
+        "echo 1 | store put - a >&2; url=$(store url a); {status} ${{url/attachment/inline}}
+        store rm a >&2; {status} $url; $STOCKADE gc >&2; {status} $url"
+    );
+    assert_eq!(machine.sh(&script), "403 200 404 ");
+}
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn an_upload_becomes_a_file_only_when_it_checks_out() {
+    let machine = Machine::new(Driver::Bucket);
+    machine.set("max_file = 8");
+    assert_refused(&machine.store(&["register", "a"]), "not_found", "Nothing has been uploaded");
+    let url = (&machine.store(&["url", "a", "--put"])["url"]).text();
+    let upload = |content: &str| machine.sh(&format!("printf {content} >up; curl -sf -T up '{url}'"));
+    upload("123456789");
+    assert_refused(&machine.store(&["register", "a"]), "too_large", "max_file");
+    upload("abc");
+    assert_refused(&machine.store(&["register", "a", "--size", "4"]), "conflict", "size is 3");
+    assert_refused(
+        &machine.store(&["register", "a", "--sha256", &"0".repeat(64)]),
+        "conflict",
+        "is ba7816bf",
+    );
+    assert!(machine.paths().is_empty());
+    assert_fields(&machine.store(&["register", "a", "--size", "3"]), json!({"size": 3}));
+    upload("xyz");
+    assert_eq!(machine.sh("store get a"), "abc");
+}
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn a_dropped_connection_leaves_the_old_file() {
+    let machine = Machine::new(Driver::Bucket);
+    machine.put("f", "old");
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = relay.local_addr().unwrap();
+    std::thread::spawn(move || {
+        for client in relay.incoming().flatten() {
+            let server =
+                TcpStream::connect(std::env::var("STOCKADE_TEST_S3").unwrap().replace("http://", ""))
+                    .unwrap();
+            let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+            std::thread::spawn(move || io::copy(&mut from, &mut to));
+            std::thread::spawn(move || {
+                let _ = io::copy(&mut (&client).take(1 << 20), &mut &server);
+                [client, server].map(|stream| stream.shutdown(Shutdown::Both))
+            });
+        }
+    });
+    let script = format!(
+        "head -c 12000000 /dev/urandom >new; AWS_ENDPOINT_URL=http://{address} store put new f 2>&1 || store get f"
+    );
+    assert!(machine.sh(&script).ends_with("and the server.\nold"));
+}
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn a_wrong_bucket_or_key_is_not_an_empty_store() {
+    let machine = Machine::new(Driver::Bucket);
+    assert_contains(&machine.sh("! AWS_SECRET_ACCESS_KEY=wrong store ls 2>&1"), "403");
+    machine.configure("[store]\nurl = 's3://missing'");
+    assert_refused(&machine.store(&["ls"]), "store_unavailable", "does not exist");
+}

@@ -1,0 +1,200 @@
+//! A tenant in an S3 bucket. There are no locks, so the index is replaced by conditional puts.
+
+mod client;
+mod transfer;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::Mutex;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::aws::AmazonS3;
+use object_store::path::Path as Key;
+use object_store::signer::{Method, SignedUrlOptions, Signer};
+use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
+use stockade_blobs::Hash;
+use stockade_policy::Refusal;
+
+use super::{Driver, Rewrite, random};
+use crate::index::{Blob, Index};
+use client::Runtime;
+
+/// An object that the index has never named may be a running writer's, until it is this old.
+const ORPHAN_AGE: Duration = Duration::from_secs(8 * 86_400);
+const CONTENTION_PATIENCE: Duration = Duration::from_secs(120);
+
+pub(crate) struct Bucket {
+    client: AmazonS3,
+    runtime: Runtime,
+    /// The prefix and the tenant.
+    root: Key,
+    /// One large transfer at a time is what bounds memory.
+    large_transfer: Mutex<()>,
+}
+
+impl Bucket {
+    fn key(&self, folder: &str, name: &str) -> Key {
+        self.root.clone().join(folder).join(name)
+    }
+
+    fn blob_key(&self, blob: Blob) -> Key {
+        self.key("blobs", &format!("{:08x}-{}", blob.upload.unwrap_or_default(), blob.sha256))
+    }
+
+    fn index_key(&self) -> Key {
+        self.root.clone().join("index.json")
+    }
+
+    /// Where a link puts a file until it is registered.
+    pub fn inbox_key(&self, name: Hash) -> Key {
+        self.key("uploads", &name.to_string())
+    }
+
+    pub fn sign_download(&self, blob: Blob, life: Duration, query: [(&str, &str); 2]) -> io::Result<String> {
+        let (key, options) = (self.blob_key(blob), SignedUrlOptions::new().with_query(query));
+        Ok(self.runtime.wait(self.client.signed_url_opts(Method::GET, &key, life, &options))?.into())
+    }
+
+    pub fn sign_upload(&self, key: &Key, life: Duration) -> io::Result<String> {
+        Ok(self.runtime.wait(self.client.signed_url(Method::PUT, key, life))?.into())
+    }
+
+    pub fn describe(&self, key: &Key) -> io::Result<Option<ObjectMeta>> {
+        Ok(found(self.runtime.wait(self.client.head(key)))?)
+    }
+
+    pub fn delete(&self, key: &Key) -> io::Result<()> {
+        Ok(found(self.runtime.wait(self.client.delete(key))).map(drop)?)
+    }
+
+    fn fetch_index(&self) -> io::Result<Option<(Vec<u8>, UpdateVersion)>> {
+        let fetch = async {
+            let object = self.client.get(&self.index_key()).await?;
+            let version = UpdateVersion { e_tag: object.meta.e_tag.clone(), version: None };
+            Ok::<_, Error>((object.bytes().await?.into(), version))
+        };
+        match self.runtime.wait(fetch) {
+            Err(error) if error.to_string().contains("NoSuchBucket") => {
+                Err(io::Error::other("the bucket does not exist"))
+            }
+            fetched => Ok(found(fetched)?),
+        }
+    }
+
+    /// Returns whether the condition held.
+    fn put_if(&self, key: &Key, bytes: Vec<u8>, condition: PutMode) -> io::Result<bool> {
+        match self.runtime.wait(self.client.put_opts(key, bytes.into(), condition.into())) {
+            Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => Ok(false),
+            put => Ok(put.map(|_| true)?),
+        }
+    }
+
+    /// A server that ignored conditions would lose records without a sign.
+    fn check_conditions(&self) -> io::Result<()> {
+        let key = self.key("uploads", &format!("probe-{:08x}", random()?));
+        let stale = UpdateVersion { e_tag: Some(format!("\"{:032}\"", 0)), version: None };
+        self.put_if(&key, vec![0], PutMode::Create)?;
+        let are_ignored = self.put_if(&key, vec![0], PutMode::Create)?
+            || self.put_if(&key, vec![0], PutMode::Update(stale))?;
+        self.delete(&key)?;
+        match are_ignored {
+            true => Err(io::Error::other("the server ignores conditional puts, which keep writers apart")),
+            false => Ok(()),
+        }
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<ObjectMeta>> {
+        Ok(self.runtime.wait(self.client.list(Some(&self.root.clone().join(folder))).try_collect())?)
+    }
+}
+
+impl Driver for Bucket {
+    fn read_index(&self) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.fetch_index()?.map(|(bytes, _)| bytes))
+    }
+
+    fn update_index(&self, rewrite: Rewrite<'_>) -> io::Result<Result<(), Refusal>> {
+        let (deadline, mut most_ms) = (Instant::now() + CONTENTION_PATIENCE, 10);
+        while Instant::now() < deadline {
+            let (old, version) = self.fetch_index()?.unzip();
+            let bytes = match rewrite(old.as_deref()) {
+                Ok(Some(bytes)) => bytes,
+                unchanged => return Ok(unchanged.map(drop)),
+            };
+            if version.is_none() {
+                self.check_conditions()?;
+            }
+            if self.put_if(&self.index_key(), bytes, version.map_or(PutMode::Create, PutMode::Update))? {
+                return Ok(Ok(()));
+            }
+            std::thread::sleep(Duration::from_millis((random()? % most_ms).into()));
+            most_ms = (most_ms * 2).min(1000);
+        }
+        Err(io::Error::other("other writers have kept its index busy for two minutes"))
+    }
+
+    fn begin_writing(&self) -> io::Result<Option<File>> {
+        Ok(None)
+    }
+
+    fn has(&self, blob: Blob) -> io::Result<bool> {
+        Ok(self.describe(&self.blob_key(blob))?.is_some_and(|object| object.size == blob.size))
+    }
+
+    fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob> {
+        let blob = Blob { sha256: hash.ok_or(io::ErrorKind::InvalidInput)?, size, upload: Some(random()?) };
+        self.upload(content, blob).map(|()| blob)
+    }
+
+    fn settle(&self, _: &[Blob]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn open(&self, blob: Blob) -> io::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(self.download(self.blob_key(blob), blob.size, None)))
+    }
+
+    fn sweep(&self) -> io::Result<Result<u64, Refusal>> {
+        // Listed first, so that an upload which the index gains meanwhile is not taken for an orphan.
+        let objects = [self.list("blobs")?, self.list("uploads")?].concat();
+        let index = match Index::parse(self.read_index()?.as_deref()) {
+            Ok(index) => index,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let needed: HashSet<Key> = index.blobs().map(|blob| self.blob_key(blob)).collect();
+        let released: HashSet<Key> = index.released.iter().map(|blob| self.blob_key(*blob)).collect();
+        let is_old = |object: &ObjectMeta| {
+            SystemTime::from(object.last_modified).elapsed().is_ok_and(|age| age > ORPHAN_AGE)
+        };
+        let garbage: Vec<ObjectMeta> = objects
+            .into_iter()
+            .filter(|object| !needed.contains(&object.location))
+            .filter(|object| released.contains(&object.location) || is_old(object))
+            .collect();
+        let deletions = futures_util::stream::iter(&garbage)
+            .map(async |object| found(self.client.delete(&object.location).await).map(drop));
+        self.runtime.wait(deletions.buffer_unordered(16).try_collect::<()>())?;
+
+        let id = random()?;
+        let forgotten = self.update_index(&mut |bytes| {
+            let mut index = Index::parse(bytes)?;
+            let before = index.released.len();
+            index.released.retain(|blob| !released.contains(&self.blob_key(*blob)));
+            Ok((index.released.len() < before).then(|| index.written_by(id).ok()).flatten())
+        })?;
+        Ok(forgotten.map(|()| garbage.iter().map(|object| object.size).sum()))
+    }
+
+    fn as_bucket(&self) -> Option<&Bucket> {
+        Some(self)
+    }
+}
+
+fn found<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
+    match result {
+        Err(Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,112 @@
+//! A tenant in a local folder. Locks keep writers apart, and a sweep apart from them all.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+
+use stockade_blobs::{Blobs, Hash, Hashing};
+use stockade_policy::{ErrorCode, Refusal};
+
+use super::{Driver, Rewrite, check_unchanged};
+use crate::index::{Blob, Index};
+
+/// Past this many blobs, syncing the whole file system is quicker than syncing each.
+const FEW: usize = 8;
+
+pub(crate) struct Folder {
+    root: PathBuf,
+    blobs: Blobs,
+}
+
+impl Folder {
+    pub fn new(root: PathBuf) -> Self {
+        Self { blobs: Blobs::at(root.join("blobs")), root }
+    }
+
+    fn lock_file(&self, name: &str) -> io::Result<File> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
+        File::options().read(true).append(true).create(true).open(self.root.join(name))
+    }
+}
+
+impl Driver for Folder {
+    fn read_index(&self) -> io::Result<Option<Vec<u8>>> {
+        match fs::read(self.root.join("index.json")) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
+    fn update_index(&self, rewrite: Rewrite<'_>) -> io::Result<Result<(), Refusal>> {
+        let lock = self.lock_file("index.lock")?;
+        lock.lock()?;
+        let bytes = match rewrite(self.read_index()?.as_deref()) {
+            Ok(Some(bytes)) => bytes,
+            unchanged => return Ok(unchanged.map(drop)),
+        };
+        let draft = self.root.join("index.draft");
+        File::create(&draft).and_then(|mut file| file.write_all(&bytes).and_then(|()| file.sync_data()))?;
+        fs::rename(draft, self.root.join("index.json"))?;
+        File::open(&self.root)?.sync_all().map(Ok)
+    }
+
+    fn begin_writing(&self) -> io::Result<Option<File>> {
+        let lock = self.lock_file("blobs.lock")?;
+        lock.lock_shared().map(|()| Some(lock))
+    }
+
+    fn has(&self, blob: Blob) -> io::Result<bool> {
+        Ok(self.blobs.has(blob.sha256, blob.size))
+    }
+
+    fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob> {
+        let mut content = Hashing::new(content);
+        let (sha256, size) = self.blobs.add(|draft| {
+            stockade_blobs::copy(&mut content, &mut *draft)?;
+            let found = content.so_far();
+            check_unchanged(found, size, hash)?;
+            // It is about to replace a blob that records may rely on.
+            if self.blobs.has(found.0, size) {
+                draft.sync_data()?;
+            }
+            Ok(found)
+        })?;
+        Ok(Blob { sha256, size, upload: None })
+    }
+
+    fn settle(&self, blobs: &[Blob]) -> io::Result<()> {
+        match blobs.len() > FEW {
+            true => Ok(rustix::fs::syncfs(File::open(&self.root)?)?),
+            false => blobs.iter().try_for_each(|blob| self.blobs.sync(blob.sha256)),
+        }
+    }
+
+    fn open(&self, blob: Blob) -> io::Result<Box<dyn Read + '_>> {
+        Ok(Box::new(File::open(self.blobs.path(blob.sha256))?))
+    }
+
+    fn reflink(&self, blob: Blob, target: &File) -> bool {
+        File::open(self.blobs.path(blob.sha256))
+            .is_ok_and(|blob| rustix::fs::ioctl_ficlone(target, blob).is_ok())
+    }
+
+    fn sweep(&self) -> io::Result<Result<u64, Refusal>> {
+        if !self.blobs.root().exists() {
+            return Ok(Ok(0));
+        }
+        let lock = self.lock_file("blobs.lock")?;
+        match lock.try_lock() {
+            Err(fs::TryLockError::WouldBlock) => {
+                let message = "A file is being stored. Run `stockade gc` again afterwards.";
+                return Ok(Err(Refusal::new(ErrorCode::Conflict, message)));
+            }
+            locked => locked?,
+        }
+        Ok(Index::parse(self.read_index()?.as_deref()).map(|index| {
+            let needed: HashSet<Hash> = index.blobs().map(|blob| blob.sha256).collect();
+            self.blobs.retain(|hash| needed.contains(&hash))
+        }))
+    }
+}

@@ -1,0 +1,62 @@
+//! Where a tenant's index and blobs are kept.
+
+mod bucket;
+mod folder;
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use stockade_blobs::Hash;
+use stockade_policy::Refusal;
+
+pub(crate) use bucket::Bucket;
+pub(crate) use folder::Folder;
+
+use crate::index::Blob;
+
+/// Gets the index as it is, and returns it as it is to be, or `None` to leave it. It may be called again.
+pub(crate) type Rewrite<'a> = &'a mut dyn FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>, Refusal>;
+
+pub(crate) trait Driver: Send + Sync {
+    fn read_index(&self) -> io::Result<Option<Vec<u8>>>;
+
+    /// No other writer's change falls between the read and the write.
+    fn update_index(&self, rewrite: Rewrite<'_>) -> io::Result<Result<(), Refusal>>;
+
+    /// Held from before blobs are added until the index names them.
+    fn begin_writing(&self) -> io::Result<Option<File>>;
+
+    fn has(&self, blob: Blob) -> io::Result<bool>;
+
+    /// Fails if `content` is not of that size and hash. A bucket must be given the hash.
+    fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob>;
+
+    /// Makes added blobs survive a power cut.
+    fn settle(&self, blobs: &[Blob]) -> io::Result<()>;
+
+    /// The caller checks the hash.
+    fn open(&self, blob: Blob) -> io::Result<Box<dyn Read + '_>>;
+
+    /// Whether `target` could be made to share the blob's disk blocks, copy-on-write.
+    fn reflink(&self, _blob: Blob, _target: &File) -> bool {
+        false
+    }
+
+    /// Removes the blobs that no record names. Returns the bytes freed.
+    fn sweep(&self) -> io::Result<Result<u64, Refusal>>;
+
+    fn as_bucket(&self) -> Option<&Bucket> {
+        None
+    }
+}
+
+fn check_unchanged(found: (Hash, u64), size: u64, hash: Option<Hash>) -> io::Result<()> {
+    match found == (hash.unwrap_or(found.0), size) {
+        true => Ok(()),
+        false => Err(io::Error::other("the file changed while it was being read")),
+    }
+}
+
+pub(crate) fn random() -> io::Result<u32> {
+    getrandom::u32().map_err(io::Error::other)
+}

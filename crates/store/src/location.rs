@@ -1,0 +1,75 @@
+//! Which store the configuration means.
+
+use std::path::{Path, PathBuf};
+
+use stockade_blobs::Hash;
+use stockade_policy::{ErrorCode, Refusal, StoreConfig};
+
+use crate::Site;
+use crate::driver::{Bucket, Driver, Folder};
+
+pub(crate) struct Location {
+    pub driver: Box<dyn Driver>,
+    /// The tenant's folder or URL.
+    pub address: String,
+    pub workspace: String,
+}
+
+impl Location {
+    pub fn find(config: &StoreConfig, site: &Site) -> Result<Self, Refusal> {
+        Self::choose(config, site).map_err(|problem| {
+            Refusal::new(ErrorCode::InvalidConfig, format!("The file store cannot be used: {problem}."))
+        })
+    }
+
+    fn choose(config: &StoreConfig, site: &Site) -> Result<Self, String> {
+        if !config.untrusted.is_empty() {
+            let keys = config.untrusted.join(", ");
+            return Err(format!(
+                "stockade.toml sets {keys}. Read the file, then accept it with `stockade trust`"
+            ));
+        }
+        let tenant = checked("store.tenant", config.tenant.as_deref().unwrap_or("default"))?;
+        let workspace = match &config.workspace {
+            Some(name) => checked("store.workspace", name)?.into(),
+            None => default_name(&site.workspace),
+        };
+        let url = config.url.as_deref().map(str::trim);
+        let folder = match url.map(|url| url.split_once("://").unwrap_or(("file", url))) {
+            None => site.default_folder.clone(),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("s3") => {
+                let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+                let root =
+                    format!("{}/{tenant}", prefix.trim_matches('/')).trim_start_matches('/').to_owned();
+                let driver = Box::new(Bucket::new(bucket, &root, &site.variables)?);
+                return Ok(Self { driver, address: format!("s3://{bucket}/{root}"), workspace });
+            }
+            Some(("file", path)) if path.starts_with('/') => PathBuf::from(path),
+            Some(_) => return Err("store.url must be s3://bucket/prefix or a folder's absolute path".into()),
+        };
+        let existing = folder.ancestors().find_map(|folder| folder.canonicalize().ok());
+        if existing.is_some_and(|existing| existing.starts_with(&site.workspace)) {
+            return Err(
+                "store.url is inside the workspace, where commands could change it. Choose another folder"
+                    .into(),
+            );
+        }
+        let root = folder.join(tenant);
+        Ok(Self { address: root.display().to_string(), driver: Box::new(Folder::new(root)), workspace })
+    }
+}
+
+fn checked<'a>(key: &str, name: &'a str) -> Result<&'a str, String> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    match is_plain && (1..=128).contains(&name.len()) && !name.starts_with('.') {
+        true => Ok(name),
+        false => Err(format!("{key} must be 1 to 128 letters, digits, `.`, `_` or `-`, with no `.` first")),
+    }
+}
+
+/// Two projects in folders of the same name must not share files by accident.
+fn default_name(workspace: &Path) -> String {
+    let name = workspace.file_name().unwrap_or_default().to_string_lossy();
+    let plain: String = name.chars().filter(char::is_ascii_alphanumeric).take(64).collect();
+    format!("{plain}-{:.8}", Hash::of(workspace.as_os_str().as_encoded_bytes()).to_string())
+}

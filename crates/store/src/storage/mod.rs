@@ -1,0 +1,43 @@
+//! Keeps the workspace's `storage/` and the store in step.
+//!
+//! Each file is compared three ways: what is here, what is stored, and what both were when they last agreed.
+
+mod ledger;
+mod pull;
+mod push;
+mod tree;
+
+use serde::Serialize;
+use stockade_policy::Refusal;
+
+/// What a pull or a push did. Paths start at `storage/`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Synced {
+    /// The files that were brought, or stored.
+    pub transferred: Vec<String>,
+    /// Their size.
+    pub bytes: u64,
+    /// How many needed nothing.
+    pub unchanged: u64,
+    /// After a pull: those left as they are, because they hold unpushed work or the store has dropped them.
+    pub kept: Vec<String>,
+    /// Each of these failed alone.
+    pub failed: Vec<Problem>,
+}
+
+/// Why one file was not pulled or pushed.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file.
+    pub path: String,
+    /// The cause.
+    pub error: Refusal,
+}
+
+impl Synced {
+    fn fail(&mut self, path: impl ToString, error: Refusal) {
+        self.failed.push(Problem { path: path.to_string(), error });
+    }
+}

@@ -1,0 +1,223 @@
+//! The handle, and what it does with one file.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use stockade_blobs::Hashing;
+use stockade_policy::{ErrorCode, Refusal, StoreConfig};
+
+use crate::driver::{Driver, random};
+use crate::index::{Editor, Index, Record, Records};
+use crate::location::Location;
+use crate::path::StorePath;
+use crate::progress::{Listener, Meter};
+use crate::upload::{Replaces, Upload};
+use crate::{Maker, StoredFile, Transfer};
+
+/// The last this many bytes of a file are written only once its hash has been checked.
+const HELD_BACK: u64 = 1 << 20;
+
+/// Says whether the policy lets a path in the workspace be read, or with `true` written.
+type Permits = dyn Fn(&Path, bool) -> Result<(), Refusal> + Send + Sync;
+
+/// What the store needs to know of its host.
+pub struct Site {
+    pub workspace: PathBuf,
+    pub default_folder: PathBuf,
+    /// For this workspace's bookkeeping, where no command can reach it.
+    pub private_folder: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    pub is_read_only: bool,
+    pub permits: Box<Permits>,
+}
+
+/// One workspace's files in the store. Calls block, and it can be shared between threads.
+pub struct Store {
+    pub(crate) config: StoreConfig,
+    pub(crate) site: Site,
+    pub(crate) location: Location,
+    pub(crate) maker: Maker,
+    listener: Box<Listener>,
+}
+
+impl Store {
+    #[doc(hidden)]
+    pub fn open(config: StoreConfig, site: Site) -> Result<Self, Refusal> {
+        let user = ["USER", "LOGNAME"].iter().find_map(|name| site.variables.get(*name).cloned());
+        let user = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+        let location = Location::find(&config, &site)?;
+        Ok(Self { config, site, location, maker: Maker::User { user }, listener: Box::new(|_| {}) })
+    }
+
+    /// Stamps what is stored from now on with `maker`, in place of the user.
+    #[must_use]
+    pub fn made_by(self, maker: Maker) -> Self {
+        Self { maker, ..self }
+    }
+
+    /// Calls `listener` as bytes move, from any thread.
+    #[must_use]
+    pub fn on_progress(self, listener: impl Fn(Transfer) + Send + Sync + 'static) -> Self {
+        Self { listener: Box::new(listener), ..self }
+    }
+
+    /// The name under which the workspace's files are kept.
+    pub fn workspace_name(&self) -> &str {
+        &self.location.workspace
+    }
+
+    /// Stores a local file as `path`, replacing what was there.
+    pub fn put(&self, file: impl AsRef<Path>, path: &str) -> Result<StoredFile, Refusal> {
+        let (source, checked) = (file.as_ref(), StorePath::new(path)?);
+        let failed = |error| local_failure(format_args!("{source:?} cannot be read"), error);
+        let file = File::open(source).map_err(failed)?;
+        match file.metadata().map_err(failed)? {
+            found if found.is_dir() => Err(Refusal::invalid(format!(
+                "{source:?} is a folder. Copy it into storage/ and push, or store an archive."
+            ))),
+            // Files in /proc claim to be empty.
+            found if found.is_file() && found.len() > 0 => self.put_open(checked, &file),
+            _ => self.put_from(file, path),
+        }
+    }
+
+    /// Stores all that `content` yields.
+    pub fn put_from(&self, content: impl Read, path: &str) -> Result<StoredFile, Refusal> {
+        let path = StorePath::new(path)?;
+        let file = self
+            .spool(content)
+            .map_err(|error| local_failure(format_args!("{path} was not stored"), error))?;
+        self.put_open(path, &file)
+    }
+
+    /// Writes a file's bytes. If they are corrupt it fails, and never writes the last of them.
+    pub fn get(&self, path: &str, mut to: impl Write) -> Result<StoredFile, Refusal> {
+        let (path, record) = self.record(path)?;
+        let (blob, meter) = (record.blob, self.meter(record.blob.size));
+        let unreadable = |error| self.unreadable(&path, error);
+        let content = self.driver().open(blob).map_err(unreadable)?;
+        let mut content = Hashing::verifying(meter.watch(content), blob.sha256);
+        let (mut held, mut next) = (Vec::new(), Vec::new());
+        loop {
+            next.clear();
+            (&mut content).take(HELD_BACK).read_to_end(&mut next).map_err(unreadable)?;
+            let written = to.write_all(&held).and_then(|()| to.flush());
+            written.map_err(|error| local_failure(format_args!("{path} cannot be written out"), error))?;
+            if next.is_empty() {
+                return Ok(record.at(&path));
+            }
+            std::mem::swap(&mut held, &mut next);
+        }
+    }
+
+    /// The files whose paths start with `prefix`, in order.
+    pub fn list(&self, prefix: &str) -> Result<Vec<StoredFile>, Refusal> {
+        let records = self.records()?.into_iter().filter(|(path, _)| path.as_str().starts_with(prefix));
+        Ok(records.map(|(path, record)| record.at(&path)).collect())
+    }
+
+    /// Removes a record, and returns it. The blob stays until [`Self::collect_garbage`].
+    pub fn remove(&self, path: &str) -> Result<StoredFile, Refusal> {
+        let path = StorePath::new(path)?;
+        self.edit(|editor| editor.remove(&path).map(|record| record.at(&path)).ok_or_else(|| missing(&path)))
+    }
+
+    /// Removes the tenant's blobs that no record names, and returns the bytes freed.
+    pub fn collect_garbage(&self) -> Result<u64, Refusal> {
+        self.driver().sweep().map_err(|error| self.failure(error))?
+    }
+
+    pub(crate) fn put_open(&self, path: StorePath, file: &File) -> Result<StoredFile, Refusal> {
+        let size = file.metadata().map_err(|error| local_failure(&path, error))?.len();
+        let upload = Upload { path: path.clone(), size, hash: None, replaces: Replaces::Anything };
+        self.upload(&[upload], &|_| file.try_clone())?.pop().unwrap_or_else(|| Err(missing(&path)))
+    }
+
+    /// Stops one byte past `max_file`, which is enough to refuse it.
+    pub(crate) fn spool(&self, content: impl Read) -> io::Result<File> {
+        let file = tempfile::tempfile_in(&self.site.private_folder)?;
+        stockade_blobs::copy(content.take(self.config.max_file.saturating_add(1)), &file).map(|_| file)
+    }
+
+    pub(crate) fn driver(&self) -> &dyn Driver {
+        &*self.location.driver
+    }
+
+    pub(crate) fn meter(&self, total: u64) -> Meter<'_> {
+        Meter::new(&*self.listener, total)
+    }
+
+    pub(crate) fn index(&self) -> Result<Index, Refusal> {
+        Index::parse(self.driver().read_index().map_err(|error| self.failure(error))?.as_deref())
+    }
+
+    pub(crate) fn records(&self) -> Result<Records, Refusal> {
+        Ok(self.index()?.into_records(&self.location.workspace))
+    }
+
+    pub(crate) fn record(&self, path: &str) -> Result<(StorePath, Record), Refusal> {
+        let path = StorePath::new(path)?;
+        self.records()?.remove_entry(&path).ok_or_else(|| missing(&path))
+    }
+
+    /// Applies `change` to the index exactly once, though it may be tried on several versions.
+    pub(crate) fn edit<T>(
+        &self,
+        change: impl Fn(&mut Editor<'_>) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let (id, mut outcome) = (random().map_err(|error| self.failure(error))?, None);
+        let updated = self.driver().update_index(&mut |bytes| {
+            let mut index = Index::parse(bytes)?;
+            if outcome.is_some() && index.holds_write(id) {
+                return Ok(None);
+            }
+            outcome = Some(change(&mut index.edit(&self.location.workspace))?);
+            index.written_by(id).map(Some).map_err(|error| self.failure(error.into()))
+        });
+        updated.map_err(|error| self.failure(error))??;
+        outcome.ok_or_else(|| self.failure(io::ErrorKind::Other.into()))
+    }
+
+    pub(crate) fn failure(&self, error: io::Error) -> Refusal {
+        let fix = match self.driver().as_bucket() {
+            Some(_) => "Check store.url, the AWS_ variables and the server",
+            None => "Check that folder and its disk",
+        };
+        let message =
+            format!("The store {} failed: {:.600}. {fix}.", self.location.address, error.to_string());
+        Refusal::new(ErrorCode::StoreUnavailable, message)
+    }
+
+    pub(crate) fn unreadable(&self, path: &StorePath, error: io::Error) -> Refusal {
+        let problem = match error.kind() {
+            io::ErrorKind::InvalidData => "its bytes are corrupt: they do not match its SHA-256",
+            io::ErrorKind::NotFound => "its blob is gone",
+            _ => return self.failure(error),
+        };
+        let message =
+            format!("{path} cannot be read from the store: {problem}. Remove it, and store it again.");
+        Refusal::new(ErrorCode::CorruptRecord, message)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Store").field("address", &self.location.address).finish_non_exhaustive()
+    }
+}
+
+fn missing(path: &StorePath) -> Refusal {
+    Refusal::new(
+        ErrorCode::NotFound,
+        format!("{path} is not in the store. `stockade store ls` lists what is."),
+    )
+}
+
+pub(crate) fn local_failure(what: impl fmt::Display, error: io::Error) -> Refusal {
+    let code =
+        if error.kind() == io::ErrorKind::NotFound { ErrorCode::NotFound } else { ErrorCode::FileSystem };
+    Refusal::new(code, format!("{what}: {error}."))
+}

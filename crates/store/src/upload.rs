@@ -1,0 +1,185 @@
+//! Stores files: their blobs first, then all their records in one write of the index.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::time::{Duration, SystemTime};
+
+use bytesize::ByteSize;
+use stockade_blobs::Hash;
+use stockade_policy::{ErrorCode, Refusal};
+
+use crate::index::{Blob, Editor, Record};
+use crate::path::StorePath;
+use crate::progress::in_parallel;
+use crate::store::local_failure;
+use crate::{Store, StoredFile};
+
+/// Far short of the age at which a sweep takes an upload for an orphan.
+const LONGEST: Duration = Duration::from_secs(2 * 86_400);
+const ATTEMPTS: usize = 5;
+
+#[derive(Clone)]
+pub(crate) struct Upload {
+    pub path: StorePath,
+    pub size: u64,
+    pub hash: Option<Hash>,
+    pub replaces: Replaces,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Replaces {
+    Anything,
+    /// The version that the work was based on, if any.
+    Only(Option<Hash>),
+}
+
+type Open<'a> = &'a (dyn Fn(&StorePath) -> io::Result<File> + Sync);
+type Outcome<T> = Result<T, Refusal>;
+
+#[derive(Clone, Copy)]
+enum Staged {
+    Added(Blob),
+    /// The index had these bytes, and may lose them before our write.
+    Shared(Hash),
+}
+
+impl Store {
+    /// Returns an outcome for each, in order.
+    pub(crate) fn upload(&self, uploads: &[Upload], open: Open<'_>) -> Outcome<Vec<Outcome<StoredFile>>> {
+        let _writing = self.driver().begin_writing().map_err(|error| self.failure(error))?;
+        let mut outcomes = vec![None; uploads.len()];
+        for _ in 0..ATTEMPTS {
+            let left = uploads.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_none());
+            let left: Vec<Upload> = left.map(|(upload, _)| upload.clone()).collect();
+            if left.is_empty() {
+                break;
+            }
+            let started = SystemTime::now();
+            let staged = self.stage(&left, open)?;
+            if started.elapsed().is_ok_and(|time| time > LONGEST) {
+                continue;
+            }
+            let committed = self.commit(&left, &staged)?;
+            let unsettled = outcomes.iter_mut().filter(|outcome| outcome.is_none());
+            unsettled.zip(committed).for_each(|(slot, outcome)| *slot = outcome);
+        }
+        let busy = || Err(self.failure(io::Error::other("other writers keep removing these bytes")));
+        Ok(outcomes.into_iter().map(|outcome| outcome.unwrap_or_else(busy)).collect())
+    }
+
+    pub(crate) fn check_size(&self, path: &StorePath, size: u64) -> Outcome<()> {
+        if size <= self.config.max_file {
+            return Ok(());
+        }
+        let most = ByteSize(self.config.max_file);
+        let message =
+            format!("{path} was not stored: it is over max_file, {most}. Raise store.max_file, or split it.");
+        Err(Refusal::new(ErrorCode::TooLarge, message))
+    }
+
+    fn check(&self, editor: &Editor<'_>, upload: &Upload, hash: Option<Hash>) -> Outcome<()> {
+        let (path, present) = (&upload.path, editor.hash_at(&upload.path));
+        if matches!(upload.replaces, Replaces::Only(base) if present.is_some() && present != base && present != hash)
+        {
+            let message = format!(
+                "{path} has changed both here and in the store. Move yours away and pull, or push with --force."
+            );
+            return Err(Refusal::new(ErrorCode::Conflict, message));
+        }
+        editor.check(path, hash, upload.size, self.config.quota)
+    }
+
+    /// Rehearses on a copy of the index, so that nothing is sent that would be refused or is there already.
+    fn stage(&self, uploads: &[Upload], open: Open<'_>) -> Outcome<Vec<Outcome<Staged>>> {
+        let read = |upload: &Upload| {
+            open(&upload.path).and_then(|mut file| file.rewind().map(|()| file.take(upload.size)))
+        };
+        let unread =
+            |upload: &Upload, error| local_failure(format_args!("{} was not stored", upload.path), error);
+        let mut index = self.index()?;
+        let mut rehearsal = index.edit(&self.location.workspace);
+        let (mut planned, mut first_of) = (Vec::new(), HashMap::new());
+        let mut plan = |upload: &Upload| {
+            self.check_size(&upload.path, upload.size)?;
+            // A folder hashes as it copies, which saves reading the file twice.
+            let can_wait =
+                self.driver().as_bucket().is_none() && self.check(&rehearsal, upload, None).is_ok();
+            let hash = match upload.hash {
+                None if !can_wait => {
+                    Some(read(upload).and_then(Hash::of_reader).map_err(|error| unread(upload, error))?.0)
+                }
+                known => known,
+            };
+            self.check(&rehearsal, upload, hash)?;
+            let position = hash.map_or(planned.len(), |hash| *first_of.entry(hash).or_insert(planned.len()));
+            if position == planned.len() {
+                planned
+                    .push((Upload { hash, ..upload.clone() }, hash.and_then(|hash| rehearsal.blob_of(hash))));
+            }
+            if let Some(sha256) = hash {
+                let blob = Blob { sha256, size: upload.size, upload: None };
+                rehearsal.insert(upload.path.clone(), self.new_record(&upload.path, blob));
+            }
+            Ok(position)
+        };
+        let positions: Vec<Outcome<usize>> = uploads.iter().map(&mut plan).collect();
+
+        let meter = self.meter(planned.iter().map(|(upload, _)| upload.size).sum());
+        let staged = in_parallel(&planned, |(upload, known)| {
+            if let Some(blob) = known {
+                meter.advance(upload.size);
+                match self.driver().has(*blob).map_err(|error| self.failure(error))? {
+                    true => return Ok(Staged::Shared(blob.sha256)),
+                    false if blob.upload.is_some() && self.index()?.blobs().any(|named| named == *blob) => {
+                        return Err(self.unreadable(&upload.path, io::ErrorKind::NotFound.into()));
+                    }
+                    false => {}
+                }
+            }
+            let mut content = meter.watch(read(upload).map_err(|error| unread(upload, error))?);
+            let added = self.driver().add(&mut content, upload.size, upload.hash);
+            added.map(Staged::Added).map_err(|error| self.failure(error))
+        });
+        let added = staged
+            .iter()
+            .filter_map(|staged| if let Ok(Staged::Added(blob)) = staged { Some(*blob) } else { None });
+        self.driver().settle(&added.collect::<Vec<_>>()).map_err(|error| self.failure(error))?;
+        Ok(positions.into_iter().map(|position| staged[position?].clone()).collect())
+    }
+
+    /// `None` for a file that must be staged again.
+    fn commit(
+        &self,
+        uploads: &[Upload],
+        staged: &[Outcome<Staged>],
+    ) -> Outcome<Vec<Option<Outcome<StoredFile>>>> {
+        if staged.iter().all(Result::is_err) {
+            return Ok(staged.iter().map(|staged| staged.clone().err().map(Err)).collect());
+        }
+        self.edit(|editor| {
+            let mut commit = |(upload, staged): (&Upload, &Outcome<Staged>)| {
+                let blob = match staged {
+                    Ok(Staged::Added(blob)) => *blob,
+                    Ok(Staged::Shared(hash)) => editor.blob_of(*hash)?,
+                    Err(refusal) => return Some(Err(refusal.clone())),
+                };
+                Some(self.check(editor, upload, Some(blob.sha256)).map(|()| {
+                    let record = self.new_record(&upload.path, blob);
+                    editor.insert(upload.path.clone(), record.clone());
+                    record.at(&upload.path)
+                }))
+            };
+            Ok(uploads.iter().zip(staged).map(&mut commit).collect())
+        })
+    }
+
+    fn new_record(&self, path: &StorePath, blob: Blob) -> Record {
+        Record {
+            blob,
+            media_type: mime_guess::from_path(path.as_str()).first_or_octet_stream().to_string(),
+            time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            provenance: self.maker.clone(),
+        }
+    }
+}
