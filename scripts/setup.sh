@@ -44,6 +44,14 @@ install_conda_program() {
         { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$target/$1" --channel conda-forge "${3:-$1}"; }
 }
 
+install_small_model() {
+    [ ! -e "$target/small-model.gguf" ] || return 0
+    install_python_tools &&
+        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/models/requirements.txt &&
+        "$venv/bin/python" tests/models/small_model.py "$target/small-model.draft" &&
+        mv "$target/small-model.draft" "$target/small-model.gguf"
+}
+
 # Unpacks Debian's kernel to $target/vmlinuz, without installing it.
 install_virtual_machine() {
     [ "$(uname -m)" = x86_64 ] && install_programs qemu-system-x86_64:qemu-system-x86 busybox:busybox-static || return

@@ -88,7 +88,14 @@ impl Blobs {
     pub fn retain(&self, is_needed: impl Fn(Hash) -> bool) -> u64 {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
         let is_kept = |blob: &fs::DirEntry| {
-            blob.file_name().to_str().and_then(|name| name.parse().ok()).is_some_and(&is_needed)
+            let name = blob.file_name();
+            match name.to_string_lossy().parse() {
+                Ok(hash) => is_needed(hash) || blob.path() != self.path(hash),
+                Err(_) => {
+                    blob.path() != self.root.join(DRAFTS).join(&name)
+                        || name.to_string_lossy().parse::<u64>().is_err()
+                }
+            }
         };
         let remove = |blob: fs::DirEntry| {
             let space = blob.metadata().ok()?.blocks() * 512;

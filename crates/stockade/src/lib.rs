@@ -29,6 +29,14 @@ pub use stockade_toolbox::{
 };
 use stockade_toolbox::{Approver, Options, Toolbox};
 
+/// Model steps and flows, with a hard budget and verified results.
+pub mod flow {
+    pub use stockade_flow::{
+        Api, Event, Flow, FlowReport, McpServer, Model, Output, Price, RunOptions, Step, StepReport,
+        StepStatus, Usage,
+    };
+}
+
 /// The file store: inputs brought to a workspace, and outputs kept with who made them.
 pub mod store {
     pub use stockade_toolbox::store::{Expected, Link, Maker, Problem, Store, StoredFile, Synced, Transfer};
@@ -190,6 +198,25 @@ impl Stockade {
     /// Restores the files of a [`ToolResult::change_id`], or of the latest change.
     pub fn undo_changes(&self, change_id: Option<u64>) -> Result<ToolResult, Refusal> {
         self.toolbox.undo_changes(change_id, self.control.as_deref())
+    }
+
+    /// Lets a model work through one step. A step that fails is still `Ok`.
+    pub fn agent(
+        &self,
+        model: flow::Model,
+        step: flow::Step,
+        budget_usd: f64,
+    ) -> Result<flow::FlowReport, Refusal> {
+        self.run_flow(&flow::Flow::new(model, vec![step], budget_usd), flow::RunOptions::default())
+    }
+
+    /// Checks a flow and runs it. Interrupting this handle's control ends its steps and their jobs.
+    pub fn run_flow(
+        &self,
+        flow: &flow::Flow,
+        options: flow::RunOptions,
+    ) -> Result<flow::FlowReport, Refusal> {
+        stockade_flow::run(&self.toolbox, flow, options, self.control.clone())
     }
 
     /// Opens the workspace's file store, as it is configured now.

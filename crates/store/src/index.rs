@@ -126,6 +126,10 @@ impl Index {
         self.workspaces.remove(workspace).unwrap_or_default()
     }
 
+    pub fn workspaces(&self) -> impl Iterator<Item = &String> {
+        self.workspaces.keys()
+    }
+
     pub fn blobs(&self) -> impl Iterator<Item = Blob> {
         self.workspaces.values().flat_map(Records::values).map(|record| record.blob)
     }
@@ -133,23 +137,27 @@ impl Index {
     pub fn edit(&mut self, workspace: &str) -> Editor<'_> {
         let mut uses = HashMap::<Hash, (Blob, usize)>::new();
         self.blobs().for_each(|blob| uses.entry(blob.sha256).or_insert((blob, 0)).1 += 1);
-        Editor {
-            bytes: uses.values().fold(0, |sum, (blob, _)| blob.size.saturating_add(sum)),
-            count: self.blobs().count(),
-            uses,
-            records: self.workspaces.entry(workspace.into()).or_default(),
-            released: &mut self.released,
-        }
+        let (bytes, count) =
+            (uses.values().fold(0, |sum, (blob, _)| blob.size.saturating_add(sum)), self.blobs().count());
+        let records = self.workspaces.remove(workspace).unwrap_or_default();
+        Editor { name: workspace.into(), records, index: self, uses, bytes, count }
     }
 }
 
-/// One workspace's records, with the totals of the whole tenant.
+/// One workspace's records, with the totals of the whole tenant. They return to the index when it is dropped.
 pub(crate) struct Editor<'a> {
-    records: &'a mut Records,
-    released: &'a mut Vec<Blob>,
+    name: String,
+    records: Records,
+    index: &'a mut Index,
     uses: HashMap<Hash, (Blob, usize)>,
     bytes: u64,
     count: usize,
+}
+
+impl Drop for Editor<'_> {
+    fn drop(&mut self) {
+        self.index.workspaces.insert(std::mem::take(&mut self.name), std::mem::take(&mut self.records));
+    }
 }
 
 impl Editor<'_> {
@@ -179,7 +187,7 @@ impl Editor<'_> {
         let problem = if added > freed && (self.bytes - freed).saturating_add(added) > quota {
             let [size, used, quota] = [size, self.bytes, quota].map(ByteSize);
             format!(
-                "it is {size}, and {used} of the quota of {quota} is used. Raise store.quota, or remove files"
+                "it is {size}, and {used} of the quota of {quota} is used. Raise store.quota, or remove files from any of the tenant's workspaces"
             )
         } else if old.is_none() && self.count >= MAX_RECORDS {
             "a tenant holds 100,000 files at most. Remove some, or store an archive".into()
@@ -215,7 +223,19 @@ impl Editor<'_> {
         Some(record)
     }
 
+    /// Points every record of the tenant that names `damaged` at `good`.
+    pub fn repair(&mut self, damaged: Blob, good: Blob) {
+        let Some((blob, _)) = self.uses.get_mut(&damaged.sha256).filter(|(blob, _)| *blob == damaged) else {
+            return;
+        };
+        *blob = good;
+        let records =
+            self.index.workspaces.values_mut().chain([&mut self.records]).flat_map(Records::values_mut);
+        records.filter(|record| record.blob == damaged).for_each(|record| record.blob = good);
+        self.release(damaged);
+    }
+
     fn release(&mut self, blob: Blob) {
-        self.released.extend(blob.upload.map(|_| blob));
+        self.index.released.extend(blob.upload.map(|_| blob));
     }
 }

@@ -69,6 +69,11 @@ impl Store {
         &self.location.workspace
     }
 
+    /// The names of all the tenant's workspaces that hold files, and so use its quota.
+    pub fn workspace_names(&self) -> Result<Vec<String>, Refusal> {
+        Ok(self.index()?.workspaces().cloned().collect())
+    }
+
     /// Stores a local file as `path`, replacing what was there.
     pub fn put(&self, file: impl AsRef<Path>, path: &str) -> Result<StoredFile, Refusal> {
         let (source, checked) = (file.as_ref(), StorePath::new(path)?);
@@ -197,8 +202,9 @@ impl Store {
             io::ErrorKind::NotFound => "its blob is gone",
             _ => return self.failure(error),
         };
-        let message =
-            format!("{path} cannot be read from the store: {problem}. Remove it, and store it again.");
+        let message = format!(
+            "{path} cannot be read from the store: {problem}. Storing the same bytes again repairs it."
+        );
         Refusal::new(ErrorCode::CorruptRecord, message)
     }
 }

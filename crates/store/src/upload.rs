@@ -39,7 +39,8 @@ type Outcome<T> = Result<T, Refusal>;
 
 #[derive(Clone, Copy)]
 enum Staged {
-    Added(Blob),
+    /// Perhaps in place of a damaged one.
+    Added(Blob, Option<Blob>),
     /// The index had these bytes, and may lose them before our write.
     Shared(Hash),
 }
@@ -127,23 +128,20 @@ impl Store {
 
         let meter = self.meter(planned.iter().map(|(upload, _)| upload.size).sum());
         let staged = in_parallel(&planned, |(upload, known)| {
+            // Good bytes must not be dropped in favour of a damaged copy.
             if let Some(blob) = known {
-                meter.advance(upload.size);
-                match self.driver().has(*blob).map_err(|error| self.failure(error))? {
-                    true => return Ok(Staged::Shared(blob.sha256)),
-                    false if blob.upload.is_some() && self.index()?.blobs().any(|named| named == *blob) => {
-                        return Err(self.unreadable(&upload.path, io::ErrorKind::NotFound.into()));
-                    }
-                    false => {}
+                match self.driver().open(*blob).and_then(|stored| Hash::of_reader(meter.watch(stored))) {
+                    Ok((hash, _)) if hash == blob.sha256 => return Ok(Staged::Shared(hash)),
+                    Ok(_) | Err(_) => {}
                 }
             }
             let mut content = meter.watch(read(upload).map_err(|error| unread(upload, error))?);
             let added = self.driver().add(&mut content, upload.size, upload.hash);
-            added.map(Staged::Added).map_err(|error| self.failure(error))
+            added.map(|blob| Staged::Added(blob, *known)).map_err(|error| self.failure(error))
         });
         let added = staged
             .iter()
-            .filter_map(|staged| if let Ok(Staged::Added(blob)) = staged { Some(*blob) } else { None });
+            .filter_map(|staged| if let Ok(Staged::Added(blob, _)) = staged { Some(*blob) } else { None });
         self.driver().settle(&added.collect::<Vec<_>>()).map_err(|error| self.failure(error))?;
         Ok(positions.into_iter().map(|position| staged[position?].clone()).collect())
     }
@@ -160,7 +158,10 @@ impl Store {
         self.edit(|editor| {
             let mut commit = |(upload, staged): (&Upload, &Outcome<Staged>)| {
                 let blob = match staged {
-                    Ok(Staged::Added(blob)) => *blob,
+                    Ok(Staged::Added(blob, damaged)) => {
+                        damaged.iter().for_each(|damaged| editor.repair(*damaged, *blob));
+                        *blob
+                    }
                     Ok(Staged::Shared(hash)) => editor.blob_of(*hash)?,
                     Err(refusal) => return Some(Err(refusal.clone())),
                 };

@@ -29,6 +29,7 @@ pub struct CallControl {
     interrupted: AtomicBool,
     canceled: Arc<AtomicBool>,
     pub(crate) listener: Option<Listener>,
+    pub(crate) on_launch: Option<Box<dyn Fn(u64) + Send + Sync>>,
 }
 
 impl CallControl {
@@ -39,6 +40,7 @@ impl CallControl {
             interrupted: false.into(),
             canceled: Arc::default(),
             listener: None,
+            on_launch: None,
         })
     }
 
@@ -46,6 +48,13 @@ impl CallControl {
     #[must_use]
     pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Box::new(listener)), ..self }
+    }
+
+    /// Hears of each job that a call launches, before the call waits for it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn on_launch(self, listener: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { on_launch: Some(Box::new(listener)), ..self }
     }
 
     /// Ends the call's wait. The job is not touched.
@@ -66,7 +75,8 @@ impl CallControl {
         Arc::clone(&self.canceled)
     }
 
-    pub(crate) fn is_interrupted(&self) -> bool {
+    #[doc(hidden)]
+    pub fn is_interrupted(&self) -> bool {
         self.interrupted.load(Ordering::SeqCst)
     }
 
@@ -74,7 +84,9 @@ impl CallControl {
         self.canceled.load(Ordering::SeqCst)
     }
 
-    pub(crate) fn descriptor(&self) -> BorrowedFd<'_> {
+    /// Readable once it is interrupted.
+    #[doc(hidden)]
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
         self.interrupt.as_fd()
     }
 }

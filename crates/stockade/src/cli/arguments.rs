@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use stockade_toolbox::{Mode, Options};
 
-use super::commands::{STORE_EXAMPLES, StoreCommand};
+use super::commands::{AGENT_EXAMPLES, Agent, FlowCommand, STORE_EXAMPLES, StoreCommand};
 
 /// Runs commands for AI agents: confined by the kernel, durable across crashes, with bounded output.
 #[derive(Debug, Parser)]
@@ -137,6 +137,15 @@ pub enum Command {
     /// Keep files in the file store, and bring them to the workspace's storage/
     #[command(subcommand, after_help = STORE_EXAMPLES)]
     Store(StoreCommand),
+    /// Let a model work on one task with Stockade's tools, within a budget
+    #[command(after_help = AGENT_EXAMPLES)]
+    Agent(Box<Agent>),
+    /// Check or run a file of model steps
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  stockade flow check flow.toml\n  stockade flow run flow.toml --resume"
+    )]
+    Flow(FlowCommand),
     /// Prune finished jobs and changes to limits.state, clear this session's caches and the store's unused blobs, and clear sessions unused for a week
     Gc {
         /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp

@@ -8,6 +8,7 @@ const TIMED_OUT: u8 = 124;
 pub const STOCKADE_FAILED: u8 = 125;
 pub const REFUSED: u8 = 126;
 const NOT_FOUND: u8 = 127;
+pub const INTERRUPTED: u8 = 128 + 2;
 pub const BROKEN_PIPE: u8 = 128 + 13;
 
 pub fn of_job(result: &ToolResult) -> u8 {

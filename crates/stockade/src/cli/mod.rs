@@ -76,6 +76,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Diff { id } => commands::diff(&toolbox?, id, json),
         Command::Undo { id } => print(&toolbox?.undo_for_person(id)?, json).map(|()| 0),
         Command::Store(command) => commands::store(&toolbox?, command, json),
+        Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),
+        Command::Flow(command) => commands::flow(&toolbox?, command, json),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
     }
 }

@@ -12,6 +12,7 @@ mod denials;
 mod file_policy;
 mod file_reads;
 mod file_writes;
+mod flows;
 mod git;
 mod jobs;
 mod landlock;

@@ -57,10 +57,6 @@ impl Driver for Folder {
         lock.lock_shared().map(|()| Some(lock))
     }
 
-    fn has(&self, blob: Blob) -> io::Result<bool> {
-        Ok(self.blobs.has(blob.sha256, blob.size))
-    }
-
     fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob> {
         let mut content = Hashing::new(content);
         let (sha256, size) = self.blobs.add(|draft| {
@@ -104,9 +100,11 @@ impl Driver for Folder {
             }
             locked => locked?,
         }
-        Ok(Index::parse(self.read_index()?.as_deref()).map(|index| {
+        // An index that is missing may be about to be restored.
+        let bytes = self.read_index()?;
+        Ok(Index::parse(bytes.as_deref()).map(|index| {
             let needed: HashSet<Hash> = index.blobs().map(|blob| blob.sha256).collect();
-            self.blobs.retain(|hash| needed.contains(&hash))
+            self.blobs.retain(|hash| bytes.is_none() || needed.contains(&hash))
         }))
     }
 }

@@ -26,8 +26,6 @@ pub(crate) trait Driver: Send + Sync {
     /// Held from before blobs are added until the index names them.
     fn begin_writing(&self) -> io::Result<Option<File>>;
 
-    fn has(&self, blob: Blob) -> io::Result<bool>;
-
     /// Fails if `content` is not of that size and hash. A bucket must be given the hash.
     fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob>;
 

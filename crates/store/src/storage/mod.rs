@@ -20,7 +20,7 @@ pub struct Synced {
     pub bytes: u64,
     /// How many needed nothing.
     pub unchanged: u64,
-    /// After a pull: those left as they are, because they hold unpushed work or the store has dropped them.
+    /// Those left as they are, though the store has another version or none.
     pub kept: Vec<String>,
     /// Each of these failed alone.
     pub failed: Vec<Problem>,

@@ -9,7 +9,7 @@ use crate::text::printable;
 #[derive(Debug, Serialize)]
 pub struct Check {
     decision: Decision,
-    risk: Risk,
+    pub risk: Risk,
     commands: Vec<String>,
     understood: bool,
     network: bool,

@@ -102,7 +102,7 @@ impl Toolbox {
     }
 
     /// Input can make a job do anything that it is able to. `None` lets it through.
-    pub(crate) fn authorize_input(
+    pub fn authorize_input(
         &self,
         job: &Job,
         chars: &str,

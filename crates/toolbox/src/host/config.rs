@@ -17,6 +17,7 @@ pub(super) struct Sources {
     pub workspace_file: PathBuf,
     pub explicit_file: Option<PathBuf>,
     pub mode: Option<Mode>,
+    pub widest: Option<Mode>,
     pub allow: Vec<Permission>,
 }
 
@@ -41,6 +42,7 @@ impl Sources {
             config.apply(&read(path)?.ok_or_else(missing)?);
         }
         config.mode = self.mode.unwrap_or(config.mode);
+        config.mode = self.widest.map_or(config.mode, |widest| widest.min(config.mode));
         config.allow.extend_from_slice(&self.allow);
         Ok(config)
     }

@@ -100,6 +100,7 @@ impl Toolbox {
                 workspace_file: workspace.join(workspace::CONFIG_FILE),
                 explicit_file: options.config.map(absolute).transpose()?,
                 mode: options.mode,
+                widest: None,
                 allow: options.allow.iter().map(|permission| permission.parse()).collect::<Result<_, _>>()?,
             },
             workspace,
@@ -124,6 +125,33 @@ impl Toolbox {
         Self { approver: Some(approver), ..self.clone() }
     }
 
+    /// The same, in this mode if that is narrower.
+    #[must_use]
+    pub fn within(&self, mode: Mode) -> Self {
+        let widest = Some(self.sources.widest.map_or(mode, |widest| widest.min(mode)));
+        Self { sources: Sources { widest, ..self.sources.clone() }, ..self.clone() }
+    }
+
+    /// The same, without the variables for which `is_withheld` is true. No permission can bring them back.
+    #[must_use]
+    pub fn withholding(&self, is_withheld: impl Fn(&str, &str) -> bool) -> Self {
+        let mut toolbox = self.clone();
+        toolbox
+            .environment
+            .retain(|(name, value)| !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()));
+        toolbox
+    }
+
+    /// The same, in another session of the workspace.
+    pub fn in_session(&self, name: &str) -> Result<Self, Refusal> {
+        Ok(Self { session: name.parse()?, ..self.clone() })
+    }
+
+    /// A folder in the state that the workspace's sessions share.
+    pub fn shared_folder(&self, name: &str) -> Result<PathBuf, Refusal> {
+        self.session()?.shared_folder(name)
+    }
+
     pub(crate) fn approver(&self) -> Option<&Approver> {
         self.approver.as_ref()
     }
@@ -141,7 +169,7 @@ impl Toolbox {
         &self.keeper_program
     }
 
-    pub(crate) fn session_name(&self) -> &str {
+    pub fn session_name(&self) -> &str {
         self.session.as_str()
     }
 
@@ -160,7 +188,7 @@ impl Toolbox {
     }
 
     /// As it was when this toolbox was made. An empty one counts as unset.
-    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment
             .iter()
             .find(|(key, value)| key == name && !value.is_empty())
@@ -204,6 +232,9 @@ impl Toolbox {
             let mut window = self.open_window(launcher.session, (config, launcher.layout), call, control)?;
             let job = launcher.launch(&plan, passthrough)?;
             window.started(&job);
+            if let Some(listener) = control.and_then(|control| control.on_launch.as_ref()) {
+                listener(job.id());
+            }
             Ok(Launched { job, notes: plan.plan().notes.clone(), window })
         };
         let (launched, _) = self.with_launcher(config, launch)?;

@@ -24,13 +24,23 @@ impl Toolbox {
         Ok(result.described())
     }
 
+    /// Stops those that are live. It asks them all first, so that their grace periods run side by side.
+    pub fn stop_all(&self, ids: impl IntoIterator<Item = u64>) -> Vec<ToolResult> {
+        let mut jobs: Vec<Job> = ids.into_iter().flat_map(|id| self.job(id)).filter(Job::is_live).collect();
+        jobs.iter_mut().for_each(Job::request_stop);
+        jobs.into_iter().map(stopped).collect()
+    }
+
     /// Stops a job for a person, and leaves its output for the model.
     pub fn stop(&self, job_id: u64) -> Result<ToolResult, Refusal> {
-        let mut job = self.job(job_id)?;
-        let mut notes = Vec::new();
-        stop(&mut job, &mut notes);
-        Ok(ToolResult::of_job(&job, notes).described())
+        self.job(job_id).map(stopped)
     }
+}
+
+fn stopped(mut job: Job) -> ToolResult {
+    let mut notes = Vec::new();
+    stop(&mut job, &mut notes);
+    ToolResult::of_job(&job, notes).described()
 }
 
 pub(super) fn stop(job: &mut Job, notes: &mut Vec<String>) {

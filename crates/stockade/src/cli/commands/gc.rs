@@ -4,6 +4,7 @@ use crate::cli::{exit, print_json, print_line, warn};
 
 pub fn gc(toolbox: &Toolbox, all: bool, json: bool) -> anyhow::Result<u8> {
     let mut reclaimed = toolbox.collect_garbage(all)?;
+    reclaimed.bytes += stockade_flow::remove_old_runs(toolbox)?;
     let swept = toolbox.store().and_then(|store| store.collect_garbage());
     reclaimed.bytes += swept.as_ref().unwrap_or(&0);
     let Reclaimed { jobs, sessions, bytes, .. } = reclaimed;

@@ -1,11 +1,17 @@
-use stockade_toolbox::{Refusal, Status, ToolResult, Toolbox};
+use stockade_toolbox::{Status, ToolResult, Toolbox};
 
 use crate::cli::{exit, print_json, print_line, warn};
 
 /// With no id, stops every live job.
 pub fn stop(toolbox: &Toolbox, id: Option<u64>, json: bool) -> anyhow::Result<u8> {
-    let ids = id.map_or_else(|| ask_all_to_stop(toolbox), |id| Ok(vec![id]))?;
-    let stopped = ids.into_iter().map(|id| toolbox.stop(id)).collect::<Result<Vec<_>, _>>()?;
+    let stopped = match id {
+        Some(id) => vec![toolbox.stop(id)?],
+        None => {
+            let jobs = toolbox.list(0)?.jobs.unwrap_or_default();
+            jobs.iter().flat_map(|job| &job.error).for_each(warn);
+            toolbox.stop_all(jobs.iter().map(|job| job.job_id))
+        }
+    };
     match (json, id) {
         (true, Some(_)) => stopped.iter().try_for_each(print_json)?,
         (true, None) => print_json(&serde_json::json!({ "jobs": stopped }))?,
@@ -18,21 +24,4 @@ pub fn stop(toolbox: &Toolbox, id: Option<u64>, json: bool) -> anyhow::Result<u8
     }
     let survives = |result: &ToolResult| result.status == Status::Running || !result.left_running.is_empty();
     Ok(if stopped.iter().any(survives) { exit::STOCKADE_FAILED } else { 0 })
-}
-
-/// Asks them all first, so that their grace periods run side by side.
-fn ask_all_to_stop(toolbox: &Toolbox) -> Result<Vec<u64>, Refusal> {
-    let jobs = toolbox.list(0)?.jobs.unwrap_or_default();
-    let mut ids = Vec::new();
-    for summary in jobs {
-        match toolbox.job(summary.job_id) {
-            Ok(mut job) if job.is_live() => {
-                job.request_stop();
-                ids.push(job.id());
-            }
-            Ok(_) => {}
-            Err(refusal) => warn(refusal),
-        }
-    }
-    Ok(ids)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -65,7 +66,7 @@ pub enum StoreCommand {
     Pull,
     /// Store what is new or changed in storage/
     Push {
-        /// Replace files that have changed in the store too
+        /// Also store files that have changed in the store too, or were removed from it
         #[arg(long)]
         force: bool,
         #[command(flatten)]
@@ -76,10 +77,10 @@ pub enum StoreCommand {
 #[derive(Debug, Args)]
 pub struct Stamp {
     /// Record this run as the maker, in place of you
-    #[arg(long, value_name = "ID", requires = "step")]
+    #[arg(long, value_name = "ID", requires = "step", value_parser = NonEmptyStringValueParser::new())]
     run: Option<String>,
     /// The step of that run
-    #[arg(long, value_name = "NAME", requires = "run")]
+    #[arg(long, value_name = "NAME", requires = "run", value_parser = NonEmptyStringValueParser::new())]
     step: Option<String>,
 }
 
@@ -116,7 +117,18 @@ pub fn store(toolbox: &Toolbox, command: StoreCommand, json: bool) -> anyhow::Re
         }
         StoreCommand::Ls { prefix } => {
             let files = store.list(&prefix.unwrap_or_default())?;
-            output.print(&json!({"workspace": store.workspace_name(), "files": files}), listing(&files))
+            let mut others = store.workspace_names()?;
+            others.retain(|name| name != store.workspace_name());
+            if !json && !others.is_empty() {
+                warn(printable(&format!(
+                    "the quota is shared with these workspaces: {:.500}",
+                    others.join(", ")
+                )));
+            }
+            output.print(
+                &json!({"workspace": store.workspace_name(), "files": files, "other_workspaces": others}),
+                listing(&files),
+            )
         }
         StoreCommand::Rm { path } => output.file("Removed", &store.remove(&path)?),
         StoreCommand::Url { path, put, expires } => {

@@ -91,3 +91,16 @@ fn a_wrong_bucket_or_key_is_not_an_empty_store() {
     machine.configure("[store]\nurl = 's3://missing'");
     assert_refused(&machine.store(&["ls"]), "store_unavailable", "does not exist");
 }
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn the_right_bytes_repair_a_damaged_blob_for_every_record() {
+    let machine = Machine::new(Driver::Bucket);
+    machine.put("a", "hello");
+    machine
+        .sh(r#"url=$(store url a); curl -sf -X PUT -d jello "${url%%\?*}" --aws-sigv4 aws:amz:us-east-1:s3 \
+        --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD'"#);
+    assert_refused(&machine.store(&["get", "a"]), "corrupt_record", "SHA-256");
+    machine.put("b", "hello");
+    assert_eq!(machine.sh("$STOCKADE gc >&2; store get a; store get b"), "hellohello");
+}

@@ -138,11 +138,15 @@ fn pull_fetches_what_is_missing_and_keeps_unpushed_work(driver: Driver) {
     assert_eq!(machine.sh("cd storage; cat edited d/lost d/e/stale mine"), "312mine");
 
     let pushed = machine.store(&["push"]);
+    assert_fields(&pushed, json!({"kept": ["dropped"], "unchanged": 3}));
     assert_eq!(
         (&pushed["transferred"], &pushed["failed"][0]["error"]["code"]),
         (&json!([]), &json!("conflict"))
     );
-    assert_fields(&machine.store(&["push", "--force"]), json!({"transferred": ["edited", "mine"]}));
+    assert_fields(
+        &machine.store(&["push", "--force"]),
+        json!({"transferred": ["dropped", "edited", "mine"]}),
+    );
     assert_eq!(machine.sh("store get edited"), "3");
 }
 

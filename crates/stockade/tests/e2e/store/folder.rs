@@ -30,7 +30,10 @@ fn damage_is_never_handed_out() {
     assert_eq!(machine.sh("store get a || echo $?"), "125\n");
     assert_contains(&machine.store(&["pull"])["failed"][0]["error"]["message"], "corrupt");
     assert_eq!(machine.sh("ls -A storage"), "");
-    machine.put("a", "good");
+    assert_eq!(machine.sh("printf good >storage/b; store push >&2; store get a"), "good");
+    let script = "cd ../outside/store/default; mkdir blobs/ab; touch blobs/ab/theirs; mv index.json aside
+        $STOCKADE -C $OLDPWD gc; mv aside index.json; $STOCKADE -C $OLDPWD gc; rm blobs/ab/theirs";
+    machine.sh(script);
 
     machine.sh("sed -i 's|\"a\":|\"../a\":|' ../outside/store/default/index.json");
     for arguments in [&["pull"][..], &["put", "held", "b"]] {

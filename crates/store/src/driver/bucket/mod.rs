@@ -93,7 +93,7 @@ impl Bucket {
 
     /// A server that ignored conditions would lose records without a sign.
     fn check_conditions(&self) -> io::Result<()> {
-        let key = self.key("uploads", &format!("probe-{:08x}", random()?));
+        let key = self.inbox_key(Hash::of(&random()?.to_le_bytes()));
         let stale = UpdateVersion { e_tag: Some(format!("\"{:032}\"", 0)), version: None };
         self.put_if(&key, vec![0], PutMode::Create)?;
         let are_ignored = self.put_if(&key, vec![0], PutMode::Create)?
@@ -105,8 +105,18 @@ impl Bucket {
         }
     }
 
+    /// Others may keep objects under the same prefix, and those are left out.
     fn list(&self, folder: &str) -> io::Result<Vec<ObjectMeta>> {
-        Ok(self.runtime.wait(self.client.list(Some(&self.root.clone().join(folder))).try_collect())?)
+        let mut objects: Vec<ObjectMeta> =
+            self.runtime.wait(self.client.list(Some(&self.root.clone().join(folder))).try_collect())?;
+        objects.retain(|object| {
+            let name = object.location.filename().unwrap_or_default();
+            let (upload, hash) = name.split_once('-').unwrap_or(("00000000", name));
+            let is_ours =
+                upload.len() == 8 && u32::from_str_radix(upload, 16).is_ok() && hash.parse::<Hash>().is_ok();
+            is_ours && object.location == self.key(folder, name)
+        });
+        Ok(objects)
     }
 }
 
@@ -139,10 +149,6 @@ impl Driver for Bucket {
         Ok(None)
     }
 
-    fn has(&self, blob: Blob) -> io::Result<bool> {
-        Ok(self.describe(&self.blob_key(blob))?.is_some_and(|object| object.size == blob.size))
-    }
-
     fn add(&self, content: &mut dyn Read, size: u64, hash: Option<Hash>) -> io::Result<Blob> {
         let blob = Blob { sha256: hash.ok_or(io::ErrorKind::InvalidInput)?, size, upload: Some(random()?) };
         self.upload(content, blob).map(|()| blob)
@@ -158,8 +164,10 @@ impl Driver for Bucket {
 
     fn sweep(&self) -> io::Result<Result<u64, Refusal>> {
         // Listed first, so that an upload which the index gains meanwhile is not taken for an orphan.
-        let objects = [self.list("blobs")?, self.list("uploads")?].concat();
-        let index = match Index::parse(self.read_index()?.as_deref()) {
+        let (mut objects, blobs, bytes) = (self.list("uploads")?, self.list("blobs")?, self.read_index()?);
+        // An index that is missing may be about to be restored.
+        objects.extend(blobs.into_iter().filter(|_| bytes.is_some()));
+        let index = match Index::parse(bytes.as_deref()) {
             Ok(index) => index,
             Err(refusal) => return Ok(Err(refusal)),
         };

@@ -1,0 +1,20 @@
+//! Lets a model work through the toolbox, within a budget and until a check passes.
+//!
+//! A [`Flow`] is checked, and then scheduled as tasks: one for each step, or for each of its items. A task is
+//! a function from serializable values to a [`StepReport`], and every one goes through the same loop.
+//!
+//! This crate is internal to `stockade` and has no stable API, apart from what that re-exports.
+
+mod model;
+mod money;
+mod report;
+mod run;
+mod spec;
+mod step;
+mod trace;
+
+pub use money::{Price, Usage};
+pub use report::{FlowReport, StepReport, StepStatus};
+pub use run::{RunOptions, run};
+pub use spec::{Api, Fault, Flow, McpServer, Model, Output, Step, read_flow, read_schema};
+pub use trace::{Event, Line, RunLog, recent_runs, remove_old_runs};

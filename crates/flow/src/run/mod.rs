@@ -1,0 +1,138 @@
+//! One run of a flow, from its checks to its report.
+
+mod graph;
+mod schedule;
+mod storage;
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use stockade_toolbox::{CallControl, ErrorCode, Refusal, Toolbox};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::model::Client;
+use crate::money::Usd;
+use crate::trace::{Listener, Trace, open_run};
+use crate::{Event, Flow, FlowReport, StepStatus};
+use storage::Storage;
+
+/// How a flow is run.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Go on with the latest run of the flow's file.
+    pub resume: bool,
+    /// Go on with the run that has this id.
+    pub run: Option<String>,
+    /// A person is watching, so a call that needs approval waits for it. Otherwise the model is told.
+    pub waits_for_approval: bool,
+    listener: Option<Box<Listener>>,
+}
+
+impl RunOptions {
+    /// Calls `listener` for each event, from any thread.
+    #[must_use]
+    pub fn on_event(self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..self }
+    }
+}
+
+impl fmt::Debug for RunOptions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("RunOptions")
+            .field("resume", &self.resume)
+            .field("run", &self.run)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a run's tasks share.
+pub(crate) struct Run<'a> {
+    pub flow: &'a Flow,
+    /// Without the API key.
+    pub toolbox: Toolbox,
+    pub client: Arc<Client>,
+    pub trace: Arc<Trace>,
+    pub storage: Storage<'a>,
+    pub runtime: Handle,
+    pub interrupted: watch::Receiver<bool>,
+    pub waits_for_approval: bool,
+}
+
+/// An `Err` means that no request was sent.
+pub fn run(
+    toolbox: &Toolbox,
+    flow: &Flow,
+    options: RunOptions,
+    control: Option<Arc<CallControl>>,
+) -> Result<FlowReport, Refusal> {
+    let faults: Vec<String> =
+        crate::spec::faults(flow, toolbox.config()?.mode).into_iter().map(|(_, message)| message).collect();
+    if !faults.is_empty() {
+        return Err(Refusal::new(ErrorCode::InvalidConfig, format!("Nothing ran: {}.", faults.join("; "))));
+    }
+    let failed = |error: io::Error| Refusal::new(ErrorCode::Internal, format!("Nothing ran: {error}."));
+    let client = Arc::new(Client::new(&flow.model, toolbox)?);
+    let (storage, mut notes) = Storage::pull(toolbox)?;
+    let (mut trace, past) = open_run(toolbox, flow.file.as_deref(), &options)?;
+    let scrubber = Arc::clone(&client);
+    trace.scrub = Box::new(move |text| scrubber.without_key(text));
+    trace.listener = options.listener;
+    for (session, job) in past.jobs.values().flatten() {
+        toolbox.in_session(session)?.stop_all([*job]);
+    }
+
+    let finished = Arc::new(CallControl::new().map_err(failed)?);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(failed)?;
+    let run = Run {
+        flow,
+        toolbox: toolbox.withholding(|name, value| client.is_key(name, value)),
+        client,
+        trace: Arc::new(trace),
+        storage,
+        runtime: runtime.handle().clone(),
+        interrupted: relay_interrupt(control, Arc::clone(&finished)),
+        waits_for_approval: options.waits_for_approval,
+    };
+    let (id, budget_usd, session) = (run.trace.run.clone(), flow.budget_usd, toolbox.session_name().into());
+    let started = Event::RunStarted {
+        run: id.clone(),
+        flow: flow.file.clone(),
+        session,
+        budget_usd,
+        cost_usd: past.total().dollars(),
+    };
+    run.trace.write(started).inspect_err(|_| finished.interrupt()).map_err(failed)?;
+
+    let (steps, spent) = schedule::run_all(&run, &past);
+    if spent > Usd::of(budget_usd).max(past.total()) {
+        notes.push(
+            "The run is OVER its budget: the server reported more tokens than its requests allowed.".into(),
+        );
+    }
+    let is_completed = steps.iter().all(|step| step.status == StepStatus::Completed);
+    let (status, cost_usd) =
+        (if is_completed { StepStatus::Completed } else { StepStatus::Failed }, spent.dollars());
+    let _ = run.trace.write(Event::RunEnded { status, cost_usd });
+    finished.interrupt();
+    runtime.shutdown_background();
+    Ok(FlowReport { status, run: id, cost_usd, steps, trace: run.trace.path.clone(), notes })
+}
+
+/// Its thread ends once `finished` is interrupted.
+fn relay_interrupt(control: Option<Arc<CallControl>>, finished: Arc<CallControl>) -> watch::Receiver<bool> {
+    let control = control.unwrap_or_else(|| Arc::clone(&finished));
+    let (sender, receiver) = watch::channel(control.is_interrupted());
+    std::thread::spawn(move || {
+        let mut either = [&control, &finished]
+            .map(|control| PollFd::from_borrowed_fd(control.descriptor(), PollFlags::IN));
+        let _ = rustix::io::retry_on_intr(|| poll(&mut either, None));
+        sender.send_replace(true);
+    });
+    receiver
+}

@@ -1,0 +1,123 @@
+//! Launches ready tasks, each with a share of the money that no other holds.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc;
+
+use stockade_blobs::Hash;
+
+use super::Run;
+use super::graph::{Graph, Place};
+use crate::money::Usd;
+use crate::step::{Ended, Task, perform};
+use crate::trace::Past;
+use crate::{Event, StepReport, StepStatus};
+
+const DEFAULT_PARALLEL: usize = 4;
+
+struct Launch {
+    place: Place,
+    task: Task,
+    share: Usd,
+    /// Earlier tasks held money when it began, so waiting for them may get it a larger share.
+    may_wait: bool,
+}
+
+/// Returns each step's report, and all that the run has spent.
+pub(super) fn run_all(run: &Run<'_>, past: &Past) -> (Vec<StepReport>, Usd) {
+    let (mut graph, mut queue) = (Graph::new(run.flow), VecDeque::new());
+    let (budget, most) = (Usd::of(run.flow.budget_usd), run.flow.parallel.unwrap_or(DEFAULT_PARALLEL));
+    let (mut spent, mut held, mut running, mut awaits_money) = (past.total(), Usd::ZERO, 0, false);
+    let (sender, endings) = mpsc::channel();
+    std::thread::scope(|scope| {
+        loop {
+            if *run.interrupted.borrow() {
+                for (place, Task { name, .. }) in queue.drain(..) {
+                    let report =
+                        StepReport::new(&name, StepStatus::Skipped, Some("the run was interrupted".into()));
+                    graph.finish(place, with_past(report, past));
+                }
+            }
+            let ready = graph.take_ready();
+            if !ready.is_empty() {
+                for (place, task) in ready {
+                    match past.completed.get(&digest(&task)) {
+                        Some(report) => graph.finish(place, report.clone()),
+                        None => queue.push_back((place, task)),
+                    }
+                }
+                continue;
+            }
+
+            let may_wait = running > 0;
+            let count = if awaits_money && may_wait { 0 } else { queue.len().min(most - running) };
+            let share = (budget - spent - held).split(count);
+            for (place, task) in queue.drain(..count) {
+                let (sender, launch) = (sender.clone(), Launch { place, task, share, may_wait });
+                scope.spawn(move || {
+                    drop(
+                        sender
+                            .send(catch_unwind(AssertUnwindSafe(|| (carry_out(run, &launch, past), launch)))),
+                    )
+                });
+                (held, running) = (held + share, running + 1);
+            }
+            if running == 0 {
+                break;
+            }
+            awaits_money = true;
+            for ending in endings.recv().into_iter().chain(endings.try_iter()) {
+                let (ended, Launch { place, task, share, .. }) =
+                    ending.unwrap_or_else(|panic| resume_unwind(panic));
+                (held, running) = (held - share, running - 1);
+                match ended {
+                    Some(Ended { report, spent: cost, .. }) => {
+                        (spent, awaits_money) = (spent + cost, false);
+                        graph.finish(place, report);
+                    }
+                    None => queue.push_front((place, task)),
+                }
+            }
+        }
+    });
+    (graph.into_reports(), spent)
+}
+
+/// `None` if it has spent nothing, and is to start again when money has come back.
+fn carry_out(run: &Run<'_>, launch: &Launch, past: &Past) -> Option<Ended> {
+    let Launch { task, share, may_wait, .. } = launch;
+    let _ = run.trace.write(Event::StepStarted { step: task.name.clone(), share_usd: share.dollars() });
+    let mut ended = perform(run, task, *share);
+    if ended.was_starved && *may_wait {
+        return None;
+    }
+    run.storage.push(&run.trace.run, &mut ended.report);
+    ended.report = with_past(ended.report, past);
+    let event = Event::StepEnded {
+        step: task.name.clone(),
+        digest: digest(task),
+        report: ended.report.clone().into(),
+    };
+    if let Err(error) = run.trace.write(event) {
+        ended
+            .report
+            .notes
+            .push(format!("Its end could not be recorded ({error}), so a resume would repeat it."));
+    }
+    Some(ended)
+}
+
+/// Adds what its earlier attempts cost.
+fn with_past(mut report: StepReport, past: &Past) -> StepReport {
+    let (spent, usage) = past.spent.get(&report.name).copied().unwrap_or_default();
+    report.cost_usd = (Usd::of(report.cost_usd) + spent).dollars();
+    report.usage += usage;
+    report
+}
+
+/// Of what the task asks for. Its limits are left out, so that raising one repeats no finished work.
+fn digest(task: &Task) -> String {
+    let Task { name, step, item, inputs } = task;
+    let asked = (name, item, inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
+    Hash::of(&serde_json::to_vec(&asked).unwrap_or_default()).to_string()
+}

@@ -1,0 +1,187 @@
+//! Finds what is wrong with a flow, before any money is spent.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use stockade_toolbox::Mode;
+
+use super::{Flow, Step, Verify, template};
+
+const MAX_STEPS: usize = 1000;
+const MAX_PARALLEL: usize = 64;
+const MAX_DOLLARS: f64 = 1e6;
+const LONGEST: Duration = Duration::from_secs(7 * 86_400);
+
+/// Each is a place, such as `steps/0/tools/1`, and a message.
+type Faults = Vec<(String, String)>;
+
+/// `mode` is the host's.
+pub(crate) fn faults(flow: &Flow, mode: Mode) -> Faults {
+    let mut faults = Faults::new();
+    let mut require = |holds: bool, place: &str, message: &str| {
+        faults.extend((!holds).then(|| (place.into(), message.into())))
+    };
+    let (model, is_money) = (&flow.model, |dollars: &f64| (0.0..=MAX_DOLLARS).contains(dollars));
+    require(is_money(&flow.budget_usd), "budget_usd", "the budget must be from 0 to 1,000,000 dollars");
+    require(
+        (1..=MAX_PARALLEL).contains(&flow.parallel.unwrap_or(1)),
+        "parallel",
+        "`parallel` must be from 1 to 64",
+    );
+    require((1..=MAX_STEPS).contains(&flow.steps.len()), "steps", "a flow has from 1 to 1,000 steps");
+    require(!model.name.trim().is_empty(), "model/name", "the model needs a name");
+    require(
+        model.price.unwrap_or_default().rates().iter().all(is_money),
+        "model/price",
+        "a price is a number of dollars, 0 or more",
+    );
+    require(
+        model.max_output_tokens != Some(0),
+        "model/max_output_tokens",
+        "`max_output_tokens` must be above zero",
+    );
+    require(model.context_tokens != Some(0), "model/context_tokens", "`context_tokens` must be above zero");
+    let is_name = |name: &String| {
+        !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    require(
+        model.key_env.iter().all(is_name),
+        "model/key_env",
+        "`key_env` is the name of a variable, and not the key itself",
+    );
+    require(
+        crate::model::endpoint(model).is_some(),
+        "model/base_url",
+        "`base_url` must start with http:// or https://",
+    );
+    for (name, server) in &flow.mcp {
+        let place = format!("mcp/{name}");
+        require(
+            is_name(&name.replace('-', "_")) && name.len() <= 24,
+            &place,
+            "a server's name is up to 24 letters, digits, `_` or `-`",
+        );
+        require(!server.command.is_empty(), &place, "a server's `command` needs a program");
+    }
+    if flow.steps.len() > MAX_STEPS {
+        return faults;
+    }
+
+    let mut positions = HashMap::new();
+    for (index, step) in flow.steps.iter().enumerate() {
+        if positions.insert(&*step.name, index).is_some() {
+            faults.push((
+                format!("steps/{index}/name"),
+                format!("two steps are named {:?}. Rename one", step.name),
+            ));
+        }
+    }
+    for (index, step) in flow.steps.iter().enumerate() {
+        let own = [in_settings(step, mode), in_references(step, flow, &positions), in_templates(step)];
+        let place =
+            |(key, message)| (format!("steps/{index}/{key}"), format!("step {:?}: {message}", step.name));
+        faults.extend(own.into_iter().flatten().map(place));
+    }
+    faults.extend(cycle(flow, &positions));
+    faults
+}
+
+fn in_settings(step: &Step, mode: Mode) -> Faults {
+    let is_plain = |letter: char| !letter.is_control() && !"[]".contains(letter);
+    let rules = [
+        (
+            "name",
+            (1..=100).contains(&step.name.len()) && step.name.chars().all(is_plain),
+            "a name is 1 to 100 bytes, with no brackets",
+        ),
+        ("prompt", !step.prompt.trim().is_empty(), "the prompt is empty"),
+        ("max_turns", step.max_turns != Some(0), "`max_turns` must be above zero"),
+        (
+            "timeout",
+            step.timeout.is_none_or(|time| !time.is_zero() && time <= LONGEST),
+            "`timeout` must be above zero, and 7 days at most",
+        ),
+        (
+            "mode",
+            step.mode.is_none_or(|own| own <= mode),
+            "a step can only narrow the mode. Remove `mode`, or give --mode",
+        ),
+    ];
+    let broken = rules.into_iter().filter(|(_, holds, _)| !holds);
+    let mut faults: Faults = broken.map(|(key, _, message)| (key.into(), message.into())).collect();
+    if let Some(Err(error)) = step.schema.as_ref().map(jsonschema::validator_for) {
+        faults.push(("schema".into(), format!("the schema is unusable: {:.300}", error.to_string())));
+    }
+    faults
+}
+
+fn in_references(step: &Step, flow: &Flow, positions: &HashMap<&str, usize>) -> Faults {
+    let tools: Vec<&str> = stockade_toolbox::tools().map(|tool| tool.name).collect();
+    let servers: Vec<&str> = flow.mcp.keys().map(String::as_str).collect();
+    let steps: Vec<&str> = flow.steps.iter().map(|step| &*step.name).collect();
+    let mut faults = Faults::new();
+    for (key, names, kind, known) in [
+        ("tools", &step.tools[..], "tool", &tools),
+        ("mcp", &step.mcp, "MCP server", &servers),
+        ("needs", &step.needs, "step", &steps),
+        ("each", step.each.as_slice(), "step", &steps),
+    ] {
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| !known.contains(&name.as_str())) {
+            let choices = if known.is_empty() {
+                "Define it under [mcp.NAME]".into()
+            } else {
+                format!("There are: {:.400}", known.join(", "))
+            };
+            faults.push((format!("{key}/{index}"), format!("unknown {kind} {name:?}. {choices}")));
+        }
+    }
+    let source = step.each.as_deref().and_then(|name| positions.get(name)).map(|&index| &flow.steps[index]);
+    if let Some(source) = source.filter(|source| !source.gives_json() && source.each.is_none()) {
+        faults.push((
+            "each".into(),
+            format!(r#"`each` takes an array, so {:?} needs output = "json""#, source.name),
+        ));
+    }
+    faults
+}
+
+fn in_templates(step: &Step) -> Faults {
+    let mut texts = vec![("prompt".to_owned(), &step.prompt)];
+    texts.extend(step.system.iter().map(|system| ("system".into(), system)));
+    let mut faults = Faults::new();
+    for (index, text) in step.verify.iter().enumerate() {
+        faults.extend(Verify::check(text).err().map(|message| (format!("verify/{index}"), message)));
+        texts.push((format!("verify/{index}"), text));
+    }
+    let strays = texts.into_iter().filter(|(_, text)| step.each.is_none() && template::mentions_item(text));
+    faults.extend(strays.map(|(key, _)| (key, "{{item}} has a value only in a step with `each`".into())));
+    faults
+}
+
+/// Takes away the steps that can run. From any that is left, following what it needs must come round.
+fn cycle(flow: &Flow, positions: &HashMap<&str, usize>) -> Option<(String, String)> {
+    let needs: Vec<Vec<usize>> = flow
+        .steps
+        .iter()
+        .map(|step| step.waits_for().filter_map(|name| positions.get(&**name).copied()).collect())
+        .collect();
+    let mut can_run = vec![false; needs.len()];
+    while let Some(next) =
+        (0..needs.len()).find(|&step| !can_run[step] && needs[step].iter().all(|&need| can_run[need]))
+    {
+        can_run[next] = true;
+    }
+    let mut trail = vec![can_run.iter().position(|can| !can)?];
+    loop {
+        let next = *needs[*trail.last()?].iter().find(|&&need| !can_run[need])?;
+        if let Some(start) = trail.iter().position(|&step| step == next) {
+            let names: Vec<&str> =
+                trail[start..].iter().chain([&next]).map(|&step| &*flow.steps[step].name).collect();
+            return Some((
+                format!("steps/{next}/needs"),
+                format!("these steps form a cycle: {}", names.join(" -> ")),
+            ));
+        }
+        trail.push(next);
+    }
+}

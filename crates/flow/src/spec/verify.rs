@@ -1,0 +1,72 @@
+//! The checks that decide whether a step is done.
+
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+
+use super::template::{as_text, bind_in_script, fill};
+
+#[derive(Debug)]
+pub(crate) enum Verify {
+    Contains(String),
+    NotContains(String),
+    Matches(Regex),
+    File(String),
+    Run { script: String, env: Vec<String> },
+    Judge(String),
+}
+
+impl Verify {
+    pub fn check(text: &str) -> Result<(), String> {
+        Self::read(text, &|template, escape| match super::template::mentions_item(template) {
+            true => Ok(escape("item")),
+            false => Ok(template.into()),
+        })
+        .map(drop)
+    }
+
+    pub fn parse(text: &str, item: Option<&Value>) -> Result<Self, String> {
+        let mut verify = Self::read(text, &|template, escape| fill(template, item, |text| escape(&text)))?;
+        if let Self::Run { env, .. } = &mut verify {
+            env.extend(item.map(|item| format!("STOCKADE_ITEM={}", as_text(item))));
+        }
+        Ok(verify)
+    }
+
+    fn read(text: &str, fill: &Fill<'_>) -> Result<Self, String> {
+        let (kind, operand) = text.split_once(':').map_or((text, ""), |(kind, rest)| (kind, rest.trim()));
+        let plain = |template: &str| fill(template, str::to_owned);
+        let verify = match &*kind.trim().to_lowercase() {
+            "contains" => Self::Contains(plain(operand)?),
+            "not-contains" => Self::NotContains(plain(operand)?),
+            "matches" => Self::Matches(
+                RegexBuilder::new(&fill(operand, regex::escape)?).case_insensitive(true).build().map_err(
+                    |error| {
+                        format!(
+                            "`{text:.100}` is not a usable regex: {}",
+                            error.to_string().lines().last().unwrap_or_default()
+                        )
+                    },
+                )?,
+            ),
+            "file" => Self::File(plain(operand)?),
+            "judge" => Self::Judge(plain(operand)?),
+            "run" => {
+                let (script, placeholders) = bind_in_script(operand)?;
+                let variable =
+                    |(index, name): (usize, &String)| Ok(format!("STOCKADE_ITEM_{index}={}", plain(name)?));
+                Self::Run {
+                    script,
+                    env: placeholders.iter().enumerate().map(variable).collect::<Result<_, String>>()?,
+                }
+            }
+            _ => {
+                let kinds = "contains:, not-contains:, matches:, file:, run: or judge:";
+                return Err(format!("unknown check `{text:.100}`. Start it with {kinds}"));
+            }
+        };
+        if operand.is_empty() { Err(format!("`{text}` needs something after a colon")) } else { Ok(verify) }
+    }
+}
+
+/// Takes a template, and how to escape what goes into it.
+type Fill<'a> = dyn Fn(&str, fn(&str) -> String) -> Result<String, String> + 'a;

@@ -1,0 +1,159 @@
+//! A step's share of the budget, and the only way to the model.
+
+use std::time::Duration;
+
+use super::halt::Halt;
+use crate::model::{Block, Conversation, Failure, Remedy, Reply, Stop};
+use crate::money::Usd;
+use crate::run::Run;
+use crate::{Event, Price, Usage};
+
+const DEFAULT_OUTPUT: u64 = 8192;
+const DEFAULT_CONTEXT: u64 = 128_000;
+/// A reply capped below this could say nothing.
+const LEAST_OUTPUT: u64 = 16;
+const RETRIES: u32 = 6;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+pub(super) struct Purse<'a> {
+    pub run: &'a Run<'a>,
+    step: &'a str,
+    halt: &'a Halt,
+    price: Price,
+    share: Usd,
+    pub spent: Usd,
+    pub usage: Usage,
+    pub was_starved: bool,
+    has_asked: bool,
+    /// The part of `spent` that no server confirmed.
+    assumed: Usd,
+}
+
+impl<'a> Purse<'a> {
+    pub fn new(run: &'a Run<'a>, step: &'a str, halt: &'a Halt, share: Usd) -> Self {
+        let (price, (spent, usage, was_starved, has_asked, assumed)) =
+            (run.client.model.price.unwrap_or_default(), Default::default());
+        Self { run, step, halt, price, share, spent, usage, was_starved, has_asked, assumed }
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let dollars = self.assumed.dollars();
+        (dollars > 0.0).then(|| {
+            format!("${dollars:.4} of the cost is a worst case: the server never reported that usage.")
+        })
+    }
+
+    /// Gets one reply. What had arrived of one that failed is returned too.
+    pub fn ask(&mut self, conversation: &mut Conversation) -> (Vec<Block>, Result<(), String>) {
+        let mut reply = Reply::default();
+        let outcome = self.ask_patiently(conversation, &mut reply);
+        (reply.blocks, outcome)
+    }
+
+    fn ask_patiently(&mut self, conversation: &mut Conversation, reply: &mut Reply) -> Result<(), String> {
+        let context = self.run.client.model.context_tokens.unwrap_or(DEFAULT_CONTEXT);
+        let longest =
+            self.run.client.model.max_output_tokens.unwrap_or(DEFAULT_OUTPUT.min(context.div_ceil(4)));
+        // Shedding spoils the cache, so it is done seldom and in bulk.
+        let room = (context / 10 * 9).saturating_sub(longest);
+        if conversation.likely_tokens() > room {
+            self.shed(conversation, room / 2);
+        }
+        let mut retries = 0;
+        loop {
+            *reply = Reply::default();
+            let (cap, sent) = self.request(conversation, longest, reply)?;
+            let Err(Failure { cause, remedy, .. }) = sent else { return verdict(reply, cap, longest) };
+            let asked = match remedy {
+                Remedy::Shorten if self.shed(conversation, conversation.likely_tokens() / 2) => continue,
+                Remedy::Retry(asked) if retries < RETRIES => asked,
+                Remedy::Retry(_) => return Err(format!("{cause}, after {RETRIES} retries")),
+                Remedy::Shorten | Remedy::None => return Err(cause),
+            };
+            let jitter = 1.0 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX) / 2.0;
+            let pause = asked.unwrap_or(FIRST_PAUSE.mul_f64(f64::from(1 << retries) * jitter));
+            if pause > self.halt.time_left() {
+                return Err(format!("{cause}, and the wait to retry would pass the step's timeout"));
+            }
+            let _ = self.run.trace.write(Event::Retry {
+                step: self.step.into(),
+                cause,
+                wait_ms: pause.as_millis() as u64,
+            });
+            self.halt.allow(async { tokio::time::sleep(pause).await })?;
+            retries += 1;
+        }
+    }
+
+    fn shed(&self, conversation: &mut Conversation, target: u64) -> bool {
+        let outputs = conversation.shed(target);
+        if outputs > 0 {
+            let _ = self.run.trace.write(Event::Shed { step: self.step.into(), outputs });
+        }
+        outputs > 0
+    }
+
+    /// Reserves the worst case, on disk, before anything is sent. Also returns the cap on output.
+    fn request(
+        &mut self,
+        conversation: &mut Conversation,
+        longest: u64,
+        reply: &mut Reply,
+    ) -> Result<(u64, Result<(), Failure>), String> {
+        self.halt.check()?;
+        let (client, price, left) = (&self.run.client, self.price, self.share - self.spent);
+        let input = price.worst_input(conversation.most_tokens(client.model.api));
+        let cap = price.output_within(left - input).min(longest);
+        if input > left || cap < LEAST_OUTPUT.min(longest) {
+            self.was_starved = !self.has_asked;
+            let (least, left) = ((input + price.of_output(LEAST_OUTPUT)).dollars(), left.dollars());
+            return Err(format!(
+                "it is out of budget: the next request could cost ${least:.4} or more, and ${left:.4} of its share is left"
+            ));
+        }
+        let (step, reserved) = (self.step.to_owned(), input + price.of_output(cap));
+        let event =
+            Event::Request { step: step.clone(), reserved_usd: reserved.dollars(), max_output_tokens: cap };
+        self.run.trace.write(event).map_err(|error| format!("its spending cannot be recorded: {error}"))?;
+        self.has_asked = true;
+
+        let sent = self
+            .halt
+            .allow(client.send(conversation, cap, reply))
+            .unwrap_or_else(|cause| Err(Failure::midway(cause)));
+        let usage = reply.usage.unwrap_or_default();
+        let reported = price.of(usage);
+        let cost = match reply.usage {
+            _ if reply.is_counted || sent.as_ref().is_err_and(|failure| !failure.may_be_billed) => reported,
+            Some(usage) => price.of(Usage { output_tokens: cap.max(usage.output_tokens), ..usage }),
+            None => reserved,
+        };
+        self.spent += cost;
+        self.assumed += cost - reported;
+        self.usage += usage;
+        if reply.is_counted {
+            conversation.note_usage(usage);
+        }
+        let text = reply
+            .blocks
+            .iter()
+            .filter_map(|block| if let Block::Text(text) = block { Some(&**text) } else { None });
+        let text = text.collect::<Vec<_>>().join("\n\n");
+        let _ = self.run.trace.write(Event::Reply { step, cost_usd: cost.dollars(), usage, text });
+        Ok((cap, sent))
+    }
+}
+
+fn verdict(reply: &Reply, cap: u64, longest: u64) -> Result<(), String> {
+    match &reply.stop {
+        Some(Stop::Finished) | None => Ok(()),
+        Some(Stop::Refused) => Err("the model's reply was a refusal".into()),
+        Some(Stop::CutOff) if cap < longest => {
+            Err(format!("the reply was cut off at {cap} tokens, all that the budget allowed"))
+        }
+        Some(Stop::CutOff) => {
+            Err(format!("the reply was cut off at {cap} tokens. Raise the model's max_output_tokens"))
+        }
+        Some(Stop::Other(reason)) => Err(format!("the reply was cut off: {reason:.100}")),
+    }
+}

@@ -1,0 +1,261 @@
+//! The tools that one step may call, and the jobs that it has started.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use serde_json::{Map, Value};
+use stockade_toolbox::{
+    CallControl, ErrorCode, Program, Refusal, Request, Risk, Status, ToolResult, Toolbox,
+};
+
+use super::Task;
+use super::halt::Halt;
+use super::servers::Server;
+use crate::Event;
+use crate::model::{Call, ToolOutput, ToolSpec};
+use crate::run::Run;
+
+const SIDE_BY_SIDE: usize = 8;
+
+/// An outcome that may be a wait for a person.
+pub(super) trait Pending {
+    fn approval_id(&self) -> Option<String>;
+}
+
+impl Pending for ToolResult {
+    fn approval_id(&self) -> Option<String> {
+        self.approval_id.clone().filter(|_| self.status == Status::PendingApproval)
+    }
+}
+
+impl Pending for Result<Option<ToolResult>, Refusal> {
+    fn approval_id(&self) -> Option<String> {
+        self.as_ref().ok()?.as_ref()?.approval_id()
+    }
+}
+
+#[derive(Default)]
+struct Own {
+    jobs: BTreeSet<u64>,
+    latest_change: Option<u64>,
+}
+
+pub(super) struct Tools<'a> {
+    pub run: &'a Run<'a>,
+    pub task: &'a Task,
+    pub halt: &'a Halt,
+    pub toolbox: Toolbox,
+    pub control: Arc<CallControl>,
+    own: Arc<Mutex<Own>>,
+    servers: Vec<Server>,
+    watchdog: tokio::task::JoinHandle<()>,
+}
+
+impl<'a> Tools<'a> {
+    pub fn new(run: &'a Run<'a>, task: &'a Task, halt: &'a Halt) -> Result<Self, String> {
+        let own = Arc::<Mutex<Own>>::default();
+        let (jobs, trace, step) = (Arc::clone(&own), Arc::clone(&run.trace), task.name.clone());
+        let control =
+            Arc::new(CallControl::new().map_err(|error| error.to_string())?.on_launch(move |job_id| {
+                jobs.lock().unwrap_or_else(PoisonError::into_inner).jobs.insert(job_id);
+                let _ = trace.write(Event::Job { step: step.clone(), job_id });
+            }));
+        let (reached, calls) = (halt.clone().reached(), Arc::clone(&control));
+        let watchdog = run.runtime.spawn(async move {
+            reached.await;
+            calls.cancel();
+        });
+        let toolbox = task.step.mode.map_or_else(|| run.toolbox.clone(), |mode| run.toolbox.within(mode));
+        Ok(Self { run, task, halt, toolbox, control, own, servers: Vec::new(), watchdog })
+    }
+
+    /// Starts the step's servers, and returns all that the model is offered.
+    pub fn connect(&mut self) -> Result<Vec<ToolSpec>, String> {
+        for (name, spec) in self.run.flow.mcp.iter().filter(|(name, _)| self.task.step.mcp.contains(name)) {
+            let server = Server::start(self, name, spec)
+                .map_err(|cause| format!("the MCP server {name} failed: {cause}"))?;
+            self.servers.push(server);
+        }
+        let can_widen = self.toolbox.can_widen();
+        let own = stockade_toolbox::tools().filter(|tool| self.has(tool.name)).map(|tool| ToolSpec {
+            name: tool.name.into(),
+            description: tool.description.into(),
+            schema: tool.input_schema(can_widen),
+        });
+        Ok(own.chain(self.servers.iter().flat_map(Server::tools).cloned()).collect())
+    }
+
+    /// In order, but those that only read run side by side with their like.
+    pub fn call_all(&self, calls: &[Call]) -> Vec<ToolOutput> {
+        let calls: Vec<(&Call, bool)> =
+            calls.iter().map(|call| (call, calls.len() > 1 && self.only_reads(call))).collect();
+        let batches =
+            calls.chunk_by(|one, next| one.1 && next.1).flat_map(|readers| readers.chunks(SIDE_BY_SIDE));
+        let run = |batch: &[(&Call, bool)]| {
+            std::thread::scope(|scope| {
+                let threads: Vec<_> = batch.iter().map(|(call, _)| scope.spawn(|| self.call(call))).collect();
+                let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                };
+                threads.into_iter().map(join).collect::<Vec<_>>()
+            })
+        };
+        batches.flat_map(run).collect()
+    }
+
+    /// Repeats a call that waits for approval, if a person is watching. Until then nothing has run.
+    pub fn once_approved<T: Pending>(&self, call: impl Fn() -> T) -> T {
+        loop {
+            let result = call();
+            let Some(approval_id) = result.approval_id() else { return result };
+            let _ = self.run.trace.write(Event::Approval { step: self.task.name.clone(), approval_id });
+            if !self.run.waits_for_approval || self.halt.check().is_err() {
+                return result;
+            }
+        }
+    }
+
+    pub fn end_jobs(&mut self) -> Result<(), String> {
+        self.watchdog.abort();
+        self.servers.clear();
+        let jobs = std::mem::take(&mut self.own().jobs);
+        match self
+            .toolbox
+            .stop_all(jobs)
+            .into_iter()
+            .find(|job| job.status == Status::Running || !job.left_running.is_empty())
+        {
+            Some(survivor) => Err(format!("one of its jobs could not be ended: {}", survivor.text)),
+            None => Ok(()),
+        }
+    }
+
+    fn own(&self) -> std::sync::MutexGuard<'_, Own> {
+        self.own.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has(&self, tool: &str) -> bool {
+        self.task.step.tools.iter().any(|named| named == tool)
+    }
+
+    fn only_reads(&self, call: &Call) -> bool {
+        let is_routine = || {
+            let arguments = call.parsed().ok().filter(|arguments| !arguments.contains_key("context"))?;
+            let script = Program::Script(arguments.get("cmd")?.as_str()?.into());
+            Some(
+                self.toolbox.check(Request::new(script, self.toolbox.workspace().into())).ok()?.risk
+                    == Risk::Routine,
+            )
+        };
+        stockade_toolbox::tools().any(|tool| tool.name == call.name && tool.read_only)
+            || call.name == "exec_command" && is_routine() == Some(true)
+    }
+
+    fn call(&self, call: &Call) -> ToolOutput {
+        let (step, call_id, tool) = (self.task.name.clone(), call.id.clone(), call.name.clone());
+        let arguments = call.parsed().map_or_else(|_| call.arguments.clone().into(), Value::Object);
+        let started = Instant::now();
+        let event =
+            Event::ToolCall { step: step.clone(), call_id: call_id.clone(), tool: tool.clone(), arguments };
+        let _ = self.run.trace.write(event);
+        let output = self.dispatch(call).unwrap_or_else(|refusal| self.present(refusal.into()));
+        let (result, is_error) = (self.run.client.without_key(&output.text), output.is_error);
+        let duration_ms = started.elapsed().as_millis() as u64;
+        let _ = self.run.trace.write(Event::ToolResult {
+            step,
+            call_id,
+            tool,
+            result: result.clone(),
+            is_error,
+            duration_ms,
+        });
+        ToolOutput {
+            call_id: call.id.clone(),
+            text: result,
+            stub: self.run.client.without_key(&output.stub),
+            ..output
+        }
+    }
+
+    fn dispatch(&self, call: &Call) -> Result<ToolOutput, Refusal> {
+        let not_run = |cause: String| Refusal::new(ErrorCode::NotPermitted, format!("Nothing ran: {cause}."));
+        self.halt.check().map_err(not_run)?;
+        let server = self.servers.iter().find(|server| server.tools().any(|tool| tool.name == call.name));
+        if server.is_none() && !self.has(&call.name) {
+            let offered = self.servers.iter().flat_map(Server::tools).map(|tool| &*tool.name);
+            let names: Vec<&str> = self.task.step.tools.iter().map(String::as_str).chain(offered).collect();
+            let advice = if names.is_empty() {
+                "It has none, so answer in text".into()
+            } else {
+                format!("Use one of: {}", names.join(", "))
+            };
+            return Err(not_run(format!("`{:.80}` is not a tool of this step. {advice}", call.name)));
+        }
+        let mut arguments = call.parsed().map_err(|error| {
+            not_run(format!("the arguments are not a JSON object ({error}). Call it again"))
+        })?;
+        if let Some(server) = server {
+            return server.call(self, &call.name, arguments);
+        }
+        self.keep_to_step(&call.name, &mut arguments).map_err(not_run)?;
+        let result = self
+            .once_approved(|| self.toolbox.call(&call.name, arguments.clone().into(), Some(&self.control)));
+        if let Some(changes) = &result.changes {
+            self.run.storage.claim(&self.task.name, changes.added.iter().chain(&changes.modified));
+            let mut own = self.own();
+            own.latest_change = own.latest_change.max(result.change_id);
+        }
+        Ok(self.present(result))
+    }
+
+    /// Steps share the session with each other and with people, and must leave their jobs and changes alone.
+    fn keep_to_step(&self, tool: &str, arguments: &mut Map<String, Value>) -> Result<(), String> {
+        let number = |name: &str| {
+            let value = arguments.get(name)?;
+            value
+                .as_f64()
+                .or_else(|| value.as_str()?.trim().parse().ok())
+                .map(|number| number as u64)
+                .filter(|&id| id > 0)
+        };
+        if let Some(id) = number("job_id").filter(|id| tool != "read_output" && !self.own().jobs.contains(id))
+        {
+            return Err(format!("job {id} is not one that this step started"));
+        }
+        if tool == "undo_changes" && number("change_id").is_none() {
+            let latest = self.own().latest_change.ok_or("this step has changed nothing. Name a change_id")?;
+            arguments.insert("change_id".into(), latest.into());
+        }
+        for name in ["key", "context"] {
+            if let Some(Value::String(text)) = arguments.get_mut(name).filter(|value| **value != "") {
+                *text = stockade_blobs::Hash::of(
+                    format!("{} {} {text}", self.run.trace.run, self.task.name).as_bytes(),
+                )
+                .to_string();
+            }
+        }
+        Ok(())
+    }
+
+    fn present(&self, result: ToolResult) -> ToolOutput {
+        let way_back = match result.job_id {
+            Some(id) if self.has("read_output") => {
+                format!("read_output with job_id={id} and cursor=0 has it")
+            }
+            Some(id) => format!("It is in the log of job {id}"),
+            None => "Repeat the call if it only reads".into(),
+        };
+        let stub = format!(
+            "{:.200}\n[The rest was dropped to save context. {way_back}.]",
+            result.text.lines().next().unwrap_or_default()
+        );
+        ToolOutput {
+            call_id: String::new(),
+            is_error: result.status == Status::Refused,
+            text: result.text,
+            image: result.image,
+            stub,
+        }
+    }
+}

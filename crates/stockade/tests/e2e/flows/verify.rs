@@ -1,0 +1,78 @@
+//! Results, and the checks on them.
+
+use serde_json::json;
+
+use super::model::*;
+use super::*;
+
+#[test]
+fn each_check_passes_and_fails_for_its_own_reason() {
+    let scratch = Scratch::new();
+    scratch.shell("echo x | tee full >../outside/f; ln -s ../outside/f link; mkdir folder");
+    scratch.configure("mode = 'full-access'\nlimits.timeout = '2s'");
+    let model =
+        Model::start(|_, _| Reply { texts: vec!["TODO: a draft".into(), "All Done: 3".into()], ..say("") });
+    let passing = r#"verify = ['contains: all done', 'not-contains: todo', 'matches: ^ALL.*\d$', 'file: full', 'run: grep -x "\"All Done: 3\""']"#;
+    assert_fields(&run_step(&scratch, &model, "anthropic", passing), json!({"error": null}));
+    for (check, cause) in [
+        ("contains: draft", "lacks"),
+        ("not-contains: DONE", "holds"),
+        ("matches: ^done", "does not match"),
+        ("file: held", "is empty"),
+        ("file: folder", "not a regular file"),
+        ("file: link", "inside the workspace"),
+        ("file: ../outside/f", "inside the workspace"),
+        ("run: echo why; exit 3", "exit 3"),
+        ("run: touch ../outside/new", "Read-only"),
+        ("run: sleep 600", "timed"),
+    ] {
+        assert_failed(&run_step(&scratch, &model, "anthropic", &format!("verify = ['{check}']")), cause);
+    }
+}
+
+#[test]
+fn a_failure_goes_back_to_the_model_and_the_judge_comes_last() {
+    let scratch = Scratch::new();
+    scratch.write("outside/s.json", "\u{feff}{\"items\": {\"type\": \"integer\"}}");
+    let model = Model::replying(
+        [
+            "```json\n[1]\n```\n```json\n[2,\n```",
+            "[\"a\"]",
+            "[3]",
+            "[4]",
+            "PASSABLE, but no",
+            "So: [4, 5]",
+            "PASS. Good.",
+        ]
+        .map(say)
+        .into(),
+    );
+    let settings = "tools = ['read_file']\nschema = 's.json'\nretries = 4\nverify = ['judge: is right', 'run: grep -q 4']";
+    let step = run_step(&scratch, &model, "openai", settings);
+    assert_fields(
+        &step,
+        json!({"status": "completed", "data": [4, 5], "conclusion": "So: [4, 5]", "cost_usd": 0.00077}),
+    );
+    let requests = model.requests();
+    for (number, feedback) in
+        [(1, "last JSON fence"), (2, "does not fit the schema"), (3, "grep -q 4"), (5, "PASSABLE")]
+    {
+        assert_contains(
+            &requests[number].body["messages"].as_array().unwrap().last().unwrap()["content"],
+            feedback,
+        );
+    }
+    assert!(requests[4].body.get("tools").is_none() && requests[4].prompt().contains("is right"));
+}
+
+#[test]
+fn an_empty_retry_does_not_pass_on_the_earlier_answer() {
+    let model = Model::replying(vec![say("done"), say("FAIL"), say("")]);
+    let step = run_step(
+        &Scratch::new(),
+        &model,
+        "anthropic",
+        "retries = 1\nverify = ['contains: done', 'judge: x']",
+    );
+    assert_failed(&step, "lacks");
+}
