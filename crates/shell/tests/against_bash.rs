@@ -39,7 +39,8 @@ const COMPOUND: &[&str] = &[
     "%; %",
     "%\n%",
     "!! || %",
-    "{ %; } | { %; }",
+    // Without a reader, the left side could die of SIGPIPE halfway.
+    "{ %; } | { cat; %; }",
     "( % )",
     "{ %; } >/dev/null",
     "{ %; } & wait",
