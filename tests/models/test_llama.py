@@ -6,7 +6,7 @@ import subprocess
 import unittest
 from pathlib import Path
 
-# So small a model calls a tool only after seeing it done. The prompt holds such turns, in its template's markup.
+# So small a model calls a tool only after seeing it done, so the prompt holds such turns.
 CALL = '<tool_call>\n{{"name": "read_file", "arguments": {{"path": "{}"}}}}\n</tool_call>'
 TURNS = [
     "Read a.txt",
@@ -19,7 +19,8 @@ TURNS = [
     "It says blue.",
 ]
 EXAMPLES = "".join(
-    f"{turn}<|im_end|>\n<|im_start|>{'user' if index % 2 else 'assistant'}\n" for index, turn in enumerate(TURNS)
+    f"{turn}<|im_end|>\n<|im_start|>{'user' if index % 2 else 'assistant'}\n"
+    for index, turn in enumerate(TURNS)
 )
 
 
