@@ -18,6 +18,8 @@ pub struct Caller<'a> {
     pub workspace: &'a Path,
     pub home: Option<&'a Path>,
     pub environment: &'a [(OsString, OsString)],
+    /// Values that no command is given, and that are masked all the same.
+    pub masked: &'a [(String, OsString)],
     /// The configured shell, found on the host's `PATH`. Only scripts use it.
     pub shell: &'a Path,
     pub is_root: bool,
@@ -127,7 +129,7 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         pipefail: config.pipefail,
         workdir,
         environment,
-        secrets: environment::secrets(config, caller.environment),
+        secrets: [&environment::secrets(config, caller.environment), caller.masked].concat(),
         network,
         denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
@@ -154,6 +156,7 @@ mod tests {
         let mut request = Request::new(Program::Script("true".into()), "/w".into());
         change(&mut request);
         let caller = Caller {
+            masked: &[],
             workspace: Path::new("/w"),
             home: None,
             environment: &[],

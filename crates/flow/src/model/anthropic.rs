@@ -100,7 +100,8 @@ pub(super) fn absorb(reply: &mut Reply, event: &Value) -> Result<(), Failure> {
                 count(reply, &event["usage"]);
             }
             let stop = event["delta"]["stop_reason"].as_str().map(|reason| match reason {
-                "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
+                "end_turn" | "stop_sequence" => Stop::Finished,
+                "tool_use" => Stop::ToCallTools,
                 "max_tokens" => Stop::CutOff,
                 "refusal" => Stop::Refused,
                 other => Stop::Other(other.into()),

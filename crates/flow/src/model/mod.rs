@@ -39,6 +39,7 @@ pub(crate) struct Reply {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Stop {
     Finished,
+    ToCallTools,
     CutOff,
     Refused,
     Other(String),
@@ -136,8 +137,14 @@ impl Client {
     }
 
     /// Whether this variable would give a command the key.
-    pub fn is_key(&self, name: &str, value: &str) -> bool {
+    fn is_key(&self, name: &str, value: &str) -> bool {
         name == self.key_name || self.key.len() >= SHORTEST_KEY && value.contains(&self.key)
+    }
+
+    /// Has commands' output and files masked as they are for a secret.
+    pub fn hidden_from(&self, toolbox: &Toolbox) -> Toolbox {
+        let toolbox = toolbox.withholding(|name, value| self.is_key(name, value));
+        if self.key.len() < SHORTEST_KEY { toolbox } else { toolbox.masking(&self.key_name, &self.key) }
     }
 
     pub fn without_key(&self, text: &str) -> String {
@@ -170,6 +177,14 @@ impl Client {
         if !response.status().is_success() {
             return Err(self.rejection(response).await);
         }
+        let kind =
+            response.headers().get("content-type").and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+        if ["text/html", "application/json"].iter().any(|other| kind.starts_with(other)) {
+            let cause = format!(
+                "the model's server sent {kind:.60} and not a stream. Check the base URL and the API"
+            );
+            return Err(Failure { may_be_billed: kind.contains("json"), ..Failure::midway(cause) });
+        }
         let mut received = 0;
         let bytes = response.bytes_stream().map(|chunk| {
             received += chunk.as_ref().map_or(0, |chunk| chunk.len());
@@ -184,7 +199,8 @@ impl Client {
                 None | Some("") => {}
                 Some("[DONE]") => reply.is_whole = true,
                 Some(data) => {
-                    absorb(reply, &serde_json::from_str(data).map_err(|_| early("an event is not JSON"))?)?
+                    let event = serde_json::from_str(&self.without_key(data));
+                    absorb(reply, &event.map_err(|_| early("an event is not JSON"))?)?
                 }
             }
         }

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 use super::{Block, Call, Conversation, Failure, Message, Reply, Stop};
 use crate::{Model, Usage};
 
-/// The slot of the reply's one text, which no tool call has as its index.
+/// The slots of the reply's one text and of its reasoning, which no tool call has as its index.
 const TEXT: u64 = u64::MAX;
+const REASONING: u64 = TEXT - 1;
 
 pub(super) fn request(model: &Model, url: &Url, conversation: &Conversation, cap: u64) -> Value {
     let system = conversation.system.iter().map(|system| json!({"role": "system", "content": system}));
@@ -74,6 +75,10 @@ pub(super) fn absorb(reply: &mut Reply, chunk: &Value) -> Result<(), Failure> {
     {
         *text += &part;
     }
+    // It is not kept, but it shows that the server has worked.
+    if filled(&delta["reasoning_content"]).or(filled(&delta["reasoning"])).is_some() {
+        block_at(reply, REASONING, Block::Opaque(Default::default()));
+    }
     for (position, part) in delta["tool_calls"].as_array().into_iter().flatten().enumerate() {
         let index = part["index"].as_u64().unwrap_or(position as u64);
         let id = filled(&part["id"]);
@@ -90,7 +95,8 @@ pub(super) fn absorb(reply: &mut Reply, chunk: &Value) -> Result<(), Failure> {
         }
     }
     let stop = filled(&choice["finish_reason"]).map(|reason| match &*reason {
-        "stop" | "tool_calls" | "function_call" => Stop::Finished,
+        "stop" => Stop::Finished,
+        "tool_calls" | "function_call" => Stop::ToCallTools,
         "length" => Stop::CutOff,
         "content_filter" => Stop::Refused,
         _ => Stop::Other(reason),
@@ -98,9 +104,12 @@ pub(super) fn absorb(reply: &mut Reply, chunk: &Value) -> Result<(), Failure> {
     reply.stop = filled(&delta["refusal"]).map(|_| Stop::Refused).or(reply.stop.take()).or(stop);
 
     let counts = &chunk["usage"];
-    if let Some((prompt, output_tokens)) =
-        counts["prompt_tokens"].as_u64().zip(counts["completion_tokens"].as_u64())
-    {
+    // No prompt is empty, so a zero stands for a count that the server does not have.
+    let prompt = counts["prompt_tokens"].as_u64().filter(|&tokens| tokens > 0);
+    if let Some((prompt, completion)) = prompt.zip(counts["completion_tokens"].as_u64()) {
+        // Some servers count reasoning only in the total.
+        let output_tokens =
+            completion.max(counts["total_tokens"].as_u64().unwrap_or(0).saturating_sub(prompt));
         // The prompt's count includes what was cached.
         let [cache_read_tokens, cache_write_tokens] = ["cached_tokens", "cache_write_tokens"]
             .map(|name| counts["prompt_tokens_details"][name].as_u64().unwrap_or(0));
@@ -117,4 +126,22 @@ fn block_at(reply: &mut Reply, index: u64, new: Block) -> &mut Block {
         reply.blocks.len() - 1
     });
     &mut reply.blocks[slot]
+}
+
+#[test]
+fn usage_is_read_as_servers_really_report_it() {
+    let output = |usage: Value| {
+        let mut reply = Reply::default();
+        absorb(&mut reply, &json!({"usage": usage})).unwrap();
+        reply.usage.map(|usage| usage.output_tokens)
+    };
+    assert_eq!(
+        output(json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110})),
+        Some(5010)
+    );
+    assert_eq!(output(json!({"prompt_tokens": 0, "completion_tokens": 0})), None);
+
+    let mut reply = Reply::default();
+    absorb(&mut reply, &json!({"choices": [{"delta": {"reasoning_content": "Hm"}}]})).unwrap();
+    assert!(absorb(&mut reply, &json!({"error": {"type": "server_error"}})).unwrap_err().may_be_billed);
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use stockade_blobs::Hash;
 
 use crate::money::Usd;
 use crate::step::Task;
@@ -99,6 +100,7 @@ impl<'a> Graph<'a> {
         let inputs = needed().filter(|report| Some(&report.name) != step.each.as_ref());
         let task = Task {
             name: step.name.clone(),
+            identity: step.name.clone(),
             step: step.clone(),
             item: None,
             inputs: inputs.map(|report| (report.name.clone(), report.value())).collect(),
@@ -116,10 +118,13 @@ impl<'a> Graph<'a> {
                 ),
             )
         })?;
-        let for_item = |(index, item): (usize, &Value)| Task {
-            name: format!("{}[{index}]", step.name),
-            item: Some(item.clone()),
-            ..task.clone()
+        let mut seen = HashMap::new();
+        let for_item = |(index, item): (usize, &Value)| {
+            let hash = Hash::of(item.to_string().as_bytes());
+            let repeats = seen.entry(hash).and_modify(|repeats| *repeats += 1).or_insert(0);
+            let (name, identity) =
+                (format!("{}[{index}]", step.name), format!("{}[{hash}.{repeats}]", step.name));
+            Task { name, identity, item: Some(item.clone()), ..task.clone() }
         };
         Ok(items.iter().enumerate().map(for_item).collect())
     }

@@ -91,7 +91,7 @@ pub fn run(
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(failed)?;
     let run = Run {
         flow,
-        toolbox: toolbox.withholding(|name, value| client.is_key(name, value)),
+        toolbox: client.hidden_from(toolbox),
         client,
         trace: Arc::new(trace),
         storage,

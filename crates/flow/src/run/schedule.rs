@@ -19,38 +19,55 @@ struct Launch {
     place: Place,
     task: Task,
     share: Usd,
-    /// Earlier tasks held money when it began, so waiting for them may get it a larger share.
+    /// Other tasks held money when it began, so starting it later may get it a larger share.
     may_wait: bool,
 }
 
 /// Returns each step's report, and all that the run has spent.
 pub(super) fn run_all(run: &Run<'_>, past: &Past) -> (Vec<StepReport>, Usd) {
-    let (mut graph, mut queue) = (Graph::new(run.flow), VecDeque::new());
+    let (mut graph, mut queue) = (Graph::new(run.flow), VecDeque::<(Place, Task)>::new());
     let (budget, most) = (Usd::of(run.flow.budget_usd), run.flow.parallel.unwrap_or(DEFAULT_PARALLEL));
     let (mut spent, mut held, mut running, mut awaits_money) = (past.total(), Usd::ZERO, 0, false);
+    // Fewer are launched together while an equal share pays for nothing.
+    let (mut width, mut started) = (most, past.started.clone());
     let (sender, endings) = mpsc::channel();
     std::thread::scope(|scope| {
         loop {
             if *run.interrupted.borrow() {
-                for (place, Task { name, .. }) in queue.drain(..) {
-                    let report =
-                        StepReport::new(&name, StepStatus::Skipped, Some("the run was interrupted".into()));
-                    graph.finish(place, with_past(report, past));
+                for (place, task) in queue.drain(..) {
+                    let report = StepReport::new(
+                        &task.name,
+                        StepStatus::Skipped,
+                        Some("the run was interrupted".into()),
+                    );
+                    graph.finish(place, with_past(report, &task, past));
                 }
             }
             let ready = graph.take_ready();
             if !ready.is_empty() {
                 for (place, task) in ready {
-                    match past.completed.get(&digest(&task)) {
-                        Some(report) => graph.finish(place, report.clone()),
-                        None => queue.push_back((place, task)),
+                    // What it needs may have left other files, even with the same words.
+                    let stands = |(asked, line, _): &&(String, usize, _)| {
+                        *asked == digest(&task)
+                            && task.inputs.keys().all(|need| started.get(need) < Some(line))
+                    };
+                    match past.completed.get(&task.identity).filter(stands) {
+                        Some((.., report)) => {
+                            graph.finish(place, StepReport { name: task.name, ..report.clone() })
+                        }
+                        None => {
+                            started.insert(task.step.name.clone(), usize::MAX);
+                            queue.push_back((place, task));
+                        }
                     }
                 }
                 continue;
             }
 
-            let may_wait = running > 0;
-            let count = if awaits_money && may_wait { 0 } else { queue.len().min(most - running) };
+            let count =
+                if awaits_money && running > 0 { 0 } else { queue.len().min(most - running).min(width) };
+            let may_wait = running + count > 1;
+            width = if running == 0 { count.div_ceil(2).max(1) } else { width };
             let share = (budget - spent - held).split(count);
             for (place, task) in queue.drain(..count) {
                 let (sender, launch) = (sender.clone(), Launch { place, task, share, may_wait });
@@ -72,7 +89,7 @@ pub(super) fn run_all(run: &Run<'_>, past: &Past) -> (Vec<StepReport>, Usd) {
                 (held, running) = (held - share, running - 1);
                 match ended {
                     Some(Ended { report, spent: cost, .. }) => {
-                        (spent, awaits_money) = (spent + cost, false);
+                        (spent, awaits_money, width) = (spent + cost, false, most);
                         graph.finish(place, report);
                     }
                     None => queue.push_front((place, task)),
@@ -92,9 +109,10 @@ fn carry_out(run: &Run<'_>, launch: &Launch, past: &Past) -> Option<Ended> {
         return None;
     }
     run.storage.push(&run.trace.run, &mut ended.report);
-    ended.report = with_past(ended.report, past);
+    ended.report = with_past(ended.report, task, past);
     let event = Event::StepEnded {
         step: task.name.clone(),
+        identity: task.identity.clone(),
         digest: digest(task),
         report: ended.report.clone().into(),
     };
@@ -108,16 +126,18 @@ fn carry_out(run: &Run<'_>, launch: &Launch, past: &Past) -> Option<Ended> {
 }
 
 /// Adds what its earlier attempts cost.
-fn with_past(mut report: StepReport, past: &Past) -> StepReport {
-    let (spent, usage) = past.spent.get(&report.name).copied().unwrap_or_default();
-    report.cost_usd = (Usd::of(report.cost_usd) + spent).dollars();
-    report.usage += usage;
+fn with_past(mut report: StepReport, task: &Task, past: &Past) -> StepReport {
+    let keys = [Some(&task.name), task.item.as_ref().map(|_| &task.identity)];
+    for (spent, usage) in keys.into_iter().flat_map(|key| past.spent.get(key?)) {
+        report.cost_usd = (Usd::of(report.cost_usd) + *spent).dollars();
+        report.usage += *usage;
+    }
     report
 }
 
 /// Of what the task asks for. Its limits are left out, so that raising one repeats no finished work.
 fn digest(task: &Task) -> String {
-    let Task { name, step, item, inputs } = task;
-    let asked = (name, item, inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
+    let Task { step, inputs, .. } = task;
+    let asked = (inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
     Hash::of(&serde_json::to_vec(&asked).unwrap_or_default()).to_string()
 }

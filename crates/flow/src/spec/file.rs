@@ -78,5 +78,9 @@ pub fn read_schema(file: &Path) -> Result<Value, String> {
 
 fn read_text(file: &Path) -> io::Result<String> {
     let text = io::read_to_string(File::open(file)?.take(MAX_BYTES + 1))?;
-    if text.len() as u64 > MAX_BYTES { Err(io::Error::other("it is over 4 MiB")) } else { Ok(text) }
+    if text.len() as u64 > MAX_BYTES {
+        Err(io::Error::other("it is over 4 MiB"))
+    } else {
+        Ok(text.replace("\r\n", "\n"))
+    }
 }

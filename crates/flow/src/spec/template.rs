@@ -7,12 +7,23 @@ use serde_json::Value;
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{ *item((?:\.[\w-]+)*) *\}\}").expect("a valid pattern"));
-/// Where the shell may read even a quoted variable as code or as arithmetic.
+/// Where a shell or a well-known program may read even a quoted variable as code or as arithmetic.
 static EVALUATES: LazyLock<Regex> = LazyLock::new(|| {
-    let words = r"(^|[\s;&|(/])(eval|let|trap|declare|local|watch|ssh|su|(ba|da|z|k)?sh|awk|sed|perl|ruby)\s";
-    Regex::new(&format!(r#"{words}|(python[\d.]*|node)\s+-[cep]|\(\(|\[\[|<<|\$[\[({{']|[`\\#]"#))
-        .expect("a valid pattern")
+    let always =
+        "eval|let|trap|declare|typeset|local|read|unset|source|watch|ssh|su|(ba|da|z|k)?sh|awk|sed|perl|ruby";
+    let patterns = [
+        &format!(r#"(^|[\s;&|(/"'])({always})($|[\s;&|)"'])"#),
+        r"\b(python[\d.]*|node|php|lua|flock|script|env)\s+([^;&|\n]*\s)?-[a-zA-Z]*[ceprS]\s",
+        r"(\btest|\[|\bprintf)\s+(!\s+)?-v\s",
+        // The program itself is not known.
+        r#"(^|[;&|(\n])\s*["']?(\$|\{\{)"#,
+        r"\(\(|\[\[|<<|\$[\[({']|[`\\#]",
+    ];
+    Regex::new(&patterns.join("|")).expect("a valid pattern")
 });
+/// A shell that is given a script's file takes the rest as plain arguments.
+static RUNS_FILE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\b(ba|da|z|k)?sh +[\w.][\w./-]*\s").expect("a valid pattern"));
 
 pub(crate) fn mentions_item(text: &str) -> bool {
     PLACEHOLDER.is_match(text)
@@ -45,7 +56,7 @@ pub(crate) fn bind_in_script(script: &str) -> Result<(String, Vec<String>), Stri
     let unsafe_place = || {
         Err(r#"{{item}} could be read as code in this command. Make it a plain argument, or use "$STOCKADE_ITEM""#.into())
     };
-    if mentions_item(script) && EVALUATES.is_match(script) {
+    if mentions_item(script) && EVALUATES.is_match(&RUNS_FILE.replace_all(script, "program ")) {
         return unsafe_place();
     }
     let (mut bound, mut placeholders, mut done) = (String::new(), Vec::new(), 0);
@@ -91,8 +102,26 @@ mod tests {
         assert_eq!(script, r#"grep -c "$STOCKADE_ITEM_0" out/"$STOCKADE_ITEM_1".txt"#);
         assert_eq!(placeholders, ["{{item.a}}", "{{item}}"]);
         for script in
-            ["sh -c {{item}}", "eval {{item}}", "x 'a {{item}}'", "(({{item}}))", "echo $(x {{item}})"]
+            ["bash check.sh {{item}}", "pytest -v {{item}}", "test -e {{item}}", "python3 t.py {{item}}"]
         {
+            assert!(bind_in_script(script).is_ok(), "{script}");
+        }
+        for script in [
+            "sh -c {{item}}",
+            "eval {{item}}",
+            "x 'a {{item}}'",
+            "(({{item}}))",
+            "echo $(x {{item}})",
+            "{{item}} x",
+            "echo {{item}} | sh",
+            "$SHELL -c {{item}}",
+            "\"bash\" -c {{item}}",
+            "flock f -c {{item}}",
+            "env -S {{item}}",
+            "python3 -u -c {{item}}",
+            "test -v {{item}}",
+            "echo {{item}} | bash /dev/stdin x",
+        ] {
             assert!(bind_in_script(script).is_err(), "{script}");
         }
     }

@@ -17,18 +17,21 @@ pub(super) fn last_json(text: &str) -> Result<Value, String> {
 fn last_fence(text: &str) -> Option<String> {
     let (mut last, mut open) = (None, None::<(String, String)>);
     let keep_if_json = |(label, content): (String, String)| {
-        (label == "json" || label.is_empty() && content.trim_start().starts_with(['{', '[']))
+        (label.starts_with("json") || label.is_empty() && content.trim_start().starts_with(['{', '[']))
             .then_some(content)
     };
     for line in text.lines().map(str::trim) {
+        let respelled = line.starts_with("~~~").then(|| format!("{FENCE}{}", line.trim_start_matches('~')));
+        let line = respelled.as_deref().unwrap_or(line);
         let body = match (&open, line.split_once(FENCE)) {
             (Some(_), _) => line,
             (None, Some((before, after))) => {
                 let after = after.trim_start_matches('`').trim_start();
                 let (label, rest) = after
                     .split_at(after.find(|letter: char| !letter.is_alphanumeric()).unwrap_or(after.len()));
-                // After other words it is a fence only if it ends the line, or is closed on it.
-                if !before.is_empty() && !rest.is_empty() && !rest.ends_with(FENCE) {
+                // After other words it is a fence only if it ends the line, is closed on it, or opens a value.
+                let opens_value = !before.contains('"') && rest.trim_start().starts_with(['{', '[']);
+                if !before.is_empty() && !rest.is_empty() && !rest.ends_with(FENCE) && !opens_value {
                     continue;
                 }
                 open = Some((label.to_lowercase(), String::new()));
@@ -55,7 +58,8 @@ fn trailing(text: &str) -> Option<Value> {
     };
     // What only ends a larger, broken value is no answer.
     let before = text[..start].trim_end();
-    let is_inner = before.ends_with(['[', '{', ',']) || before.ends_with("\":");
+    let is_open = before.matches(['[', '{']).count() > before.matches([']', '}']).count();
+    let is_inner = is_open && (before.ends_with(['[', '{', ',']) || before.ends_with("\":"));
     serde_json::from_str(&text[start..]).ok().filter(|_| !is_inner)
 }
 
@@ -96,6 +100,11 @@ mod tests {
             ("```json\n[1]\n```\n```json\n[2,\n```", None),
             ("```json\n[1]\n```\n```json\n{\"a\": [2]", None),
             ("{\"a\": [1, 2]", None),
+            ("```json\n[1]\n```\nFinal: ```json {\"a\": [2,", None),
+            ("```json\n[1]\n```\nFinal: ```json [2,\n3]\n```", Some(json!([2, 3]))),
+            ("```json\n[1]\n```\n```jsonc\n[2,\n```", None),
+            ("```json\n[1]\n```\n~~~json\n[2]\n~~~", Some(json!([2]))),
+            ("The \"files\":\n[1]", Some(json!([1]))),
             ("[1] and then words", None),
             ("", None),
         ] {

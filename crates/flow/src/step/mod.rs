@@ -30,6 +30,8 @@ const DEFAULT_TURNS: u32 = 50;
 #[derive(Debug, Clone, Serialize)]
 pub(crate) struct Task {
     pub name: String,
+    /// What it is known by across resumes: its name, or for an item its step and its value, wherever that stands.
+    pub identity: String,
     pub step: Step,
     pub item: Option<Value>,
     /// What the steps that it needs have given.
@@ -77,7 +79,7 @@ fn converse(
     let mut conversation = Conversation::new(system, tools.connect()?, step.effort.clone(), prompt.clone());
 
     let (turns, mut retries, mut texts) = (step.max_turns.unwrap_or(DEFAULT_TURNS), step.retries, Vec::new());
-    let mut last_failure = String::new();
+    let (mut last_failure, mut has_worked) = (String::new(), false);
     for turn in 1..=turns {
         let (mut blocks, outcome) = purse.ask(&mut conversation);
         let mut calls = Vec::new();
@@ -101,6 +103,7 @@ fn converse(
         outcome.map_err(|cause| cause + &last_failure)?;
         conversation.messages.push(Message::Assistant(blocks));
         if !calls.is_empty() {
+            has_worked = true;
             // Nobody would read what the last turn's tools return.
             if turn < turns {
                 conversation.messages.push(Message::Outputs(tools.call_all(&calls)));
@@ -108,8 +111,15 @@ fn converse(
             continue;
         }
         // An earlier attempt's text must not pass for this one's.
-        let answer = Answer::of(std::mem::take(&mut texts));
-        let Err(failure) = verifier.verify(&answer, &mut report.data, purse, tools)? else { return Ok(()) };
+        let is_empty = !std::mem::take(&mut has_worked) && texts.is_empty();
+        report.conclusion = texts.last().cloned().unwrap_or_default();
+        let verdict = match is_empty {
+            true => Err("the reply was empty".into()),
+            false => {
+                verifier.verify(&Answer::of(std::mem::take(&mut texts)), &mut report.data, purse, tools)?
+            }
+        };
+        let Err(failure) = verdict else { return Ok(()) };
         let Some(left) = retries.checked_sub(1) else { return Err(failure) };
         let advice = "Fix that, then give your whole answer again.";
         conversation

@@ -146,7 +146,10 @@ impl<'a> Purse<'a> {
 
 fn verdict(reply: &Reply, cap: u64, longest: u64) -> Result<(), String> {
     match &reply.stop {
-        Some(Stop::Finished) | None => Ok(()),
+        Some(Stop::ToCallTools) if !reply.blocks.iter().any(|block| matches!(block, Block::Call(_))) => {
+            Err("the reply stopped to call a tool, but holds no call".into())
+        }
+        Some(Stop::Finished | Stop::ToCallTools) | None => Ok(()),
         Some(Stop::Refused) => Err("the model's reply was a refusal".into()),
         Some(Stop::CutOff) if cap < longest => {
             Err(format!("the reply was cut off at {cap} tokens, all that the budget allowed"))

@@ -48,6 +48,8 @@ pub(super) struct Tools<'a> {
     pub toolbox: Toolbox,
     pub control: Arc<CallControl>,
     own: Arc<Mutex<Own>>,
+    /// Keeps its keys and contexts apart from every other attempt's.
+    salt: u64,
     servers: Vec<Server>,
     watchdog: tokio::task::JoinHandle<()>,
 }
@@ -67,7 +69,8 @@ impl<'a> Tools<'a> {
             calls.cancel();
         });
         let toolbox = task.step.mode.map_or_else(|| run.toolbox.clone(), |mode| run.toolbox.within(mode));
-        Ok(Self { run, task, halt, toolbox, control, own, servers: Vec::new(), watchdog })
+        let salt = getrandom::u64().map_err(|error| error.to_string())?;
+        Ok(Self { run, task, halt, toolbox, control, own, salt, servers: Vec::new(), watchdog })
     }
 
     /// Starts the step's servers, and returns all that the model is offered.
@@ -229,10 +232,7 @@ impl<'a> Tools<'a> {
         }
         for name in ["key", "context"] {
             if let Some(Value::String(text)) = arguments.get_mut(name).filter(|value| **value != "") {
-                *text = stockade_blobs::Hash::of(
-                    format!("{} {} {text}", self.run.trace.run, self.task.name).as_bytes(),
-                )
-                .to_string();
+                *text = stockade_blobs::Hash::of(format!("{} {text}", self.salt).as_bytes()).to_string();
             }
         }
         Ok(())

@@ -57,9 +57,9 @@ pub enum Event {
     Approval { step: String, approval_id: String },
     #[non_exhaustive]
     Check { step: String, check: String, failure: Option<String> },
-    /// `digest` is of the step's definition and inputs.
+    /// `identity` finds it again on a resume, and `digest` is of its definition and inputs.
     #[non_exhaustive]
-    StepEnded { step: String, digest: String, report: Box<StepReport> },
+    StepEnded { step: String, identity: String, digest: String, report: Box<StepReport> },
     #[non_exhaustive]
     RunEnded { status: StepStatus, cost_usd: f64 },
 }
@@ -106,7 +106,13 @@ impl Trace {
         match value {
             Value::String(text) => *text = (self.scrub)(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_all(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub_all(field)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.scrub_all(field));
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(name, field)| ((self.scrub)(&name), field))
+                    .collect();
+            }
             _ => {}
         }
     }

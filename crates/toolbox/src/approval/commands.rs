@@ -57,7 +57,9 @@ impl Toolbox {
 
     pub(crate) fn masker(&self, config: &Config) -> Masker {
         let secrets = secrets(config, self.environment());
-        Masker::new(secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())))
+        Masker::new(
+            secrets.iter().chain(&self.masked).map(|(name, value)| (&**name, value.as_encoded_bytes())),
+        )
     }
 
     fn forbid(&self, session: &Session, verdict: &Verdict) -> Refusal {

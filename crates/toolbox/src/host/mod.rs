@@ -47,6 +47,7 @@ pub struct Toolbox {
     account_home: Option<PathBuf>,
     sources: Sources,
     environment: Vec<(OsString, OsString)>,
+    pub(crate) masked: Vec<(String, OsString)>,
     keeper_program: PathBuf,
     cgroup: Option<PathBuf>,
     approver: Option<Approver>,
@@ -106,6 +107,7 @@ impl Toolbox {
             workspace,
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.into())).transpose()?,
             environment: std::env::vars_os().collect(),
+            masked: Vec::new(),
             approver: options.approver,
             has_namespaces: Arc::default(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
@@ -140,6 +142,12 @@ impl Toolbox {
             .environment
             .retain(|(name, value)| !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()));
         toolbox
+    }
+
+    /// The same, masking this value as it does a secret's.
+    #[must_use]
+    pub fn masking(&self, name: &str, value: &str) -> Self {
+        Self { masked: [&self.masked[..], &[(name.into(), value.into())]].concat(), ..self.clone() }
     }
 
     /// The same, in another session of the workspace.
@@ -223,6 +231,7 @@ impl Toolbox {
                 workspace: &self.workspace,
                 home: self.home(),
                 environment: &self.environment,
+                masked: &self.masked,
                 shell: &shell,
                 is_root,
                 tmp: &tmp,

@@ -146,3 +146,71 @@ fn the_example_flow_runs() {
     assert_fields(&report(flow_command(&scratch, &[])), json!({"status": "completed"}));
     assert_eq!(scratch.run(&["store", "get", "overview.md"]).stdout, b"An overview.");
 }
+
+#[test]
+fn a_resume_reruns_what_needs_a_changed_step_but_not_an_item_that_only_moved() {
+    let scratch = Scratch::new();
+    let model = Model::start(|request, _| say(request.prompt().lines().next().unwrap()));
+    let asked = |items: &str, system: &str, flags: &[&str]| {
+        let steps = format!(
+            "[[steps]]\nname = 'list'\nprompt = '{items}'\noutput = 'json'\n[[steps]]\nname = 'one'\neach = 'list'\nprompt = '{{{{item}}}}'
+            [[steps]]\nname = 'a'\nprompt = 'A'\nsystem = '{system}'\n[[steps]]\nname = 'b'\nprompt = 'B'\nneeds = ['a']"
+        );
+        write_flow(&scratch, &model, "openai", "budget_usd = 1\nparallel = 1", &steps);
+        let before = model.requests().len();
+        let report = report(flow_command(&scratch, flags));
+        let of_steps: f64 =
+            report["steps"].as_array().unwrap().iter().flat_map(|step| step["cost_usd"].as_f64()).sum();
+        assert!((report["cost_usd"].as_f64().unwrap() - of_steps).abs() < 1e-9, "{report}");
+        model.requests()[before..].iter().map(|request| request.prompt()[..1].to_owned()).collect::<String>()
+    };
+    assert_eq!(asked("[1, 2]", "first", &[]), "[A12B");
+    assert_eq!(asked("[0, 1, 2]", "first", &["--resume"]), "[0");
+    assert_eq!(asked("[0, 1, 2]", "second", &["--resume"]), "AB");
+    assert_eq!(asked("[0, 1, 2]", "first", &["--resume"]), "AB");
+    assert_eq!(asked("[0, 1, 2]", "first", &["--resume"]), "");
+}
+
+#[test]
+fn fewer_items_start_together_when_an_equal_share_pays_for_nothing() {
+    let (scratch, model) = (Scratch::new(), Model::start(|_, _| say("[1, 2, 3, 4, 5, 6, 7, 8]")));
+    let steps = "[[steps]]\nname = 'list'\nprompt = 'L'\noutput = 'json'
+        [[steps]]\nname = 'one'\neach = 'list'\nprompt = 'Do.'\ntools = ['exec_command']";
+    write_flow(&scratch, &model, "openai", "budget_usd = 0.012", steps);
+    assert_fields(&report(flow_command(&scratch, &[])), json!({"status": "completed"}));
+}
+
+#[test]
+fn a_hang_up_ends_a_steps_jobs() {
+    let scratch = Scratch::new();
+    let (asked, heard) = std::sync::mpsc::channel();
+    let holding =
+        json!({"cmd": format!("{HOLD} echo held; sleep 600"), "background": true, "wait_for": "held"});
+    let model = Model::start(move |_, number| match number {
+        0 => say("").call("exec_command", holding.clone()),
+        _ => asked.send(()).map(|()| say("").ending(End::Silent)).unwrap(),
+    });
+    write_flow(
+        &scratch,
+        &model,
+        "openai",
+        "budget_usd = 1",
+        "[[steps]]\nname = 'a'\nprompt = 'A'\ntools = ['exec_command']",
+    );
+    // The suite itself may be running under nohup.
+    let arguments =
+        ["--default-signal=HUP", binary().to_str().unwrap(), "flow", "run", "../outside/flow.toml"]
+            .map(String::from);
+    let mut flow = scratch
+        .command("env")
+        .args(arguments)
+        .env("LLM", KEY)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    heard.recv().unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_child(&flow), rustix::process::Signal::HUP)
+        .unwrap();
+    assert_eq!((flow.wait().unwrap().code(), scratch.is_held()), (Some(130), false));
+}

@@ -66,13 +66,25 @@ fn a_failure_goes_back_to_the_model_and_the_judge_comes_last() {
 }
 
 #[test]
-fn an_empty_retry_does_not_pass_on_the_earlier_answer() {
-    let model = Model::replying(vec![say("done"), say("FAIL"), say("")]);
-    let step = run_step(
-        &Scratch::new(),
-        &model,
-        "anthropic",
-        "retries = 1\nverify = ['contains: done', 'judge: x']",
-    );
-    assert_failed(&step, "lacks");
+fn an_empty_retry_does_not_pass_for_a_mended_answer() {
+    let model = Model::replying(vec![say("TODO"), say("")]);
+    let step = run_step(&Scratch::new(), &model, "anthropic", "verify = ['not-contains: TODO']\nretries = 1");
+    assert_failed(&step, "the reply was empty");
+}
+
+#[test]
+fn a_check_of_several_lines_is_the_same_in_a_crlf_file() {
+    let (scratch, model) = (Scratch::new(), Model::replying(vec![say("Done.")]));
+    scratch.write("workspace/out", "TODO");
+    let step =
+        run_step(&scratch, &model, "openai", "verify = [\'\'\'run: f=out\r\n! grep -q TODO $f\r\n\'\'\']");
+    assert_failed(&step, "exit 1");
+}
+
+#[test]
+fn a_key_in_a_file_is_masked_in_the_stored_log() {
+    let (scratch, model) = (Scratch::new(), Model::replying(vec![say("Done.")]));
+    scratch.write("workspace/key", KEY);
+    run_step(&scratch, &model, "openai", "verify = ['run: cat key']");
+    assert_eq!(scratch.run(&["logs", "1"]).stdout, b"[secret:LLM]");
 }

@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use clap::Subcommand;
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use stockade_flow::{Fault, Flow, FlowReport, RunOptions, StepReport, StepStatus, read_flow};
 use stockade_toolbox::{CallControl, Toolbox, printable};
 
+use super::run::ignores_hang_up;
 use crate::cli::{exit, print_json, print_line, warn};
 pub use agent::{AGENT_EXAMPLES, Agent, agent};
 use live::Live;
@@ -74,11 +75,13 @@ pub fn flow(toolbox: &Toolbox, command: FlowCommand, json: bool) -> anyhow::Resu
 /// Runs it with a live display, and ends it at Ctrl-C. Also returns the exit code.
 fn attend(toolbox: &Toolbox, flow: &Flow, mut options: RunOptions) -> anyhow::Result<(FlowReport, u8)> {
     toolbox.config()?.warnings.iter().for_each(warn);
-    let (control, mut signals) = (Arc::new(CallControl::new()?), Signals::new([SIGINT, SIGTERM])?);
+    let ending = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!ignores_hang_up()).then_some(SIGHUP));
+    let (control, mut signals) = (Arc::new(CallControl::new()?), Signals::new(ending)?);
     let interrupter = Arc::clone(&control);
     std::thread::spawn(move || {
         for signal in signals.forever() {
-            if interrupter.is_interrupted() {
+            // A closing terminal and its shell each send a hang-up.
+            if interrupter.is_interrupted() && signal != SIGHUP {
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             }
             interrupter.cancel();

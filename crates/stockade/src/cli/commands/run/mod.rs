@@ -21,6 +21,7 @@ use crate::cli::streams::write;
 use crate::cli::terminal::Console;
 use crate::cli::{exit, print_json, print_line, prompt, warn};
 use signals::Forwarder;
+pub(super) use signals::ignores_hang_up;
 use stdin::Stdin;
 
 pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
