@@ -17,4 +17,4 @@ pub use money::{Price, Usage};
 pub use report::{FlowReport, StepReport, StepStatus};
 pub use run::{RunOptions, run};
 pub use spec::{Api, Fault, Flow, McpServer, Model, Output, Step, read_flow, read_schema};
-pub use trace::{Event, Line, RunLog, recent_runs, remove_old_runs};
+pub use trace::{Event, RunLog, Timeline, recent_runs, remove_old_runs};

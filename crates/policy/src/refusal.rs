@@ -72,4 +72,6 @@ pub enum ErrorCode {
     QuotaExceeded,
     /// The file store's driver cannot do that.
     Unsupported,
+    /// As many jobs are alive as the server allows.
+    TooManyJobs,
 }

@@ -21,6 +21,15 @@ pub struct Progress {
     pub output: String,
 }
 
+/// A long job whose caller will fetch its result later, with [`crate::Toolbox::outcome`].
+#[derive(Debug, Clone)]
+pub struct Handover {
+    pub job_id: u64,
+    /// In bytes.
+    pub budget: usize,
+    pub notes: Vec<String>,
+}
+
 type Listener = Box<dyn Fn(Progress) + Send + Sync>;
 
 /// Lets another thread cut one call short, and hears of its progress.
@@ -28,6 +37,8 @@ pub struct CallControl {
     interrupt: Interrupt,
     interrupted: AtomicBool,
     canceled: Arc<AtomicBool>,
+    is_unread: AtomicBool,
+    pub(crate) on_handover: Option<Box<dyn Fn(Handover) + Send + Sync>>,
     pub(crate) listener: Option<Listener>,
     pub(crate) on_launch: Option<Box<dyn Fn(u64) + Send + Sync>>,
 }
@@ -39,6 +50,8 @@ impl CallControl {
             interrupt: Interrupt::new()?,
             interrupted: false.into(),
             canceled: Arc::default(),
+            is_unread: false.into(),
+            on_handover: None,
             listener: None,
             on_launch: None,
         })
@@ -55,6 +68,20 @@ impl CallControl {
     #[must_use]
     pub fn on_launch(self, listener: impl Fn(u64) + Send + Sync + 'static) -> Self {
         Self { on_launch: Some(Box::new(listener)), ..self }
+    }
+
+    /// Has a call that waits only for a command's end hand the job over once it proves long. The call goes on
+    /// until that end, so that what the job changes is one change.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn on_handover(self, listener: impl Fn(Handover) + Send + Sync + 'static) -> Self {
+        Self { on_handover: Some(Box::new(listener)), ..self }
+    }
+
+    /// Nobody will read the call's result, so the output in it is left for the next call.
+    #[doc(hidden)]
+    pub fn expect_no_reader(&self) {
+        self.is_unread.store(true, Ordering::SeqCst);
     }
 
     /// Ends the call's wait. The job is not touched.
@@ -82,6 +109,10 @@ impl CallControl {
 
     pub(crate) fn is_canceled(&self) -> bool {
         self.canceled.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn is_unread(&self) -> bool {
+        self.is_canceled() || self.is_unread.load(Ordering::SeqCst)
     }
 
     /// Readable once it is interrupted.

@@ -55,8 +55,7 @@ impl Report {
                 Since::Start => [0; 2],
                 Since::LastReturned => *returned,
             };
-            // Nobody reads the result of a canceled call.
-            let is_read = !control.is_some_and(CallControl::is_canceled);
+            let is_read = !control.is_some_and(CallControl::is_unread);
             *returned = add_output(&mut result, job, terminal, cursors, budget)
                 .filter(|_| is_read)
                 .unwrap_or(*returned);
@@ -81,7 +80,7 @@ pub fn summarize(job: &mut Job, window: Window, with_output: bool) -> ToolResult
 }
 
 /// Returns the cursors after the output that was added.
-fn add_output(
+pub(crate) fn add_output(
     result: &mut ToolResult,
     job: &Job,
     terminal: Option<TerminalState>,

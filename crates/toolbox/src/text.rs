@@ -16,6 +16,12 @@ pub fn printable(text: &str) -> String {
     text.chars().map(escape).collect()
 }
 
+/// The same, but line ends and tabs stay.
+pub fn printable_lines(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+    text.split('\n').map(line).collect::<Vec<_>>().join("\n")
+}
+
 impl ToolResult {
     /// Fills in `text` for a result about files.
     pub(crate) fn headed(mut self, headline: &str) -> Self {

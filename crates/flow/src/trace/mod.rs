@@ -1,6 +1,7 @@
 //! A run's events, as JSON Lines. They are for people, and are also all that a resume needs.
 
 mod runs;
+mod timeline;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -14,6 +15,7 @@ use serde_json::Value;
 use crate::{StepReport, StepStatus, Usage};
 pub(crate) use runs::{Past, open_run};
 pub use runs::{RunLog, recent_runs, remove_old_runs};
+pub use timeline::Timeline;
 
 const FORMAT: u32 = 1;
 
@@ -65,11 +67,11 @@ pub enum Event {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Line {
+struct Line {
     version: u32,
-    pub unix_ms: u64,
+    unix_ms: u64,
     #[serde(flatten)]
-    pub event: Event,
+    event: Event,
 }
 
 pub(crate) type Listener = dyn Fn(&Event) + Send + Sync;

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use stockade_toolbox::{ErrorCode, Refusal, Toolbox};
 
-use super::{Event, FORMAT, Line, Trace};
+use super::{Event, FORMAT, Line, Timeline, Trace};
 use crate::money::Usd;
 use crate::{RunOptions, StepReport, StepStatus, Usage};
 
@@ -29,7 +29,7 @@ pub(crate) struct Past {
 }
 
 impl Past {
-    fn of(lines: Vec<Line>) -> Self {
+    pub(super) fn of(lines: Vec<Line>) -> Self {
         let (mut past, mut session, mut reserved) = (Self::default(), String::new(), HashMap::new());
         for (line, Line { event, .. }) in lines.into_iter().enumerate() {
             match event {
@@ -190,8 +190,8 @@ impl RunLog {
         })
     }
 
-    pub fn lines(&self) -> io::Result<Vec<Line>> {
-        Ok(read_lines(&File::open(&self.path)?)?.0)
+    pub fn timeline(&self) -> io::Result<Timeline> {
+        Ok(Timeline::of(self, read_lines(&File::open(&self.path)?)?.0))
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, FileType, Mode};
 use serde::{Deserialize, Serialize};
@@ -93,6 +94,17 @@ impl Session {
     /// Another session of the same workspace.
     pub fn sibling(&self, name: &str) -> Result<Self, Refusal> {
         Self::open(self.state_path(), &self.workspace, &name.parse()?)
+    }
+
+    /// The workspace's sessions, each with the time at which a job was last added or removed.
+    pub fn siblings(&self) -> Result<Vec<(String, Option<SystemTime>)>, Refusal> {
+        let sessions = self.workspace_dir.open(SESSIONS).map_err(unusable)?;
+        let names = sessions.names().map_err(unusable)?.into_iter();
+        let with_time = |name: String| {
+            let jobs = sessions.path().join(&name).join(JOBS).symlink_metadata();
+            (name, jobs.and_then(|jobs| jobs.modified()).ok())
+        };
+        Ok(names.filter(|name| name.parse::<SessionName>().is_ok()).map(with_time).collect())
     }
 
     /// How a background process is told which it serves.

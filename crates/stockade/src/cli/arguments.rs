@@ -5,11 +5,21 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use stockade_toolbox::{Mode, Options};
 
-use super::commands::{AGENT_EXAMPLES, Agent, FlowCommand, STORE_EXAMPLES, StoreCommand};
+use super::commands::{
+    AGENT_EXAMPLES, Agent, FlowCommand, SERVE_EXAMPLES, STORE_EXAMPLES, Serve, StoreCommand,
+};
+
+const EXAMPLES: &str = "Examples:
+  stockade status                           # what the sandbox enforces here
+  stockade run -- cargo test                # one command, confined
+  stockade run --allow net:example.com -- curl https://example.com
+  stockade undo                             # take back what the last command changed
+  stockade mcp -C ~/src/my-project          # the tools, for an agent's MCP client
+  stockade serve                            # the same over HTTP, with a console for you";
 
 /// Runs commands for AI agents: confined by the kernel, durable across crashes, with bounded output.
 #[derive(Debug, Parser)]
-#[command(version)]
+#[command(name = "stockade", version, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -63,14 +73,19 @@ pub enum Command {
         arguments: Option<OsString>,
     },
     /// Serve the tools over MCP on standard input and output
+    #[command(after_help = "Example:\n  claude mcp add stockade -- stockade mcp")]
     Mcp {
         /// Send each result's fields as structured content too
         #[arg(long)]
         structured: bool,
     },
+    /// Serve the tools over MCP's streamable HTTP at /mcp, and a console for people at /
+    #[command(after_help = SERVE_EXAMPLES)]
+    Serve(Serve),
     /// List the session's jobs
     Ps,
     /// Print a job's stored output, each stream to its own
+    #[command(after_help = "Example:\n  stockade logs -f 3")]
     Logs {
         id: u64,
         /// Keep printing until the job ends
@@ -78,8 +93,10 @@ pub enum Command {
         follow: bool,
     },
     /// Wait for a job, and exit as it did
+    #[command(after_help = "Example:\n  stockade wait 3 && echo passed")]
     Wait { id: u64 },
     /// End a job and all its processes
+    #[command(after_help = "Examples:\n  stockade stop 3\n  stockade --session review stop --all")]
     Stop {
         #[arg(required_unless_present = "all")]
         id: Option<u64>,
@@ -88,6 +105,7 @@ pub enum Command {
         all: bool,
     },
     /// Take over a job's terminal; Ctrl-] detaches
+    #[command(after_help = "Examples:\n  stockade run --detach --tty -- python3\n  stockade attach 3")]
     Attach { id: u64 },
     /// Show what is enforced here, what is not, and how to fix that
     Status,
@@ -103,6 +121,7 @@ pub enum Command {
     /// Show the requests that wait for your approval, in all of the workspace's sessions
     Approvals,
     /// Let a waiting request run, once
+    #[command(after_help = "Example:\n  stockade approve 5f1c09a2be")]
     Approve {
         id: String,
         /// Also save a rule for this very command, in this workspace
@@ -113,6 +132,7 @@ pub enum Command {
         input: bool,
     },
     /// Refuse a waiting request
+    #[command(after_help = "Example:\n  stockade deny 5f1c09a2be --reason 'Use the staging server.'")]
     Deny {
         id: String,
         /// What to tell the model
@@ -133,6 +153,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  stockade diff 3 | git -C ../other-checkout apply")]
     Diff { id: Option<u64> },
     /// Restore the files of a change, unless one has changed since [default: the latest that a call made]
+    #[command(after_help = "Examples:\n  stockade changes\n  stockade undo 3")]
     Undo { id: Option<u64> },
     /// Keep files in the file store, and bring them to the workspace's storage/
     #[command(subcommand, after_help = STORE_EXAMPLES)]
@@ -151,6 +172,17 @@ pub enum Command {
         /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp
         #[arg(long)]
         all: bool,
+    },
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  stockade completions bash >~/.local/share/bash-completion/completions/stockade"
+    )]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write it and a page for each command to a folder
+    #[command(after_help = "Examples:\n  stockade man | man -l -\n  stockade man ~/.local/share/man/man1")]
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
     },
 }
 

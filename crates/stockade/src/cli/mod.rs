@@ -3,7 +3,6 @@
 mod arguments;
 mod commands;
 mod exit;
-mod mcp;
 mod progress;
 mod prompt;
 mod streams;
@@ -46,7 +45,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     match cli.command {
         Command::Run(run) => commands::run(&toolbox?, run, json),
         Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
-        Command::Mcp { structured } => mcp::serve(toolbox, structured),
+        Command::Mcp { structured } => commands::mcp(toolbox, structured),
+        Command::Serve(serve) => commands::serve(&toolbox?, serve, json),
         Command::Ps => print(&toolbox?.list(usize::MAX)?, json).map(|()| 0),
         Command::Logs { id, follow } => commands::logs(&toolbox?, id, follow, json),
         Command::Wait { id } => commands::wait(&toolbox?, id, json),
@@ -79,6 +79,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),
         Command::Flow(command) => commands::flow(&toolbox?, command, json),
         Command::Gc { all } => commands::gc(&toolbox?, all, json),
+        Command::Completions { shell } => commands::completions(shell),
+        Command::Man { folder } => commands::man(folder),
     }
 }
 

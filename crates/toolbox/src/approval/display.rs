@@ -7,10 +7,19 @@ use crate::text::printable;
 /// All of it, with nothing that could move a cursor, reorder text or pass for another field.
 pub fn describe(approval: &Approval) -> String {
     let mut text = format!("Approval {}, for the session {}", approval.approval_id, approval.session);
-    let mut field = |label: &str, value: &str| {
+    for (label, value) in fields_of(approval) {
         for (index, line) in value.split('\n').enumerate() {
-            text += &format!("\n  {:<13} │ {}", if index == 0 { label } else { "" }, printable(line));
+            text += &format!("\n  {:<13} │ {line}", if index == 0 { &label } else { "" });
         }
+    }
+    text
+}
+
+/// A label and a text for each. Of the characters that do not print, only line ends are left.
+pub fn fields_of(approval: &Approval) -> Vec<(String, String)> {
+    let mut fields = Vec::new();
+    let mut field = |label: &str, value: &str| {
+        fields.push((label.into(), value.split('\n').map(printable).collect::<Vec<_>>().join("\n")));
     };
     field("command", approval.command.trim_end_matches('\n'));
     field("folder", &approval.workdir.to_string_lossy());
@@ -23,5 +32,5 @@ pub fn describe(approval: &Approval) -> String {
     if approval.escalate {
         field("gets", "NO SANDBOX: everything that you can read, change or reach");
     }
-    text
+    fields
 }

@@ -15,7 +15,7 @@ use crate::text::printable;
 use crate::{CallControl, ToolResult, Toolbox};
 pub use check::Check;
 pub use commands::Authorization;
-pub use display::describe;
+pub use display::{describe, fields_of};
 
 const MAX_REASON_CHARS: usize = 2000;
 

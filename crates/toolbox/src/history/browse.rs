@@ -40,8 +40,13 @@ pub struct ChangeSummary {
 impl Toolbox {
     /// The newest `most`.
     pub fn changes(&self, most: usize) -> Result<ChangeList, Refusal> {
+        self.session()?.settle_history()?;
+        self.recorded_changes(most)
+    }
+
+    /// For someone who keeps looking: it does not cut the change that is under way in two.
+    pub fn recorded_changes(&self, most: usize) -> Result<ChangeList, Refusal> {
         let (session, config) = (self.session()?, self.config()?);
-        session.settle_history()?;
         let (mut changes, mut notes, masker) = (Vec::new(), Vec::new(), self.masker(&config));
         for header in session.changes().take(most) {
             let Ok(header) = header.inspect_err(|refusal| notes.push(refusal.message.clone())) else {
@@ -122,6 +127,10 @@ pub(crate) fn chosen_change(session: &Session, id: Option<u64>) -> Result<Change
 }
 
 impl ChangeSummary {
+    pub fn in_words(&self) -> String {
+        in_words(&self.changes)
+    }
+
     fn describe(&self) -> String {
         let cause = format!("{:.80}", printable(&self.cause));
         let cause = match self.job_id {
@@ -129,8 +138,7 @@ impl ChangeSummary {
             Some(job) => format!("job {job}: {cause}"),
             None => cause,
         };
-        let mut text =
-            format!("{:<4} {}  {cause}\n     {}", self.change_id, self.time, in_words(&self.changes));
+        let mut text = format!("{:<4} {}  {cause}\n     {}", self.change_id, self.time, self.in_words());
         if !self.not_covered.is_empty() {
             text += &format!("\n     not covered: {}", printable(&self.not_covered.join(", ")));
         }

@@ -1,6 +1,7 @@
 //! Everything that the host decides and a model cannot: workspace, session, configuration, state.
 
 mod config;
+mod job_limit;
 mod layout;
 mod store;
 mod surroundings;
@@ -10,6 +11,7 @@ mod workspace;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use rustix::fs::Access;
 use stockade_jobs::{Job, Launcher, NotLaunched, Passthrough, Proxies, Reclaimed, Session, SessionName};
@@ -19,6 +21,7 @@ use stockade_policy::{
 
 use crate::{Approver, CallControl, Window};
 use config::Sources;
+use job_limit::JobLimit;
 
 /// The host's choices. What is left out comes from the environment and the current folder.
 #[derive(Debug, Clone, Default)]
@@ -51,6 +54,7 @@ pub struct Toolbox {
     keeper_program: PathBuf,
     cgroup: Option<PathBuf>,
     approver: Option<Approver>,
+    job_limit: Option<Arc<JobLimit>>,
     /// Whether this machine allows them, once that has been tried.
     has_namespaces: Arc<OnceLock<bool>>,
 }
@@ -65,6 +69,7 @@ pub struct Launched {
 
 impl Toolbox {
     pub fn new(options: Options) -> Result<Self, Refusal> {
+        check_system(&rustix::system::uname().release().to_string_lossy())?;
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let home = std::env::home_dir().filter(|home| home.is_absolute());
         let base_folder = |name, fallback| {
@@ -109,6 +114,7 @@ impl Toolbox {
             environment: std::env::vars_os().collect(),
             masked: Vec::new(),
             approver: options.approver,
+            job_limit: None,
             has_namespaces: Arc::default(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
         })
@@ -153,6 +159,11 @@ impl Toolbox {
     /// The same, in another session of the workspace.
     pub fn in_session(&self, name: &str) -> Result<Self, Refusal> {
         Ok(Self { session: name.parse()?, ..self.clone() })
+    }
+
+    /// The workspace's sessions, each with the time at which a job was last added or removed.
+    pub fn sessions(&self) -> Result<Vec<(String, Option<SystemTime>)>, Refusal> {
+        self.session()?.siblings()
     }
 
     /// A folder in the state that the workspace's sessions share.
@@ -207,6 +218,11 @@ impl Toolbox {
         Session::open(&self.state, &self.workspace, &self.session)
     }
 
+    /// Hides the values of the secrets that commands are given.
+    pub fn mask(&self, text: &str) -> Result<String, Refusal> {
+        Ok(self.masker(&self.config()?).mask_whole(text))
+    }
+
     pub fn job(&self, id: u64) -> Result<Job, Refusal> {
         self.session()?.job(id)
     }
@@ -223,6 +239,7 @@ impl Toolbox {
             Program::Script(_) => self.find_shell(&config.shell)?,
             Program::Argv(_) => PathBuf::new(),
         };
+        let place = self.job_limit.as_ref().map(|limit| limit.reserve(self)).transpose()?;
         let is_root = rustix::process::geteuid().is_root();
         let launch = |launcher: Launcher<'_>| {
             let is_landlock = launcher.layout.is_some_and(|layout| !layout.uses_namespaces);
@@ -247,6 +264,9 @@ impl Toolbox {
             Ok(Launched { job, notes: plan.plan().notes.clone(), window })
         };
         let (launched, _) = self.with_launcher(config, launch)?;
+        if let Some(place) = place.filter(|_| launched.job.is_new()) {
+            place.fill(self.session_name(), launched.job.id());
+        }
         if let Some(id) = &clearance.grant().approval_id {
             // Should this fail, the job's key still keeps it from running twice.
             let _ = self.session().and_then(|session| session.desk()?.spend(id));
@@ -312,6 +332,17 @@ impl Toolbox {
     }
 }
 
+/// WSL1 imitates a Linux 4.4 with no Landlock and no pidfds. WSL2 spells the name in lower case.
+fn check_system(release: &str) -> Result<(), Refusal> {
+    let message =
+        "Stockade runs on Linux and WSL2, and this is WSL1: convert it with `wsl --set-version NAME 2`.";
+    if release.ends_with("-Microsoft") {
+        Err(Refusal::new(ErrorCode::SandboxUnavailable, message))
+    } else {
+        Ok(())
+    }
+}
+
 fn misconfigured(message: impl Into<String>) -> Refusal {
     Refusal::new(ErrorCode::InvalidConfig, message)
 }
@@ -320,4 +351,10 @@ fn beyond_landlock(what: &str) -> Refusal {
     let message =
         format!("Nothing ran: the Landlock backend cannot {what}. Change the policy, or use namespaces.");
     Refusal::new(ErrorCode::SandboxUnavailable, message)
+}
+
+#[test]
+fn of_the_two_windows_subsystems_only_the_first_is_refused() {
+    assert!(check_system("4.4.0-19041-Microsoft").is_err());
+    assert!(check_system("5.15.167.4-microsoft-standard-WSL2").is_ok());
 }

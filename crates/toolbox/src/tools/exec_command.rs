@@ -7,7 +7,7 @@ use stockade_policy::{ErrorCode, Input, Program, Refusal, Request, Terminal};
 use super::stop_command::stop;
 use crate::report::{Report, Since};
 use crate::wait::{Occasion, Position};
-use crate::{Authorization, CallControl, Launched, ToolResult, Toolbox, Wait};
+use crate::{Authorization, CallControl, Handover, Launched, ToolResult, Toolbox, Wait, Wake};
 
 const ESCALATED: &str = "require_escalated";
 
@@ -122,6 +122,8 @@ impl Toolbox {
         let mut report = Report::default();
         let (wait, budget) = (command.wait.check(&mut report.notes)?, command.wait.budget(&mut report.notes));
         let waits = !command.background || command.wait.is_explicit();
+        let is_finite = !command.background && !command.tty && wait.is_only_for_the_end();
+        let hand_over = control.and_then(|control| control.on_handover.as_ref()).filter(|_| is_finite);
         let (request, started) = (command.into_request(self)?, Instant::now());
         let repeat =
             if request.key.is_some() { "This key was used before" } else { "This approval is used up" };
@@ -141,10 +143,18 @@ impl Toolbox {
         if !job.is_new() {
             report.notes.push(format!("{repeat}, so nothing new ran: this is that job."));
         }
-        let wait = wait.less(started.elapsed());
+        let wait = if hand_over.is_some() { wait.before_handover() } else { wait }.less(started.elapsed());
         if waits {
             let start = Position { seen: [Some(0); 2], search_from: [Some(0); 2], typed: None };
             report.waited = wait.condition(Occasion::Launch, &job).wait(&mut job, start, control);
+        }
+        if let Some((hand_over, control)) = hand_over.zip(control)
+            && !job.has_outcome()
+            && !control.is_interrupted()
+        {
+            hand_over(Handover { job_id: job.id(), budget, notes: report.notes.clone() });
+            while !job.has_outcome() && job.wait(None, Some(control.descriptor())) != Wake::Interrupted {}
+            control.expect_no_reader();
         }
         if job.is_new() && control.is_some_and(CallControl::is_canceled) {
             stop(&mut job, &mut report.notes);

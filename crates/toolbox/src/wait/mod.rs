@@ -18,11 +18,13 @@ pub(crate) use condition::{Position, Waited};
 pub const DEFAULT_WAIT: Duration = Duration::from_secs(45);
 const WAIT_FOR_TERMINAL: Duration = Duration::from_secs(10);
 const WAIT_AFTER_INPUT: Duration = Duration::from_secs(5);
+const WAIT_BEFORE_HANDOVER: Duration = Duration::from_secs(2);
 const MAX_WAIT_MS: u64 = 600_000;
 
 const BYTES_PER_TOKEN: u64 = 4;
 const DEFAULT_TOKENS: u64 = 2048;
 const MAX_TOKENS: u64 = 16_384;
+pub(crate) const MAX_BUDGET: usize = (MAX_TOKENS * BYTES_PER_TOKEN) as usize;
 
 /// What a call waits for. Any wait also ends when the job does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -110,6 +112,14 @@ impl Checked {
     /// Takes the time that went on a person's answer off this wait, so that the call ends in its window.
     pub fn less(self, spent: Duration) -> Self {
         Self { spent, ..self }
+    }
+
+    pub fn is_only_for_the_end(&self) -> bool {
+        self.pattern.is_none() && self.port.is_none() && self.mode != Some(WaitMode::Output)
+    }
+
+    pub fn before_handover(self) -> Self {
+        Self { time: self.time.or(Some(WAIT_BEFORE_HANDOVER)), ..self }
     }
 
     pub fn condition(self, occasion: Occasion, job: &Job) -> Condition {

@@ -1,6 +1,6 @@
 use std::io::{self, IsTerminal};
 
-use stockade_toolbox::{Stream, Toolbox, printable};
+use stockade_toolbox::{Stream, Toolbox, printable_lines};
 
 use crate::cli::streams::write;
 use crate::cli::{print_json, warn};
@@ -30,7 +30,7 @@ fn for_terminal(part: &[u8], has_colour: bool) -> String {
     let mut is_header = true;
     let paint = |line: &str| {
         is_header = is_header && !line.starts_with("@@") || line.starts_with("diff ");
-        let text = line.split('\t').map(printable).collect::<Vec<_>>().join("\t");
+        let text = printable_lines(line);
         let colour = match line.chars().next() {
             _ if is_header => "1",
             Some('@') => "36",

@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::{Mutex, watch};
 
-/// A 4 MiB script still fits when every character of it is escaped.
-pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+use crate::{MAX_MESSAGE_BYTES, TOO_LARGE};
 
 pub(super) struct Lines {
     input: BufReader<StdioReader>,
@@ -79,8 +78,7 @@ impl Transport<RoleServer> for Lines {
             let line = whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole).trim_ascii();
             if let Some(end) = self.overflow.take() {
                 let id = trailing_id(&end).unwrap_or_else(|| leading_id(line));
-                let message = "The message is too large: over 32 MiB, where a script may be 4 MiB. Put the data in a file.";
-                self.reject(id, ErrorCode::INVALID_REQUEST, message.into()).await;
+                self.reject(id, ErrorCode::INVALID_REQUEST, TOO_LARGE.into()).await;
                 continue;
             }
             match serde_json::from_slice(line) {

@@ -1,0 +1,72 @@
+// The requests that wait for a person.
+
+import { ask } from "./api.js";
+import { byId, element, keyedList, onPress, setText } from "./dom.js";
+
+/** @typedef {{id: string, session: string, fields: [string, string][], escalate: boolean, can_be_rule: boolean}} Approval */
+
+/** A click that comes this soon after the cards have moved was aimed at another one. */
+const SETTLE_MS = 600;
+let settleTimer = 0;
+
+const list = byId("approvals");
+const show = keyedList(list, (/** @type {Approval} */ { id }) => id, card);
+
+/**
+ * @param {Approval[]} approvals
+ * @returns {void}
+ */
+export function showApprovals(approvals) {
+  const hadFocus = list.contains(document.activeElement);
+  if (!show(approvals)) return;
+  if (hadFocus && !list.contains(document.activeElement)) byId("approvals-title").focus();
+  const count = approvals.length;
+  byId("approval-count").className = count ? "badge warn" : "";
+  setText(byId("approval-count"), count ? `${count} waiting` : "");
+  document.title = count ? `(${count}) Stockade` : "Stockade";
+
+  const buttons = list.querySelectorAll("button");
+  buttons.forEach((button) => (button.ariaDisabled = "true"));
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(() => buttons.forEach((button) => (button.ariaDisabled = null)), SETTLE_MS);
+}
+
+/**
+ * @param {Approval} approval
+ * @returns {{node: HTMLElement}}
+ */
+function card({ id, session, fields: [[, command], ...details], escalate, can_be_rule }) {
+  const reason = element("input", "");
+  reason.placeholder = "If not, tell the agent why";
+  reason.ariaLabel = "Reason for denying";
+  /** @type {(classes: string, label: string, answer: () => unknown, outcome: string) => HTMLElement} */
+  const choice = (classes, label, answer, outcome) =>
+    onPress(element("button", classes, label), () => ask(`approvals/${id}`, answer()).then(() => outcome));
+  const deny = choice("danger", "Deny", () => ({ deny: reason.value }), "Denied.");
+  reason.addEventListener("keydown", (event) => event.key === "Enter" && deny.click());
+  const saved = "Approved, and saved as a rule. `stockade rules` lists it.";
+
+  const node = element(
+    "article",
+    escalate ? "card approval escalated" : "card approval",
+    element(
+      "div",
+      "row",
+      element("h3", "", `Session ${session} asks`),
+      escalate ? element("span", "badge bad", "outside the sandbox") : "",
+      element("code", "quiet", id),
+    ),
+    element("pre", "", command),
+    element("dl", "", ...details.flatMap(([label, text]) => [element("dt", "", label), element("dd", "", text)])),
+    element(
+      "div",
+      "actions",
+      choice("primary", "Approve", () => "approve", "Approved. It runs once, when the agent repeats its call."),
+      can_be_rule ? choice("", "Always allow", () => "approve_always", saved) : "",
+      reason,
+      deny,
+    ),
+  );
+  node.ariaLabel = `Approval ${id}`;
+  return { node };
+}

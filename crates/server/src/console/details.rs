@@ -1,0 +1,71 @@
+//! What the page fetches when a person opens it.
+
+use std::io;
+use std::time::Duration;
+
+use axum::extract::{Path, Query, State};
+use axum::response::Response;
+use serde::Deserialize;
+use serde_json::json;
+use stockade_toolbox::{ErrorCode, Refusal, printable_lines};
+
+use super::{Shared, reply};
+
+/// Under the time that a closing server gives its connections.
+const WATCH_TIME: Duration = Duration::from_secs(2);
+const MAX_DIFF_BYTES: usize = 256 << 10;
+
+#[derive(Deserialize)]
+pub(super) struct Watching {
+    /// The length of the output that the page shows. With it, the request waits for more.
+    seen: Option<u64>,
+}
+
+pub(super) async fn job(
+    State(console): Shared,
+    Path((session, id)): Path<(String, u64)>,
+    Query(Watching { seen }): Query<Watching>,
+) -> Response {
+    reply(move || {
+        let toolbox = console.toolbox.in_session(&session)?;
+        let (result, length) = toolbox.watch(id, seen, WATCH_TIME)?;
+        let job = toolbox.job(id)?;
+        let command = printable_lines(&job.record().map_err(Clone::clone)?.command);
+        // The job may have ended since `result`, and then the page has to ask once more.
+        let is_live = job.is_live()
+            || result.status == stockade_toolbox::Status::Running
+            || !result.left_running.is_empty();
+        Ok(json!({"command": command, "is_live": is_live, "length": length, "result": result}))
+    })
+    .await
+}
+
+pub(super) async fn diff(State(console): Shared, Path((session, id)): Path<(String, u64)>) -> Response {
+    reply(move || {
+        let mut patch = Vec::new();
+        let mut collect = |part: &[u8]| {
+            patch.extend(part.iter().take(MAX_DIFF_BYTES - patch.len()));
+            if patch.len() < MAX_DIFF_BYTES { Ok(()) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+        };
+        let notes = match console.toolbox.in_session(&session)?.diff(Some(id), false, &mut collect)? {
+            Ok((_, notes)) => notes,
+            Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                vec![format!(
+                    "This is the first 256 KiB. `stockade --session {session} diff {id}` prints it all."
+                )]
+            }
+            Err(error) => {
+                return Err(Refusal::new(
+                    ErrorCode::StateUnavailable,
+                    format!("The change cannot be read: {error}."),
+                ));
+            }
+        };
+        Ok(json!({"diff": printable_lines(&String::from_utf8_lossy(&patch)), "notes": notes}))
+    })
+    .await
+}
+
+pub(super) async fn sandbox(State(console): Shared) -> Response {
+    reply(move || console.toolbox.sandbox_status()).await
+}

@@ -1,0 +1,153 @@
+//! All that the page lists, which it asks for every second. Texts that a model chose are made printable.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use axum::extract::{Query, State};
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stockade_flow::{Timeline, recent_runs};
+use stockade_toolbox::{JobSummary, Question, Refusal, Status, Toolbox, fields_of, printable};
+
+use super::{Shared, reply};
+use crate::locked;
+
+const SESSIONS: usize = 100;
+const FINISHED_JOBS: usize = 50;
+const CHANGES: usize = 50;
+const RUNS: usize = 10;
+
+#[derive(Deserialize)]
+pub(super) struct Choice {
+    /// By default the one that was last at work.
+    session: Option<String>,
+}
+
+/// What was read last time and cannot have changed, so that a quiet workspace costs next to nothing.
+#[derive(Default)]
+pub(super) struct Memo {
+    /// The sessions in which nothing was alive, each with the time of its folder then.
+    quiet: HashMap<String, Option<SystemTime>>,
+    runs: HashMap<(String, u64, bool), Timeline>,
+}
+
+#[derive(Default, Serialize)]
+struct Overview {
+    workspace: String,
+    now: u64,
+    approvals: Vec<Value>,
+    sessions: Vec<Value>,
+    session: String,
+    jobs: Vec<JobSummary>,
+    changes: Vec<Value>,
+    runs: Vec<Timeline>,
+    /// One part that cannot be read does not hide the others.
+    problems: Vec<String>,
+}
+
+pub(super) async fn overview(State(console): Shared, Query(Choice { session }): Query<Choice>) -> Response {
+    reply(move || {
+        let (toolbox, mut memo) = (&console.toolbox, locked(&console.memo));
+        let mut sessions = toolbox.sessions()?;
+        sessions.sort_by_key(|(_, time)| std::cmp::Reverse(*time));
+        sessions.truncate(SESSIONS);
+        let latest = sessions.first().map_or(toolbox.session_name(), |(name, _)| name);
+        let chosen = toolbox.in_session(session.as_deref().unwrap_or(latest))?;
+        sessions.sort();
+        let mut overview = Overview {
+            workspace: printable(&toolbox.workspace().to_string_lossy()),
+            now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            approvals: toolbox.open_questions()?.iter().map(approval).collect(),
+            session: chosen.session_name().into(),
+            ..Overview::default()
+        };
+        let added = [
+            overview.add_sessions(toolbox, sessions, &mut memo),
+            overview.add_jobs(&chosen),
+            overview.add_changes(&chosen),
+            overview.add_runs(toolbox, &mut memo),
+        ];
+        overview.problems.extend(added.into_iter().filter_map(Result::err).map(|refusal| refusal.message));
+        Ok(overview)
+    })
+    .await
+}
+
+fn approval(question: &Question) -> Value {
+    let approval = &question.approval;
+    json!({
+        "id": approval.approval_id,
+        "session": approval.session,
+        "fields": fields_of(approval),
+        "escalate": approval.escalate,
+        "can_be_rule": question.rule.is_ok(),
+    })
+}
+
+impl Overview {
+    fn add_sessions(
+        &mut self,
+        toolbox: &Toolbox,
+        sessions: Vec<(String, Option<SystemTime>)>,
+        memo: &mut Memo,
+    ) -> Result<(), Refusal> {
+        let was_quiet = std::mem::take(&mut memo.quiet);
+        for (name, time) in sessions {
+            let listed = match was_quiet.get(&name) == Some(&time) {
+                true => None,
+                false => toolbox.in_session(&name)?.list(0)?.jobs,
+            };
+            let live = listed
+                .iter()
+                .flatten()
+                .filter(|job| job.status == Status::Running || !job.left_running.is_empty())
+                .count();
+            self.sessions.push(json!({"name": name, "live": live}));
+            // A job's folder appears a moment before its record.
+            let is_settled =
+                time.is_none_or(|time| time.elapsed().is_ok_and(|age| age > Duration::from_secs(5)));
+            memo.quiet.extend((live == 0 && is_settled).then_some((name, time)));
+        }
+        Ok(())
+    }
+
+    fn add_jobs(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
+        self.jobs = toolbox.list(FINISHED_JOBS)?.jobs.unwrap_or_default();
+        self.jobs.reverse();
+        self.jobs.iter_mut().for_each(|job| job.command = printable(&job.command));
+        Ok(())
+    }
+
+    fn add_changes(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
+        let list = toolbox.recorded_changes(CHANGES)?;
+        self.problems.extend(list.notes);
+        for change in list.changes.iter().rev() {
+            self.changes.push(json!({
+                "id": change.change_id,
+                "time": change.time,
+                "cause": printable(&change.cause),
+                "between_calls": change.between_calls,
+                "summary": toolbox.mask(&change.in_words())?,
+            }));
+        }
+        Ok(())
+    }
+
+    fn add_runs(&mut self, toolbox: &Toolbox, memo: &mut Memo) -> Result<(), Refusal> {
+        let mut known = std::mem::take(&mut memo.runs);
+        for log in recent_runs(toolbox)?.take(RUNS) {
+            let key = (log.run.clone(), log.length, log.is_alive);
+            match known.remove(&key).map_or_else(|| log.timeline(), Ok) {
+                Ok(timeline) => {
+                    self.runs.push(timeline.clone());
+                    memo.runs.insert(key, timeline);
+                }
+                Err(error) => {
+                    self.problems.push(format!("The trace of run {} cannot be read: {error}.", log.run))
+                }
+            }
+        }
+        Ok(())
+    }
+}

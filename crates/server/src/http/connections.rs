@@ -1,0 +1,111 @@
+//! Accepts connections up to a limit, and lets them finish when the server closes.
+
+use std::io::Write;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Router};
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::{Metrics, refusal};
+
+/// Past the limit, this many more get one request each, so that busy agents cannot lock a person out.
+pub(super) const SPARE: usize = 64;
+/// A connection that has not sent a whole head for this long is closed, idle or not.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const SPARE_HEAD_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const TIME_TO_FINISH: Duration = Duration::from_secs(10);
+const BUSY: &str =
+    "Nothing ran: the server has too many connections. Try again, or raise its --max-connections.";
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Connection {
+    /// Ours.
+    pub address: IpAddr,
+    is_spare: bool,
+}
+
+pub(super) async fn serve(
+    listener: TcpListener,
+    routes: Router,
+    most: usize,
+    metrics: &Metrics,
+    mut closing: watch::Receiver<bool>,
+) {
+    let (mut regular, mut spare, for_connections) = (JoinSet::new(), JoinSet::new(), closing.clone());
+    loop {
+        metrics.connections.set((regular.len() + spare.len()) as i64);
+        let accepted = tokio::select! {
+            biased;
+            _ = closing.wait_for(|closing| *closing) => break,
+            Some(_) = regular.join_next() => continue,
+            Some(_) = spare.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        let answer = |stream, is_spare| answer(stream, routes.clone(), is_spare, for_connections.clone());
+        match accepted {
+            Ok((stream, _)) if regular.len() < most => drop(regular.spawn(answer(stream, false))),
+            Ok((stream, _)) if spare.len() < SPARE => drop(spare.spawn(answer(stream, true))),
+            Ok((stream, _)) => {
+                metrics.count_status(StatusCode::SERVICE_UNAVAILABLE);
+                let head = format!(
+                    "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\ncontent-length: {}",
+                    BUSY.len()
+                );
+                let _ = stream
+                    .into_std()
+                    .and_then(|mut stream| stream.write(format!("{head}\r\n\r\n{BUSY}").as_bytes()));
+            }
+            // Out of descriptors, most likely, and only time helps with that.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+    drop(listener);
+    let finish = async { while regular.join_next().await.is_some() || spare.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(TIME_TO_FINISH, finish).await;
+}
+
+async fn answer(stream: TcpStream, routes: Router, is_spare: bool, mut closing: watch::Receiver<bool>) {
+    let Ok(address) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|mut request: Request<_>| {
+        request.extensions_mut().insert(Connection { address: address.ip(), is_spare });
+        routes.call(request)
+    });
+    let mut connection = std::pin::pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(if is_spare { SPARE_HEAD_TIMEOUT } else { HEAD_TIMEOUT })
+            .max_buf_size(MAX_HEAD_BYTES)
+            .keep_alive(!is_spare)
+            .serve_connection(TokioIo::new(stream), service)
+    );
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        _ = closing.wait_for(|closing| *closing) => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}
+
+pub(super) async fn refuse_if_spare(
+    Extension(connection): Extension<Connection>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match connection.is_spare {
+        true => ([(RETRY_AFTER, "1")], refusal(StatusCode::SERVICE_UNAVAILABLE, BUSY)).into_response(),
+        false => next.run(request).await,
+    }
+}

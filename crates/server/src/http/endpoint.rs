@@ -1,0 +1,148 @@
+//! `/mcp`. Nothing is kept between requests in either generation of the protocol, so no client notices a restart.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use futures_util::StreamExt;
+use rmcp::model::RequestId;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde::Deserialize;
+use stockade_toolbox::Toolbox;
+use tokio::sync::watch;
+
+use super::{Metrics, Token, refusal};
+use crate::mcp::{Handler, Remote};
+use crate::{MAX_MESSAGE_BYTES, TOO_LARGE, locked};
+
+const SESSION: &str = "stockade-session";
+/// All that it is used for here is to tell one client's request ids from another's.
+const CLIENT: &str = "mcp-session-id";
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+struct Endpoint {
+    toolbox: Arc<Toolbox>,
+    metrics: Arc<Metrics>,
+    protocol: StreamableHttpService<Handler, NeverSessionManager>,
+    cancelable: Mutex<HashMap<(HeaderValue, RequestId), watch::Sender<bool>>>,
+}
+
+/// As much of a message as it takes to route a cancellation.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    method: String,
+    id: Option<RequestId>,
+    params: Option<Cancellation>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Cancellation {
+    request_id: Option<RequestId>,
+}
+
+pub(super) fn routes(
+    toolbox: &Arc<Toolbox>,
+    metrics: &Arc<Metrics>,
+    structured: bool,
+    closing: watch::Receiver<bool>,
+) -> Router {
+    let handler = Handler::new(Ok(Arc::clone(toolbox)), structured, closing);
+    // The guard has checked Host and Origin.
+    let config = StreamableHttpServerConfig::default()
+        .disable_allowed_hosts()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_max_request_body_bytes(MAX_MESSAGE_BYTES);
+    let endpoint = Endpoint {
+        toolbox: Arc::clone(toolbox),
+        metrics: Arc::clone(metrics),
+        protocol: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
+        cancelable: Mutex::default(),
+    };
+    Router::new().route("/mcp", post(receive).with_state(Arc::new(endpoint)))
+}
+
+async fn receive(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let body = match tokio::time::timeout(BODY_TIMEOUT, read(body)).await {
+        Ok(Ok(body)) => body,
+        Ok(Err((status, message))) => return refusal(status, message),
+        Err(_) => return refusal(StatusCode::REQUEST_TIMEOUT, "The body did not arrive within 60 seconds."),
+    };
+    let toolbox = match endpoint.toolbox_for(&head.headers) {
+        Ok(toolbox) => toolbox,
+        Err(cause) => {
+            return refusal(
+                StatusCode::BAD_REQUEST,
+                &format!("The Stockade-Session header is unusable. {cause}"),
+            );
+        }
+    };
+    let outline: Outline = serde_json::from_slice(&body).unwrap_or_default();
+    let is_first = outline.method == "initialize";
+    let canceled = endpoint.route_cancellation(head.headers.get(CLIENT), outline);
+    head.extensions.insert(Remote { toolbox, canceled, metrics: Arc::clone(&endpoint.metrics) });
+    let mut response =
+        endpoint.protocol.handle(Request::from_parts(head, Body::from(body))).await.into_response();
+    if is_first && let Some(id) = Token::generate().ok().and_then(|id| id.as_str().parse().ok()) {
+        response.headers_mut().insert(CLIENT, id);
+    }
+    response
+}
+
+/// What is over the limit is read on for a while and dropped, since a client that is still sending cannot hear a refusal.
+async fn read(body: Body) -> Result<Vec<u8>, (StatusCode, &'static str)> {
+    let (declared, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
+    let (mut bytes, mut is_too_large) = (Vec::new(), declared > MAX_MESSAGE_BYTES as u64);
+    while !is_too_large && let Some(chunk) = chunks.next().await {
+        bytes.extend(chunk.map_err(|_| (StatusCode::BAD_REQUEST, "The body was cut short."))?);
+        is_too_large = bytes.len() > MAX_MESSAGE_BYTES;
+    }
+    if !is_too_large {
+        return Ok(bytes);
+    }
+    let drain = async move { while let Some(Ok(_)) = chunks.next().await {} };
+    tokio::spawn(tokio::time::timeout(Duration::from_secs(5), drain));
+    Err((StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE))
+}
+
+impl Endpoint {
+    fn toolbox_for(&self, headers: &HeaderMap) -> Result<Arc<Toolbox>, String> {
+        match headers.get_all(SESSION).iter().collect::<Vec<_>>()[..] {
+            [] => Ok(Arc::clone(&self.toolbox)),
+            [name] => {
+                let toolbox = self.toolbox.in_session(&String::from_utf8_lossy(name.as_bytes()));
+                toolbox.map(Arc::new).map_err(|refusal| refusal.message)
+            }
+            _ => Err("Send it once.".into()),
+        }
+    }
+
+    /// Passes a cancellation on to its call, and returns the way for one to reach this request.
+    fn route_cancellation(&self, client: Option<&HeaderValue>, outline: Outline) -> watch::Receiver<bool> {
+        let ((cancel, canceled), mut calls) = (watch::channel(false), locked(&self.cancelable));
+        calls.retain(|_, cancel| !cancel.is_closed());
+        match (
+            client.cloned(),
+            &*outline.method,
+            outline.id,
+            outline.params.and_then(|params| params.request_id),
+        ) {
+            (Some(client), "tools/call", Some(id), _) => drop(calls.insert((client, id), cancel)),
+            (Some(client), "notifications/cancelled", _, Some(id)) => {
+                calls.get(&(client, id)).inspect(|cancel| _ = cancel.send_replace(true));
+            }
+            _ => {}
+        }
+        canceled
+    }
+}

@@ -1,0 +1,104 @@
+//! One call on a thread of its own, with its progress, its cancellation, and its turning into a task.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rmcp::ErrorData;
+use rmcp::model::{CallToolRequestParams, ProgressNotificationParam};
+use serde_json::Value;
+use stockade_toolbox::{CallControl, Progress, Toolbox};
+use tokio::sync::mpsc;
+
+use super::handler::{Context, Handler, Step, remote};
+use super::{elicitation, internal};
+
+/// Once the server is closing, calls get this long to finish, so that piping requests in works.
+const LAST_WAIT: Duration = Duration::from_secs(2);
+
+impl Handler {
+    pub(super) async fn call(
+        &self,
+        toolbox: Arc<Toolbox>,
+        request: CallToolRequestParams,
+        context: &Context,
+        waits: bool,
+    ) -> Result<Step, ErrorData> {
+        let (reports, progress) = mpsc::channel(8);
+        let (hand_over, mut handovers) = mpsc::channel(1);
+        let mut control = CallControl::new().map_err(internal)?;
+        if context.meta.get_progress_token().is_some() {
+            control = control.on_progress(move |report| drop(reports.try_send(report)));
+        }
+        if elicitation::is_stateless(context)
+            && context.client_capabilities().is_some_and(|has| has.supports_tasks())
+        {
+            control = control.on_handover(move |handover| drop(hand_over.try_send(handover)));
+        }
+        if !waits {
+            control.interrupt();
+        }
+        let control = Arc::new(control);
+        let mut call = tokio::task::spawn_blocking({
+            let (toolbox, control) = (Arc::clone(&toolbox), Arc::clone(&control));
+            move || {
+                toolbox.call(
+                    &request.name,
+                    request.arguments.map_or(Value::Null, Value::Object),
+                    Some(&control),
+                )
+            }
+        });
+        tokio::select! {
+            biased;
+            Some(handover) = handovers.recv() => self.tasks.create(&toolbox, handover, call).map(Step::Task),
+            result = &mut call => Ok(Step::Done(Box::new(result.map_err(internal)?))),
+            never = self.cut_short(context, &control) => never,
+            never = relay(progress, context) => never,
+        }
+    }
+
+    /// Only a cancellation stops a job. A client that leaves has not asked for that.
+    async fn cut_short<Never>(&self, context: &Context, control: &CallControl) -> Never {
+        let closing = async {
+            let _ = self.closing.clone().wait_for(|closing| *closing).await;
+            tokio::time::sleep(LAST_WAIT).await;
+            control.interrupt();
+            pending().await
+        };
+        let canceled = async {
+            let Some(remote) = remote(context) else { return context.ct.cancelled().await };
+            let mut canceled = remote.canceled.clone();
+            if context
+                .ct
+                .run_until_cancelled(canceled.wait_for(|canceled| *canceled))
+                .await
+                .is_none_or(|heard| heard.is_err())
+            {
+                // A client may close the connection first and send its cancellation after.
+                control.expect_no_reader();
+                let heard = tokio::time::timeout(LAST_WAIT, canceled.wait_for(|canceled| *canceled)).await;
+                if !heard.is_ok_and(|heard| heard.is_ok()) {
+                    control.interrupt();
+                    pending().await
+                }
+            }
+        };
+        tokio::select! {
+            () = closing => {}
+            () = canceled => control.cancel(),
+        }
+        pending().await
+    }
+}
+
+async fn relay<Never>(mut progress: mpsc::Receiver<Progress>, context: &Context) -> Never {
+    let started = Instant::now();
+    while let Some((report, token)) = progress.recv().await.zip(context.meta.get_progress_token()) {
+        let Progress { job_id, output, .. } = report;
+        let message = if output.is_empty() { format!("job {job_id} is running") } else { output };
+        let notification = ProgressNotificationParam::new(token, started.elapsed().as_secs_f64());
+        let _ = context.peer.notify_progress(notification.with_message(message)).await;
+    }
+    pending().await
+}

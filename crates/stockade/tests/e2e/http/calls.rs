@@ -1,0 +1,103 @@
+//! Sessions, lost connections, shutting down, and what the server says of itself.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::*;
+
+#[test]
+fn a_header_picks_the_session() {
+    let scratch = Scratch::new();
+    let server = Served::start(&scratch, &["--session", "usual"]);
+    server.call_with(&["stockade-session: one"], "exec_command", json!({"cmd": "touch /tmp/mine"}));
+    assert_fields(
+        &server.call("exec_command", json!({"cmd": "ls /tmp"})),
+        json!({"job_id": 1, "stdout": null}),
+    );
+    assert_contains(&scratch.run(&["--session", "one", "ps"]).stdout, "touch /tmp/mine");
+    assert_contains(&scratch.run(&["--session", "usual", "ps"]).stdout, "ls /tmp");
+    for bad in ["Stockade-Session: ../one", "Stockade-Session: "] {
+        assert_contains(
+            &server.request(&[bad], "tools/list", json!({})).json()["error"]["message"],
+            "not a session name",
+        );
+    }
+}
+
+#[test]
+fn a_dropped_connection_loses_neither_the_job_nor_its_output() {
+    for meta in [json!({}), modern_meta(json!({}))] {
+        let scratch = Scratch::new();
+        scratch.gate("gate");
+        let server = Served::start(&scratch, &[]);
+        drop(server.begin(&[], "echo begun; read <gate; echo fin; exit 7", meta));
+        // The call is counted once the server has given it up.
+        while !server.send("GET /metrics", &[AGENT], "").whole().contains(r#"status="running"} 1"#) {}
+        scratch.open_gate("gate");
+        let result = server.call("write_stdin", json!({"job_id": 1}));
+        assert_fields(&result, json!({"exit_code": 7, "stdout": "begun\nfin\n"}));
+    }
+}
+
+#[test]
+fn a_cancellation_stops_only_its_own_clients_job() {
+    let scratch = Scratch::new();
+    let server = Served::start(&scratch, &[]);
+    let clients = ["Mcp-Session-Id: a", "Mcp-Session-Id: b"];
+    let [first, _second] = clients.map(|client| server.begin(&[client], "echo begun; sleep 600", json!({})));
+    let cancel = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+    assert_eq!(server.status("POST /mcp", &[AGENT, clients[0]], &cancel.to_string()), 202);
+    assert_fields(&first.result(), json!({"status": "canceled"}));
+    assert_fields(&server.call("read_output", json!({"job_id": 2})), json!({"status": "running"}));
+}
+
+#[test]
+fn shutting_down_answers_waiting_calls_and_leaves_their_jobs() {
+    let scratch = Scratch::new();
+    scratch.gate("gate");
+    let mut server = Served::start(&scratch, &[]);
+    let waiting = server.begin(&[], "echo begun; read <gate; exit 7", json!({}));
+    kill_process(Pid::from_child(&server.process), Signal::TERM).unwrap();
+    assert_fields(&waiting.result(), json!({"status": "running", "job_id": 1}));
+    assert!(server.process.wait().unwrap().success());
+    scratch.open_gate("gate");
+    assert_eq!(scratch.run(&["wait", "1"]).status.code(), Some(7));
+}
+
+#[test]
+fn health_and_metrics_tell_how_things_stand() {
+    let scratch = Scratch::new();
+    let server = Served::start(&scratch, &[]);
+    server.call("exec_command", json!({"cmd": "false"}));
+    server.call("exec_command", json!({"cmd": "sleep 600", "background": true}));
+    server.request(&[], "tools/call", json!({"name": "made_up"})).whole();
+    server.status("GET /metrics", &[], "");
+    let metrics = server.send("GET /metrics", &[AGENT], "").whole();
+    for line in [
+        r#"stockade_tool_calls_total{tool="exec_command",status="failed"} 1"#,
+        r#"stockade_tool_call_seconds_count{tool="exec_command"} 2"#,
+        r#"stockade_http_responses_total{code="401"} 1"#,
+        "stockade_live_jobs 1",
+    ] {
+        assert_contains(&metrics, &format!("\n{line}\n"));
+    }
+    assert!(!metrics.contains("made_up"));
+
+    assert_eq!(server.send("GET /health", &[], "").json(), json!({"status": "ok"}));
+    scratch.configure("mode = 7");
+    assert_eq!(server.status("GET /health", &[], ""), 503);
+}
+
+#[test]
+fn the_console_masks_secrets_and_leaves_output_for_the_model() {
+    let scratch = Scratch::new();
+    let mut command = serve_command(&scratch, &["--allow", "secret:KEY"]);
+    command.env("KEY", "very-secret-value");
+    let server = Served::spawn(command);
+    server.call("exec_command", json!({"cmd": "echo $KEY >$KEY # very-secret-value"}));
+    server.call("exec_command", json!({"cmd": "echo begun $KEY; cat", "background": true}));
+    for path in ["overview", "sessions/default/changes/1", "sessions/default/jobs/2?seen=0"] {
+        let reply = server.send(&format!("GET /api/{path}"), &[PERSON], "").whole();
+        assert!(reply.contains(" 200 ") && !reply.contains("very-secret"), "{reply}");
+    }
+    assert_contains(&server.call("write_stdin", json!({"job_id": 2, "eof": true}))["stdout"], "begun");
+}

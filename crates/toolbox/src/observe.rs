@@ -1,0 +1,42 @@
+//! Looking at a job from outside the call that launched it.
+
+use std::time::{Duration, Instant};
+
+use stockade_jobs::{Job, Wake};
+use stockade_policy::Refusal;
+
+use crate::report::{Report, Since, add_output};
+use crate::wait::MAX_BUDGET;
+use crate::{ToolResult, Toolbox};
+
+impl Toolbox {
+    /// The result that the launching call would have given, had it waited until now. It is repeatable.
+    pub fn outcome(&self, job: &mut Job, budget: usize) -> ToolResult {
+        let mut result = Report::default().with_output(job, Since::Start, budget.min(MAX_BUDGET), None);
+        self.recall_changes(job, &mut result, true);
+        result.described()
+    }
+
+    /// For a person: waits until the job has more than `seen` bytes of output or its record changes. Returns
+    /// how it stands and the length of its output. What a model has yet to be shown is left as it is.
+    pub fn watch(
+        &self,
+        id: u64,
+        seen: Option<u64>,
+        patience: Duration,
+    ) -> Result<(ToolResult, u64), Refusal> {
+        let mut job = self.job(id)?;
+        if let Some(seen) = seen {
+            let (deadline, had_outcome) = (Instant::now() + patience, job.has_outcome());
+            job.wake_on_output(seen);
+            while job.is_live()
+                && job.has_outcome() == had_outcome
+                && job.wait(Some(deadline), None) == Wake::Record
+            {}
+        }
+        let length = job.logs().map_or(0, |logs| logs[0].end() + logs[1].end());
+        let (mut result, terminal) = Report::default().standing(&mut job);
+        add_output(&mut result, &job, terminal, [0; 2], MAX_BUDGET);
+        Ok((result, length))
+    }
+}
