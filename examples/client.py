@@ -26,7 +26,9 @@ async def work(client: Client) -> None:
 
 async def main() -> None:
     if len(sys.argv) < 2:
-        return await work(Client(StdioServerParameters(command="stockade", args=["mcp"], env=dict(os.environ))))
+        return await work(
+            Client(StdioServerParameters(command="stockade", args=["mcp"], env=dict(os.environ)))
+        )
     headers = {"Authorization": f"Bearer {os.environ['STOCKADE_TOKEN']}", "Stockade-Session": "python"}
     async with httpx2.AsyncClient(headers=headers, timeout=60) as http:
         await work(Client(streamable_http_client(sys.argv[1], http_client=http)))

@@ -33,9 +33,9 @@ install_python_tools() {
 }
 
 install_node_tools() {
-    cmp -s tests/clients/package-lock.json tests/clients/node_modules/installed && return
+    cmp -s package-lock.json node_modules/installed && return
     install_programs node:nodejs npm:npm &&
-        (cd tests/clients && npm ci --silent && cp package-lock.json node_modules/installed)
+        npm ci --silent && cp package-lock.json node_modules/installed
 }
 
 # Takes a folder's name, a program, and the conda-forge package if that has another name.

@@ -163,6 +163,8 @@ test("another site and the agent's token get nowhere", async (context) => {
 test("fits wide and narrow screens, in light and dark", async (context) => {
   const place = await open(context);
   const { page, exec, cwd } = place;
+  // The pictures show a project's path in place of the scratch folder's.
+  await page.route(/overview/, async (route) => route.fulfill({ body: (await (await route.fetch()).text()).replaceAll(cwd, "/srv/shop") }).catch(() => {}));
   await startFlow(context, place, [
     'name = "survey"\nprompt = "sleep 0.3"',
     'name = "fix"\nprompt = "sleep 0.8"\nneeds = ["survey"]',
@@ -190,11 +192,11 @@ test("fits wide and narrow screens, in light and dark", async (context) => {
     assert.deepEqual(clipped, []);
     backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
     if (process.env.SCREENSHOTS) {
-      // The workspace's path is a scratch folder's.
       const height = await page.locator("#sandbox-title").evaluate((node) => node.offsetTop - 8);
-      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${colorScheme}-${width}.png`), fullPage: true, clip: { x: 0, y: 0, width, height }, style: "#workspace { visibility: hidden }" });
+      await page.screenshot({ path: join(process.env.SCREENSHOTS, `${colorScheme}-${width}.png`), fullPage: true, clip: { x: 0, y: 0, width, height } });
     }
   }
+  await page.unrouteAll({ behavior: "ignoreErrors" });
   assert.equal(backgrounds.size, 2);
   assert.deepEqual(place.faults, []);
 });

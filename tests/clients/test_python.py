@@ -1,15 +1,19 @@
-"""Drives `stockade mcp` with the official Python client, in both protocol generations."""
+"""Drives Stockade with the official Python client, in both protocol generations."""
 
 import asyncio
 import contextlib
+import json
 import os
 import signal
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
 
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
@@ -95,6 +99,46 @@ class Generations(Base):
 
     async def test_2026_07_28(self):
         await self.check("auto", "2026-07-28")
+
+
+class Http(Base):
+    def serve(self, port=0):
+        command = [BINARY, "serve", "--json", "--structured", "--listen", str(port)]
+        self.env["STOCKADE_TOKEN"] = "a-token-for-this-test"
+        server = self.enterContext(
+            subprocess.Popen(command, env=self.env, cwd=self.workspace, stdout=subprocess.PIPE)
+        )
+        self.addCleanup(server.kill)
+        return server, json.loads(server.stdout.readline())["mcp"]
+
+    async def check(self, mode, version):
+        server, url = self.serve()
+        async with (
+            httpx2.AsyncClient(headers={"Authorization": "Bearer a-token-for-this-test"}, timeout=60) as http,
+            Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+        ):
+            self.assertEqual(client.protocol_version, version)
+            await self.call(client, "exec_command", cmd="sort", background=True)
+            server.kill()
+            server.wait()
+            self.serve(httpx2.URL(url).port)
+            result = await self.call(client, "write_stdin", job_id=1, chars="b\na\n", eof=True)
+            self.assertEqual(result["stdout"], "a\nb\n")
+
+    async def test_an_initialized_client_outlives_the_server(self):
+        await self.check("legacy", "2025-11-25")
+
+    async def test_a_2026_07_28_client_outlives_the_server(self):
+        await self.check("auto", "2026-07-28")
+
+    def test_the_example_runs_through_both_doors(self):
+        example = Path(__file__).resolve().parents[2] / "examples/client.py"
+        self.env["PATH"] = f"{Path(BINARY).parent}:{self.env['PATH']}"
+        for arguments in [[], [self.serve()[1]]]:
+            printed = subprocess.check_output(
+                [sys.executable, example, *arguments], env=self.env, cwd=self.workspace, text=True
+            )
+            self.assertIn("added greeting.txt\n[stdout]\nhello\n\nUndid change", printed)
 
 
 class Approvals(Base):

@@ -28,7 +28,7 @@ export function showApprovals(approvals) {
   const buttons = list.querySelectorAll("button");
   buttons.forEach((button) => (button.ariaDisabled = "true"));
   clearTimeout(settleTimer);
-  settleTimer = setTimeout(() => buttons.forEach((button) => (button.ariaDisabled = null)), SETTLE_MS);
+  settleTimer = window.setTimeout(() => buttons.forEach((button) => (button.ariaDisabled = null)), SETTLE_MS);
 }
 
 /**

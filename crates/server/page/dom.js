@@ -107,7 +107,7 @@ let noticeTimer = 0;
 export function notify(text) {
   byId("notice").textContent = text;
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => byId("notice").replaceChildren(), 3000 + text.length * 60);
+  noticeTimer = window.setTimeout(() => byId("notice").replaceChildren(), 3000 + text.length * 60);
 }
 
 /**

@@ -42,6 +42,10 @@ pub mod store {
     pub use stockade_toolbox::store::{Expected, Link, Maker, Problem, Store, StoredFile, Synced, Transfer};
 }
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tools.md")]
+struct ManualExample;
+
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Lets this program serve as Stockade's background process. Call it first in `main`.

@@ -115,6 +115,10 @@ pub fn run(
             "The run is OVER its budget: the server reported more tokens than its requests allowed.".into(),
         );
     }
+    for report in steps.iter().filter(|step| step.status == StepStatus::Skipped) {
+        let (step, identity, report) = (report.name.clone(), report.name.clone(), report.clone().into());
+        let _ = run.trace.write(Event::StepEnded { step, identity, digest: String::new(), report });
+    }
     let is_completed = steps.iter().all(|step| step.status == StepStatus::Completed);
     let (status, cost_usd) =
         (if is_completed { StepStatus::Completed } else { StepStatus::Failed }, spent.dollars());

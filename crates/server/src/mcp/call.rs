@@ -68,17 +68,15 @@ impl Handler {
         };
         let canceled = async {
             let Some(remote) = remote(context) else { return context.ct.cancelled().await };
-            let mut canceled = remote.canceled.clone();
-            if context
-                .ct
-                .run_until_cancelled(canceled.wait_for(|canceled| *canceled))
-                .await
-                .is_none_or(|heard| heard.is_err())
-            {
-                // A client may close the connection first and send its cancellation after.
+            let told = async || {
+                if remote.canceled.clone().wait_for(|canceled| *canceled).await.is_err() {
+                    pending().await
+                }
+            };
+            if context.ct.run_until_cancelled(told()).await.is_none() {
                 control.expect_no_reader();
-                let heard = tokio::time::timeout(LAST_WAIT, canceled.wait_for(|canceled| *canceled)).await;
-                if !heard.is_ok_and(|heard| heard.is_ok()) {
+                // A client may close the connection first and send its cancellation after.
+                if tokio::time::timeout(LAST_WAIT, told()).await.is_err() {
                     control.interrupt();
                     pending().await
                 }

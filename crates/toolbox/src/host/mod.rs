@@ -239,7 +239,6 @@ impl Toolbox {
             Program::Script(_) => self.find_shell(&config.shell)?,
             Program::Argv(_) => PathBuf::new(),
         };
-        let place = self.job_limit.as_ref().map(|limit| limit.reserve(self)).transpose()?;
         let is_root = rustix::process::geteuid().is_root();
         let launch = |launcher: Launcher<'_>| {
             let is_landlock = launcher.layout.is_some_and(|layout| !layout.uses_namespaces);
@@ -254,19 +253,28 @@ impl Toolbox {
                 tmp: &tmp,
             };
             let plan = stockade_policy::plan(clearance, caller)?;
+            let place = match (self.job_limit.as_ref().map(|limit| limit.reserve(self)), &plan.plan().key) {
+                // A repeated key starts nothing.
+                (Some(Err(_)), Some((key, request)))
+                    if launcher.session.job_of_key(key, request)?.is_some() =>
+                {
+                    None
+                }
+                (place, _) => place.transpose()?,
+            };
             let call = (&*plan.plan().program.preview(), None, true);
             let mut window = self.open_window(launcher.session, (config, launcher.layout), call, control)?;
             let job = launcher.launch(&plan, passthrough)?;
             window.started(&job);
+            if let Some(place) = place.filter(|_| job.is_new()) {
+                place.fill(self.session_name(), job.id());
+            }
             if let Some(listener) = control.and_then(|control| control.on_launch.as_ref()) {
                 listener(job.id());
             }
             Ok(Launched { job, notes: plan.plan().notes.clone(), window })
         };
         let (launched, _) = self.with_launcher(config, launch)?;
-        if let Some(place) = place.filter(|_| launched.job.is_new()) {
-            place.fill(self.session_name(), launched.job.id());
-        }
         if let Some(id) = &clearance.grant().approval_id {
             // Should this fail, the job's key still keeps it from running twice.
             let _ = self.session().and_then(|session| session.desk()?.spend(id));

@@ -90,11 +90,13 @@ fn health_and_metrics_tell_how_things_stand() {
 #[test]
 fn the_console_masks_secrets_and_leaves_output_for_the_model() {
     let scratch = Scratch::new();
+    scratch.gate("gate");
     let mut command = serve_command(&scratch, &["--allow", "secret:KEY"]);
     command.env("KEY", "very-secret-value");
     let server = Served::spawn(command);
     server.call("exec_command", json!({"cmd": "echo $KEY >$KEY # very-secret-value"}));
-    server.call("exec_command", json!({"cmd": "echo begun $KEY; cat", "background": true}));
+    server.call("exec_command", json!({"cmd": "read <gate; echo begun $KEY; cat", "background": true}));
+    scratch.open_gate("gate");
     for path in ["overview", "sessions/default/changes/1", "sessions/default/jobs/2?seen=0"] {
         let reply = server.send(&format!("GET /api/{path}"), &[PERSON], "").whole();
         assert!(reply.contains(" 200 ") && !reply.contains("very-secret"), "{reply}");
