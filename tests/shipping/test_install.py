@@ -70,6 +70,8 @@ class Install(Place):
                 sep="\n",
                 file=manifest,
             )
+            # With the workspace's profiles, the dependencies that are built already will do.
+            manifest.write("".join((REPOSITORY / "Cargo.toml").read_text().partition("[profile.")[1:]))
         shutil.copy(REPOSITORY / "Cargo.lock", main)
         self.build("cargo", "update", "--workspace", cwd=main)
         self.assert_works(self.cargo_install("--path", main))
