@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -86,7 +87,7 @@ test("follows a job's output, stops it, and switches session", async (context) =
 
   exec({ cmd: "echo elsewhere" }, "other");
   await page.getByRole("button", { name: "default · 1 running" }).waitFor();
-  await page.getByRole("button", { name: "Stop", exact: true }).click();
+  await page.getByRole("button", { name: "Stop job 1" }).click();
   await page.locator("#job-status", { hasText: "stopped" }).waitFor();
   assert.match(shell("stockade ps"), /canceled/);
   await page.getByRole("button", { name: "other" }).click();
@@ -108,6 +109,7 @@ test("shows a change as a diff and undoes it, or says why not", async (context) 
   await undo(second, "echo newer >");
   await page.locator("#notice", { hasText: "Undid change" }).waitFor();
   assert.equal(readFileSync(join(cwd, "notes"), "utf8"), "new\n");
+  await page.getByRole("button", { name: `Undo change ${second.change_id}` }).waitFor({ state: "hidden" });
   assert.deepEqual(faults, []);
 });
 
@@ -158,6 +160,35 @@ test("another site and the agent's token get nowhere", async (context) => {
 
   server.process.kill("SIGKILL");
   await page.getByText("may be out of date").waitFor();
+});
+
+test("keeps to the job that has the focus, and follows both of its streams", async (context) => {
+  const { page, exec, shell } = await open(context);
+  exec({ cmd: "seq 99 >&2; seq 99; cat", background: true });
+  await page.locator(".job").focus();
+  shell("for n in $(seq 55); do stockade run -- true; done");
+  await page.getByRole("button", { name: /^56 true/ }).waitFor();
+  shell(`stockade call write_stdin '{"job_id": 1, "chars": "last\\n"}'`);
+  await page.locator("#stdout", { hasText: "last" }).waitFor();
+  const hidden = (pane) => [pane.clientHeight < 60, pane.scrollHeight - pane.scrollTop - pane.clientHeight > 1];
+  for (const pane of ["#stdout", "#stderr"]) assert.deepEqual(await page.locator(pane).evaluate(hidden), [false, false], pane);
+  assert.match(await page.locator(".job").first().textContent(), /^1seq/);
+  await page.keyboard.press("Tab");
+  await page.keyboard.press("Enter");
+  await page.locator(".job", { hasText: /^1seq.*stopped/ }).waitFor();
+});
+
+test("notices a new policy, and a server for another workspace", async (context) => {
+  const { page, exec, shell, serve, server } = await open(context);
+  exec({ cmd: "touch first" });
+  await page.locator("summary", { hasText: "added first" }).waitFor();
+  shell(`mkdir -p ~/.config/stockade; echo 'mode = "full-access"' >~/.config/stockade/config.toml`);
+  await page.getByText("full-access mode · no sandbox").waitFor();
+
+  await Promise.all([once(server.process, "exit"), server.process.kill()]);
+  shell("mkdir ../other; stockade -C ../other run -- touch second");
+  await page.goto((await serve("-C", "../other", "--listen", new URL(server.mcp).port)).console);
+  await page.locator("summary", { hasText: "added second" }).waitFor();
 });
 
 test("fits wide and narrow screens, in light and dark", async (context) => {

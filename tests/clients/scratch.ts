@@ -27,7 +27,7 @@ export function scratch(context) {
   });
 
   async function serve(...flags) {
-    const server = spawn(binary, ["serve", "--json", "--listen", "0", ...flags], { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
+    const server = spawn(binary, ["serve", "--json", ...(flags.includes("--listen") ? [] : ["--listen", "0"]), ...flags], { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
     servers.push(server);
     const [line] = await once(createInterface(server.stdout), "line");
     return { ...JSON.parse(line), process: server };

@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { byId, clock, element, keyedList, onPress } from "./dom.js";
 
-/** @typedef {{id: number, time: string, cause: string, between_calls: boolean, summary: string}} Change */
+/** @typedef {{id: number, time: string, cause: string, between_calls: boolean, is_undone: boolean, summary: string}} Change */
 
 const show = keyedList(byId("changes"), (/** @type {Change & {session: string}} */ { session, id }) => `${session}/${id}`, entry);
 
@@ -18,16 +18,18 @@ export function showChanges(session, changes) {
 
 /**
  * @param {Change & {session: string}} change
- * @returns {{node: HTMLElement}}
+ * @returns {{node: HTMLElement, update: (change: Change) => void}}
  */
 function entry({ session, id, time, cause, between_calls, summary }) {
   const path = `sessions/${session}/changes/${id}`;
+  const undone = element("span", "badge quiet", "undone");
   const heading = element(
     "summary",
     "row",
     element("span", "figure number", String(id)),
     element("span", "clip", summary),
     element("code", "clip quiet", between_calls ? `between calls: ${cause}` : cause),
+    undone,
     element("span", "figure", clock(time)),
   );
   const body = element("div", "body");
@@ -44,7 +46,13 @@ function entry({ session, id, time, cause, between_calls, summary }) {
     const warnings = notes.map((note) => element("p", "warn", note));
     body.replaceChildren(diff && painted(diff), ...warnings, element("div", "actions", undo));
   });
-  return { node };
+  return {
+    node,
+    update({ is_undone }) {
+      if (is_undone && document.activeElement === undo) heading.focus();
+      [undone.hidden, undo.hidden] = [!is_undone, is_undone];
+    },
+  };
 }
 
 /**

@@ -45,12 +45,14 @@ export function keyedList(parent, keyOf, create) {
   /** @type {Map<string, ReturnType<typeof create>>} */
   let rows = new Map();
   return (items) => {
-    const earlier = rows;
+    const [earlier, focused] = [rows, document.activeElement];
     rows = new Map(items.map((item) => [keyOf(item), earlier.get(keyOf(item)) ?? create(item)]));
     for (const [key, { node }] of earlier) if (!rows.has(key)) node.remove();
     [...rows.values()].forEach(({ node }, index) => {
       if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
     });
+    // Moving a node takes its focus.
+    if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus();
     for (const item of items) rows.get(keyOf(item))?.update?.(item);
     return [...rows.keys()].join() !== [...earlier.keys()].join();
   };

@@ -17,6 +17,8 @@ const BREATH_MS = 150;
 
 /** Follows the newest job until the person picks one. @type {Choice | undefined} */
 let chosen;
+/** @type {Job | undefined} */
+let chosenJob;
 
 const list = byId("jobs");
 const show = keyedList(list, (/** @type {Job & {session: string}} */ job) => `${job.session}/${job.job_id}`, row);
@@ -27,10 +29,14 @@ const show = keyedList(list, (/** @type {Job & {session: string}} */ job) => `${
  * @returns {void}
  */
 export function showJobs(session, jobs) {
-  const isInUse = byId("job").matches(":hover, :focus-within");
-  const stays = chosen?.session === session && (chosen.isPicked || isInUse || chosen.id === jobs[0]?.job_id);
-  if (!stays) choose(jobs[0] && { session, id: jobs[0].job_id, isPicked: false });
-  show(jobs.map((job) => ({ ...job, session })));
+  const isInUse = byId("job").matches(":hover, :focus-within") || list.matches(":focus-within");
+  const newest = Math.max(...jobs.map((job) => job.job_id));
+  const stays = chosen?.session === session && (chosen.isPicked || isInUse || chosen.id === newest);
+  if (!stays) choose(jobs[0] && { session, id: newest, isPicked: false });
+  // The chosen job keeps its row after newer ones have pushed it off the list.
+  const listed = jobs.find((job) => job.job_id === chosen?.id);
+  chosenJob = listed ?? chosenJob;
+  show([...jobs, ...(chosenJob && !listed ? [chosenJob] : [])].map((job) => ({ ...job, session })));
 }
 
 /**
@@ -52,7 +58,7 @@ function row({ session, job_id: id, command, error }) {
       setText(time, job.wall_ms === undefined ? "" : duration(job.wall_ms));
       node.ariaPressed = String(chosen?.id === id);
       // The list is one stop for Tab, and the arrows move within it.
-      node.tabIndex = chosen?.id === id || node === list.firstChild ? 0 : -1;
+      node.tabIndex = chosen?.id === id ? 0 : -1;
     },
   };
 }
@@ -73,7 +79,9 @@ function showStatus(node, { status, exit_code, signal, left_running }) {
  * @returns {void}
  */
 function choose(choice) {
+  if (choice?.session !== chosen?.session || choice?.id !== chosen?.id) chosenJob = undefined;
   chosen = choice;
+  setText(byId("stop"), `Stop job ${choice?.id}`);
   for (const id of ["job-command", "job-notes", "stdout", "stderr"]) setText(byId(id), "");
   byId("job-status").hidden = byId("stop").hidden = byId("job-notes").hidden = true;
   if (choice) void follow(choice);
@@ -107,14 +115,15 @@ async function follow(choice) {
  * @returns {void}
  */
 function showJob({ session, id }, { command, is_live, result }) {
-  const output = byId("output");
-  const isAtEnd = output.scrollHeight - output.scrollTop - output.clientHeight < 24;
+  const following = [byId("stdout"), byId("stderr")].filter((pane) => pane.scrollHeight - pane.scrollTop - pane.clientHeight < 24);
+  if (chosenJob) chosenJob = { ...result, command: chosenJob.command };
   showStatus(byId("job-status"), result);
   byId("job-status").hidden = false;
   setText(byId("job-command"), command);
-  if (!is_live && document.activeElement === byId("stop")) output.focus();
+  if (!is_live && document.activeElement === byId("stop")) byId("job-command").focus();
   byId("stop").hidden = !is_live;
   showNotes([
+    command.endsWith("…") && "Only the first 500 characters of a command are stored.",
     result.sandbox?.backend === "none" && "No sandbox confines this job.",
     result.waiting_for_input && `It waits for input. To type: stockade --session ${session} attach ${id}`,
     result.granted && `It was granted ${result.granted.join(", ")}.`,
@@ -125,7 +134,7 @@ function showJob({ session, id }, { command, is_live, result }) {
   ]);
   setText(byId("stdout"), result.stdout ?? "");
   setText(byId("stderr"), result.stderr ?? "");
-  if (isAtEnd) output.scrollTop = output.scrollHeight;
+  for (const pane of following) pane.scrollTop = pane.scrollHeight;
 }
 
 /**

@@ -11,6 +11,8 @@ import { showSandbox } from "./sandbox.js";
 /**
  * @typedef {{name: string, live: number}} Session
  * @typedef {object} Overview
+ * @property {string} server
+ * @property {string} policy
  * @property {string} workspace
  * @property {number} now
  * @property {import("./approvals.js").Approval[]} approvals
@@ -27,6 +29,8 @@ const tokenField = /** @type {HTMLInputElement} */ (byId("token"));
 /** Empty until a session has jobs or is picked, so that the first agent to arrive is shown. */
 let session = "";
 let latestRequest = 0;
+/** @type {Overview | undefined} */
+let shown;
 
 const showSessions = keyedList(
   byId("sessions"),
@@ -52,10 +56,12 @@ const showSessions = keyedList(
  * @returns {void}
  */
 function show(overview) {
-  if (main.hidden || main.classList.contains("stale")) void showSandbox();
+  // Another server may have another workspace, in which the same numbers mean other things.
+  if (shown && shown.server !== overview.server) return location.reload();
+  if (shown?.policy !== overview.policy) void showSandbox();
+  shown = overview;
   if (overview.jobs.length > 0) session = overview.session;
-  main.hidden = false;
-  main.classList.remove("stale");
+  showMain({ isStale: false });
   byId("sign-in").hidden = true;
   badge(byId("connection"), "completed", "live");
   setText(byId("workspace"), overview.workspace);
@@ -76,6 +82,15 @@ function showProblems(text) {
   byId("problems").hidden = !text;
 }
 
+/**
+ * @param {{isStale: boolean}} state
+ * @returns {void}
+ */
+function showMain({ isStale }) {
+  main.hidden = false;
+  for (const section of main.querySelectorAll("section")) section.inert = isStale;
+}
+
 /** @returns {void} */
 function askForToken() {
   main.hidden = true;
@@ -94,8 +109,7 @@ async function refresh() {
   if (request !== latestRequest) return;
   if (!(reply instanceof Error)) return show(reply);
   if (reply instanceof Refused && reply.status === 401) return askForToken();
-  main.hidden = false;
-  main.classList.add("stale");
+  showMain({ isStale: true });
   badge(byId("connection"), "failed", "not live");
   showProblems(`${reply.message} What is shown may be out of date.`);
 }

@@ -50,12 +50,20 @@ impl Report {
         let window = std::mem::take(&mut self.window);
         let (mut result, terminal) = self.standing(job);
         window.close(&mut result, control);
+        let is_read = !control.is_some_and(CallControl::is_unread);
+        if !is_read && result.change_id.is_some() {
+            job.swap_unreported(result.change_id);
+        } else if is_read && matches!(since, Since::LastReturned) {
+            let note = |id| {
+                format!("Files also changed in an earlier call, whose result was not delivered: change {id}.")
+            };
+            result.notes.extend(job.swap_unreported(None).map(note));
+        }
         job.with_returned(|returned| {
             let cursors = match since {
                 Since::Start => [0; 2],
                 Since::LastReturned => *returned,
             };
-            let is_read = !control.is_some_and(CallControl::is_unread);
             *returned = add_output(&mut result, job, terminal, cursors, budget)
                 .filter(|_| is_read)
                 .unwrap_or(*returned);

@@ -130,6 +130,11 @@ impl Job {
         }
     }
 
+    /// Keeps the id of a change that no model has heard of, and returns the one that was kept.
+    pub fn swap_unreported(&self, change_id: Option<u64>) -> Option<u64> {
+        self.stored.as_ref().ok()?.0.swap_unreported(change_id)
+    }
+
     /// Asks for the job to end. It has ended once it is no longer live.
     pub fn request_stop(&mut self) {
         self.send(&Control::Stop);

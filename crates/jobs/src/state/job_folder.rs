@@ -18,6 +18,7 @@ pub(super) const LOCK: &str = "lock";
 pub(super) const CONTROL_SOCKET: &str = "control.sock";
 const SCREEN: &str = "screen.json";
 const RETURNED: &str = "returned";
+const UNREPORTED: &str = "unreported";
 
 #[derive(Debug)]
 pub(crate) struct JobFolder {
@@ -104,6 +105,14 @@ impl JobFolder {
             let _ = ledger.write(&cursors);
         }
         result
+    }
+
+    /// Keeps the id of a change that no model has heard of, in place of any earlier one, which it returns.
+    pub fn swap_unreported(&self, change_id: Option<u64>) -> Option<u64> {
+        change_id.or_else(|| self.dir.stat(UNREPORTED).map(|_| 0))?;
+        let ledger = Ledger::lock(&self.dir, UNREPORTED).ok()?;
+        let earlier = ledger.read().flatten();
+        ledger.write(&change_id).ok().and(earlier)
     }
 
     /// Bytes on disk, the folder's own included.

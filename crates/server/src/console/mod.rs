@@ -8,6 +8,7 @@ mod details;
 mod overview;
 
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use axum::http::StatusCode;
 use axum::http::header::{self, HeaderName};
@@ -50,6 +51,7 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 struct Console {
     toolbox: Arc<Toolbox>,
+    started: SystemTime,
     memo: Mutex<overview::Memo>,
 }
 
@@ -65,7 +67,7 @@ pub(crate) fn routes(toolbox: Arc<Toolbox>, token: Token) -> Router {
         .route("/api/sessions/{session}/changes/{id}", get(details::diff))
         .route("/api/sessions/{session}/changes/{id}/undo", post(actions::undo))
         .route_layer(from_fn_with_state(token, require))
-        .with_state(Arc::new(Console { toolbox, memo: Mutex::default() }));
+        .with_state(Arc::new(Console { toolbox, started: SystemTime::now(), memo: Mutex::default() }));
     for (name, content) in FILES {
         let (path, kind) = match name.rsplit('.').next() {
             Some("html") => ("", "text/html; charset=utf-8"),

@@ -1,6 +1,7 @@
 //! All that the page lists, which it asks for every second. Texts that a model chose are made printable.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
 use axum::extract::{Query, State};
@@ -34,6 +35,10 @@ pub(super) struct Memo {
 
 #[derive(Default, Serialize)]
 struct Overview {
+    /// The page starts afresh when this changes.
+    server: String,
+    /// The page asks what the sandbox enforces when this changes.
+    policy: String,
     workspace: String,
     now: u64,
     approvals: Vec<Value>,
@@ -56,6 +61,10 @@ pub(super) async fn overview(State(console): Shared, Query(Choice { session }): 
         let chosen = toolbox.in_session(session.as_deref().unwrap_or(latest))?;
         sessions.sort();
         let mut overview = Overview {
+            server: format!("{:?}", console.started),
+            policy: BuildHasherDefault::<DefaultHasher>::new()
+                .hash_one(format!("{:?}", toolbox.config()))
+                .to_string(),
             workspace: printable(&toolbox.workspace().to_string_lossy()),
             now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             approvals: toolbox.open_questions()?.iter().map(approval).collect(),
@@ -72,6 +81,10 @@ pub(super) async fn overview(State(console): Shared, Query(Choice { session }): 
         Ok(overview)
     })
     .await
+}
+
+fn is_live(job: &JobSummary) -> bool {
+    job.status == Status::Running || !job.left_running.is_empty()
 }
 
 fn approval(question: &Question) -> Value {
@@ -98,11 +111,7 @@ impl Overview {
                 true => None,
                 false => toolbox.in_session(&name)?.list(0)?.jobs,
             };
-            let live = listed
-                .iter()
-                .flatten()
-                .filter(|job| job.status == Status::Running || !job.left_running.is_empty())
-                .count();
+            let live = listed.iter().flatten().filter(|job| is_live(job)).count();
             self.sessions.push(json!({"name": name, "live": live}));
             // A job's folder appears a moment before its record.
             let is_settled =
@@ -114,7 +123,7 @@ impl Overview {
 
     fn add_jobs(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
         self.jobs = toolbox.list(FINISHED_JOBS)?.jobs.unwrap_or_default();
-        self.jobs.reverse();
+        self.jobs.sort_by_key(|job| std::cmp::Reverse((is_live(job), job.job_id)));
         self.jobs.iter_mut().for_each(|job| job.command = printable(&job.command));
         Ok(())
     }
@@ -122,11 +131,15 @@ impl Overview {
     fn add_changes(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
         let list = toolbox.recorded_changes(CHANGES)?;
         self.problems.extend(list.notes);
+        let mut undos = HashSet::new();
         for change in list.changes.iter().rev() {
+            let is_undone = undos.contains(&format!("undo of change {}", change.change_id));
+            undos.extend((!is_undone && change.job_id.is_none()).then_some(&change.cause));
             self.changes.push(json!({
                 "id": change.change_id,
                 "time": change.time,
                 "cause": printable(&change.cause),
+                "is_undone": is_undone,
                 "between_calls": change.between_calls,
                 "summary": toolbox.mask(&change.in_words())?,
             }));

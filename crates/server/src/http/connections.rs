@@ -18,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::{Metrics, refusal};
+use super::{Metrics, turn_away};
 
 /// Past the limit, this many more get one request each, so that busy agents cannot lock a person out.
 pub(super) const SPARE: usize = 64;
@@ -105,7 +105,9 @@ pub(super) async fn refuse_if_spare(
     next: Next,
 ) -> Response {
     match connection.is_spare {
-        true => ([(RETRY_AFTER, "1")], refusal(StatusCode::SERVICE_UNAVAILABLE, BUSY)).into_response(),
+        true => {
+            ([(RETRY_AFTER, "1")], turn_away(request, StatusCode::SERVICE_UNAVAILABLE, BUSY)).into_response()
+        }
         false => next.run(request).await,
     }
 }

@@ -18,7 +18,7 @@ use serde::Deserialize;
 use stockade_toolbox::Toolbox;
 use tokio::sync::watch;
 
-use super::{Metrics, Token, refusal};
+use super::{Metrics, Token, discard, refusal};
 use crate::mcp::{Handler, Remote};
 use crate::{MAX_MESSAGE_BYTES, TOO_LARGE, locked};
 
@@ -99,7 +99,6 @@ async fn receive(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Res
     response
 }
 
-/// What is over the limit is read on for a while and dropped, since a client that is still sending cannot hear a refusal.
 async fn read(body: Body) -> Result<Vec<u8>, (StatusCode, &'static str)> {
     let (declared, mut chunks) = (body.size_hint().lower(), body.into_data_stream());
     let (mut bytes, mut is_too_large) = (Vec::new(), declared > MAX_MESSAGE_BYTES as u64);
@@ -110,8 +109,7 @@ async fn read(body: Body) -> Result<Vec<u8>, (StatusCode, &'static str)> {
     if !is_too_large {
         return Ok(bytes);
     }
-    let drain = async move { while let Some(Ok(_)) = chunks.next().await {} };
-    tokio::spawn(tokio::time::timeout(Duration::from_secs(5), drain));
+    discard(chunks);
     Err((StatusCode::PAYLOAD_TOO_LARGE, TOO_LARGE))
 }
 

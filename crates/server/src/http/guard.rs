@@ -12,7 +12,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::connections::Connection;
-use super::{Token, refusal};
+use super::{Token, turn_away};
 
 pub(crate) async fn require(State(token): State<Token>, request: Request, next: Next) -> Response {
     if only(request.headers(), AUTHORIZATION).is_some_and(|header| token.is_in(header)) {
@@ -20,7 +20,10 @@ pub(crate) async fn require(State(token): State<Token>, request: Request, next: 
     }
     let message = "The token is missing or wrong. Send `Authorization: Bearer TOKEN`: \
         the agent's for /mcp and /metrics, and the console's own for the console.";
-    ([(WWW_AUTHENTICATE, r#"Bearer realm="stockade""#)], refusal(StatusCode::UNAUTHORIZED, message))
+    (
+        [(WWW_AUTHENTICATE, r#"Bearer realm="stockade""#)],
+        turn_away(request, StatusCode::UNAUTHORIZED, message),
+    )
         .into_response()
 }
 
@@ -34,12 +37,13 @@ pub(super) async fn check_site(
     let (site, headers) = (Site { names: &names, address: connection.address }, request.headers());
     let Some(host) = only(headers, HOST).and_then(|host| site.own_host(host)) else {
         let message = "The Host header does not name this server. To reach it by that name, start it with --allow-host NAME.";
-        return refusal(StatusCode::FORBIDDEN, message);
+        return turn_away(request, StatusCode::FORBIDDEN, message);
     };
     if headers.contains_key(ORIGIN)
         && !only(headers, ORIGIN).is_some_and(|origin| site.is_own_origin(origin, &host))
     {
-        return refusal(
+        return turn_away(
+            request,
             StatusCode::FORBIDDEN,
             "The Origin header names another site, and other sites' pages may not call this server.",
         );

@@ -7,13 +7,16 @@ mod metrics;
 mod token;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context;
+use axum::body::BodyDataStream;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use futures_util::StreamExt;
 use rustix::process::{Resource, Rlimit};
 use serde_json::json;
 use stockade_toolbox::Toolbox;
@@ -59,11 +62,9 @@ impl HttpServer {
         let most_calls = settings.max_connections + connections::SPARE + settings.max_jobs;
         allow_open_files((most_calls * FILES_PER_CALL) as u64)?;
         let runtime = crate::runtime(most_calls)?;
-        let listener = runtime.block_on(TcpListener::bind(&settings.listen)).with_context(|| {
-            format!(
-                "Cannot listen on {:?}. Give --listen another address, such as 127.0.0.1:0",
-                settings.listen
-            )
+        let listener = runtime.block_on(TcpListener::bind(&settings.listen)).map_err(|error| {
+            let advice = "Give --listen an address and a free port, as in 127.0.0.1:7411.";
+            anyhow::anyhow!("Cannot listen on {:?}: {error}. {advice}", settings.listen)
         })?;
         let signals = runtime.block_on(async {
             anyhow::Ok([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?])
@@ -114,13 +115,25 @@ fn allow_open_files(wanted: u64) -> std::io::Result<()> {
 }
 
 /// It needs no token, so it names the kind of a fault and no more.
-async fn health(axum::extract::State(toolbox): axum::extract::State<Arc<Toolbox>>) -> Response {
+async fn health(State(toolbox): State<Arc<Toolbox>>) -> Response {
     match toolbox.config().and_then(|_| toolbox.sessions()) {
         Ok(_) => Json(json!({"status": "ok"})).into_response(),
         Err(refusal) => {
             (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"status": refusal.code}))).into_response()
         }
     }
+}
+
+/// Reads on for a while and drops it, since a client that is still sending cannot hear a refusal.
+fn discard(mut body: BodyDataStream) {
+    tokio::spawn(tokio::time::timeout(Duration::from_secs(5), async move {
+        while let Some(Ok(_)) = body.next().await {}
+    }));
+}
+
+fn turn_away(request: Request, status: StatusCode, message: &str) -> Response {
+    discard(request.into_body().into_data_stream());
+    refusal(status, message)
 }
 
 /// In the form of a JSON-RPC error, which MCP clients show.

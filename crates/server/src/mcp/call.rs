@@ -1,7 +1,7 @@
 //! One call on a thread of its own, with its progress, its cancellation, and its turning into a task.
 
 use std::future::pending;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use rmcp::ErrorData;
@@ -11,7 +11,7 @@ use stockade_toolbox::{CallControl, Progress, Toolbox};
 use tokio::sync::mpsc;
 
 use super::handler::{Context, Handler, Step, remote};
-use super::{elicitation, internal};
+use super::{Remote, elicitation, internal};
 
 /// Once the server is closing, calls get this long to finish, so that piping requests in works.
 const LAST_WAIT: Duration = Duration::from_secs(2);
@@ -26,7 +26,9 @@ impl Handler {
     ) -> Result<Step, ErrorData> {
         let (reports, progress) = mpsc::channel(8);
         let (hand_over, mut handovers) = mpsc::channel(1);
-        let mut control = CallControl::new().map_err(internal)?;
+        let launched = Arc::new(OnceLock::new());
+        let launch = Arc::clone(&launched);
+        let mut control = CallControl::new().map_err(internal)?.on_launch(move |id| _ = launch.set(id));
         if context.meta.get_progress_token().is_some() {
             control = control.on_progress(move |report| drop(reports.try_send(report)));
         }
@@ -53,39 +55,49 @@ impl Handler {
             biased;
             Some(handover) = handovers.recv() => self.tasks.create(&toolbox, handover, call).map(Step::Task),
             result = &mut call => Ok(Step::Done(Box::new(result.map_err(internal)?))),
-            never = self.cut_short(context, &control) => never,
+            never = self.cut_short(context, &control, launched) => never,
             never = relay(progress, context) => never,
         }
     }
 
     /// Only a cancellation stops a job. A client that leaves has not asked for that.
-    async fn cut_short<Never>(&self, context: &Context, control: &CallControl) -> Never {
+    async fn cut_short<Never>(
+        &self,
+        context: &Context,
+        control: &Arc<CallControl>,
+        launched: Arc<OnceLock<u64>>,
+    ) -> Never {
         let closing = async {
             let _ = self.closing.clone().wait_for(|closing| *closing).await;
             tokio::time::sleep(LAST_WAIT).await;
             control.interrupt();
-            pending().await
         };
         let canceled = async {
-            let Some(remote) = remote(context) else { return context.ct.cancelled().await };
-            let told = async || {
-                if remote.canceled.clone().wait_for(|canceled| *canceled).await.is_err() {
-                    pending().await
-                }
+            let Some(remote) = remote(context) else {
+                context.ct.cancelled().await;
+                return control.cancel();
             };
-            if context.ct.run_until_cancelled(told()).await.is_none() {
-                control.expect_no_reader();
-                // A client may close the connection first and send its cancellation after.
-                if tokio::time::timeout(LAST_WAIT, told()).await.is_err() {
-                    control.interrupt();
-                    pending().await
-                }
+            if context.ct.run_until_cancelled(told(remote.clone())).await.is_some() {
+                return control.cancel();
             }
+            control.expect_no_reader();
+            control.interrupt();
+            // A client may close the connection first and send its cancellation after.
+            let (remote, control) = (remote.clone(), Arc::clone(control));
+            tokio::spawn(tokio::time::timeout(LAST_WAIT, async move {
+                told(remote.clone()).await;
+                control.cancel();
+                tokio::task::spawn_blocking(move || remote.toolbox.stop_all(launched.get().copied()));
+            }));
         };
-        tokio::select! {
-            () = closing => {}
-            () = canceled => control.cancel(),
-        }
+        tokio::join!(closing, canceled);
+        pending().await
+    }
+}
+
+/// Ends if the client cancels the request.
+async fn told(mut remote: Remote) {
+    if remote.canceled.wait_for(|canceled| *canceled).await.is_err() {
         pending().await
     }
 }

@@ -1,11 +1,12 @@
 //! Completions and man pages, both made from the definition of the command line.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use crate::cli::arguments::Cli;
 
@@ -17,13 +18,24 @@ pub fn completions(shell: Shell) -> anyhow::Result<u8> {
 }
 
 pub fn man(folder: Option<PathBuf>) -> anyhow::Result<u8> {
+    let mut command = Cli::command().disable_help_subcommand(true);
+    command.build();
     match folder {
-        None => {
-            clap_mangen::Man::new(Cli::command().disable_help_subcommand(true)).render(&mut io::stdout())?
-        }
+        None => io::stdout().write_all(page(&command)?.as_bytes())?,
         Some(folder) => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .and_then(|()| write_pages(&command, &folder))
             .with_context(|| format!("Cannot write the pages to {}", folder.display()))?,
     }
     Ok(0)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    std::fs::write(folder.join(Man::new(command.clone()).get_filename()), page(command)?)?;
+    command.get_subcommands().try_for_each(|command| write_pages(command, folder))
+}
+
+fn page(command: &Command) -> io::Result<String> {
+    let mut page = Vec::new();
+    Man::new(command.clone()).render(&mut page)?;
+    Ok(String::from_utf8_lossy(&page).replace(".SH EXTRA", ".SH NOTES"))
 }

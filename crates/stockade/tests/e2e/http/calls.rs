@@ -29,12 +29,13 @@ fn a_dropped_connection_loses_neither_the_job_nor_its_output() {
         let scratch = Scratch::new();
         scratch.gate("gate");
         let server = Served::start(&scratch, &[]);
-        drop(server.begin(&[], "echo begun; read <gate; echo fin; exit 7", meta));
+        drop(server.begin(&[], "touch made; echo begun; read <gate; echo fin; exit 7", meta));
         // The call is counted once the server has given it up.
         while !server.send("GET /metrics", &[AGENT], "").whole().contains(r#"status="running"} 1"#) {}
         scratch.open_gate("gate");
         let result = server.call("write_stdin", json!({"job_id": 1}));
         assert_fields(&result, json!({"exit_code": 7, "stdout": "begun\nfin\n"}));
+        assert_contains(&result["text"], "was not delivered: change 1.");
     }
 }
 
@@ -102,4 +103,14 @@ fn the_console_masks_secrets_and_leaves_output_for_the_model() {
         assert!(reply.contains(" 200 ") && !reply.contains("very-secret"), "{reply}");
     }
     assert_contains(&server.call("write_stdin", json!({"job_id": 2, "eof": true}))["stdout"], "begun");
+}
+
+#[test]
+fn a_cancellation_counts_just_after_the_connection_has_closed() {
+    let scratch = Scratch::new();
+    let server = Served::start(&scratch, &[]);
+    drop(server.begin(&["Mcp-Session-Id: a"], "echo begun; sleep 600", json!({})));
+    let cancel = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+    server.status("POST /mcp", &[AGENT, "Mcp-Session-Id: a"], &cancel.to_string());
+    assert_fields(&server.call("write_stdin", json!({"job_id": 1})), json!({"status": "canceled"}));
 }

@@ -99,6 +99,7 @@ fn a_large_or_broken_body_is_refused_and_the_server_goes_on() {
     let server = Served::start(&scratch, &[]);
     let large = server.send("POST /mcp", &[AGENT, "Content-Length: 40000000"], "").whole();
     assert!(large.contains(" 413 ") && large.contains("32 MiB"), "{large}");
+    assert_eq!(server.status("POST /mcp", &[], &" ".repeat(20 << 20)), 401);
     for broken in ["", "{", "[]", r#"{"jsonrpc": "2.0"}"#, &"[".repeat(100_000)] {
         assert_eq!(server.status("POST /mcp", &[AGENT], broken) / 100, 4, "{broken:.20}");
     }
