@@ -56,7 +56,9 @@ impl From<Global> for Options {
     }
 }
 
+// Deferred, since building every verb's arguments would slow each start.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run one command in the sandbox, as if typed
     #[command(

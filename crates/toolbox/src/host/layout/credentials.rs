@@ -3,6 +3,9 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+
 use super::Draft;
 
 const IN_HOME: &[&str] = &[
@@ -80,10 +83,8 @@ impl Draft<'_> {
         let toolbox = self.toolbox;
         let mut files: Vec<PathBuf> = Vec::new();
         for home in toolbox.home.iter().chain(&toolbox.account_home) {
-            files.extend(IN_HOME.iter().map(|file| home.join(file)));
-            files.extend(
-                MIXED_IN_HOME.iter().map(|file| home.join(file)).filter(|file| holds_credential(file)),
-            );
+            files.extend(present_in(home, IN_HOME));
+            files.extend(present_in(home, MIXED_IN_HOME).filter(|file| holds_credential(file)));
         }
         let moved = MOVED.iter().filter_map(|(name, rest)| {
             Some(PathBuf::from(format!("{}{rest}", toolbox.variable(name)?.to_str()?)))
@@ -94,6 +95,17 @@ impl Draft<'_> {
         }
         files.iter().for_each(|file| self.hide(file));
     }
+}
+
+/// Most are absent, and asking from the folder is the cheapest way to learn that.
+fn present_in<'a>(home: &'a Path, files: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
+    let folder = rustix::fs::open(home, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+    let is_absent = move |file: &str| {
+        folder.as_ref().is_ok_and(|folder| {
+            matches!(rustix::fs::statat(folder, file, AtFlags::SYMLINK_NOFOLLOW), Err(Errno::NOENT))
+        })
+    };
+    files.iter().filter(move |file| !is_absent(file)).map(|file| home.join(file))
 }
 
 /// The account's own home, which `ssh` uses whatever `HOME` says.

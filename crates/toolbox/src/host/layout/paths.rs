@@ -2,6 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
 /// The kernel's own limit on links in one path.
 const MAX_LINKS: usize = 40;
 
@@ -20,8 +23,13 @@ impl Traced {
 
 pub(super) fn trace(path: &Path) -> Traced {
     let mut traced = Traced::default();
-    if path.symlink_metadata().is_err() {
-        return traced;
+    match open_without_links(path) {
+        Ok(()) => {
+            return Traced { target: Some(plain(path)).filter(|path| path.to_str().is_some()), ..traced };
+        }
+        Err(Errno::NOENT) => return traced,
+        Err(_) if path.symlink_metadata().is_err() => return traced,
+        Err(_) => {}
     }
     let mut path = path.to_owned();
     'restart: for _ in 0..MAX_LINKS {
@@ -48,7 +56,23 @@ pub(super) fn trace(path: &Path) -> Traced {
 
 /// Resolves the links in the part of `path` that exists.
 pub(in crate::host) fn resolve_missing(path: &Path) -> PathBuf {
+    if let Ok(()) | Err(Errno::NOENT) = open_without_links(path) {
+        return plain(path);
+    }
     let existing =
         path.ancestors().find_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
     existing.map_or(path.into(), |(real, rest)| real.join(rest).components().collect())
+}
+
+/// Most paths have no link in them, and this finds that out in one call. `NOENT` means that what exists of it has none.
+fn open_without_links(path: &Path) -> rustix::io::Result<()> {
+    if !path.is_absolute() || path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"..") {
+        return Err(Errno::INVAL);
+    }
+    rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        .map(drop)
+}
+
+fn plain(path: &Path) -> PathBuf {
+    path.components().collect()
 }
