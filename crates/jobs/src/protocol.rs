@@ -21,6 +21,8 @@ pub(crate) struct Hello {
     /// `None` asks for no confinement.
     pub layout: Option<Layout>,
     pub needs_gate: bool,
+    /// The shell that this call starts, if the next spare can start one like it ahead.
+    pub shell: Option<stockade_sandbox::Command>,
 }
 
 /// The answer to [`Hello`]: a sandbox stands ready.

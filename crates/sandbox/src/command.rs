@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::Inherited;
 use crate::sys::{self, Channel};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
     /// Looked up on the command's own `PATH` unless it holds a slash.
     pub program: OsString,

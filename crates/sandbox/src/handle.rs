@@ -109,17 +109,24 @@ impl Sandbox {
         self.confinement
     }
 
+    /// Keeps `lock` open for as long as any of the job's processes lives.
+    pub fn hold(&mut self, lock: BorrowedFd<'_>) -> io::Result<()> {
+        self.channel.send_with(&Order::Hold, &[lock])
+    }
+
+    /// Kills a command that was started ahead, and makes ready for another.
+    pub fn reset(&mut self) -> io::Result<()> {
+        if self.launcher.is_none() {
+            self.channel.send(&Order::Replace).and_then(|()| self.channel.receive::<()>(None))?;
+            self.launcher = self.channel.take_descriptors().pop().map(Channel::new);
+        }
+        Ok(())
+    }
+
     /// Starts the command with these three streams and no other descriptor, and returns once it runs.
-    /// `lock` stays open for as long as any of its processes lives.
-    pub fn start(
-        &mut self,
-        command: &Command,
-        streams: [BorrowedFd<'_>; 3],
-        lock: BorrowedFd<'_>,
-    ) -> Result<(), ExecError> {
+    pub fn start(&mut self, command: &Command, streams: [BorrowedFd<'_>; 3]) -> Result<(), ExecError> {
         let lost = |error| ExecError::new("the sandbox ended early", error);
         let mut launcher = self.launcher.take().ok_or_else(|| lost(io::ErrorKind::NotConnected.into()))?;
-        self.channel.send_with(&Order::Hold, &[lock]).map_err(lost)?;
         launcher.send_with(command, &streams).map_err(lost)?;
         launcher.receive(None).map_or(Ok(()), Err)
     }

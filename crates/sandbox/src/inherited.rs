@@ -22,7 +22,7 @@ const FIXED_STATUS: [&str; 6] =
     ["Gid:", "Groups:", "CapBnd:", "NoNewPrivs:", "Seccomp_filters:", "Cpus_allowed:"];
 
 /// The part that can be sent along with a request.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inherited {
     pub umask: u32,
     soft_limits: [Option<u64>; RESOURCES.len()],

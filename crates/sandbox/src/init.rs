@@ -14,10 +14,10 @@ use crate::error::{SetupError, Step};
 use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Signals};
 use crate::walls::Surroundings;
-use crate::{Confinement, Event, Exit, Layout, Mailbox, Pty, command, walls};
+use crate::{Confinement, Event, Exit, Layout, Mailbox, Paths, Pty, command, walls};
 
 /// Init's first message, with the mailbox's paths. The mailbox's files and then the channel to the command come with it.
-pub(crate) type Ready = Result<(Option<Confinement>, Vec<String>), SetupError>;
+pub(crate) type Ready = Result<(Option<Confinement>, Paths), SetupError>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Walls<'a> {
@@ -34,6 +34,8 @@ pub(crate) enum Order {
     SignalNamespace(i32),
     /// Answered by a `Result<(), String>`, with the master, the slave and a new channel to the command.
     OpenTerminal,
+    /// Kill a command that was started ahead. Answered by a `()`, with a channel to a new one.
+    Replace,
 }
 
 /// What init keeps between orders.
@@ -64,7 +66,7 @@ pub(crate) fn main(mut supervisor: Channel, walls: Walls<'_>) {
 fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Init, SetupError> {
     let in_memory = || Mailbox::create_in_memory().step("create the script's file");
     let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
-    let (confinement, mailbox) = match walls {
+    let (confinement, (mailbox, paths)) = match walls {
         Walls::None => (None, in_memory()?),
         Walls::Landlock(layout) => {
             (Some(walls::raise_without_namespaces(layout, pty.as_ref())?), in_memory()?)
@@ -84,7 +86,7 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Init, SetupErro
     let (pid, launcher) = fork_command().step("fork the command")?;
 
     let descriptors: Vec<_> = mailbox.iter().map(AsFd::as_fd).chain([launcher.as_fd()]).collect();
-    let ready = Ready::Ok((confinement, Mailbox::paths(&mailbox, has_namespaces)));
+    let ready = Ready::Ok((confinement, paths));
     supervisor.send_with(&ready, &descriptors).step("reach the supervisor")?;
     Ok(Init { children, command: Some(pid), pty, held: mailbox })
 }
@@ -138,6 +140,7 @@ fn obey(
         Order::SignalNamespace(signal) => {
             Signal::from_named_raw(signal).into_iter().for_each(sys::signal_namespace)
         }
+        Order::Replace => supervisor.send_with(&(), &[replace(command)?.1.as_fd()])?,
         Order::OpenTerminal => {
             let opened = pty.take().map_or_else(open_pty, Ok).and_then(|pty| take_terminal(pty, command));
             let ends: Vec<_> = opened
@@ -163,13 +166,18 @@ fn take_terminal(Pty { master, slave }: Pty, command: &mut Option<Pid>) -> io::R
     rustix::process::ioctl_tiocsctty(&slave)?;
 
     // A controlling terminal is handed down by `fork`, so the process that was waiting cannot get it.
+    let (pid, launcher) = replace(command)?;
+    rustix::termios::tcsetpgrp(&slave, pid)?;
+    Ok((Pty { master, slave }, launcher))
+}
+
+fn replace(command: &mut Option<Pid>) -> io::Result<(Pid, Channel)> {
     let (pid, launcher) = fork_command()?;
     if let Some(replaced) = command.replace(pid) {
         rustix::process::kill_process(replaced, Signal::KILL)?;
         rustix::process::waitpid(Some(replaced), WaitOptions::empty())?;
     }
-    rustix::termios::tcsetpgrp(&slave, pid)?;
-    Ok((Pty { master, slave }, launcher))
+    Ok((pid, launcher))
 }
 
 /// Collects the dead. Returns the latest news of `command`, and whether no process is left.

@@ -24,6 +24,6 @@ pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
 pub use inherited::Inherited;
 pub use layout::{Access, Layout, Snapshot};
-pub use mailbox::Mailbox;
+pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use walls::{BASIC_DEVICES, Confinement, forget_lookups, landlock_covers_sockets, with_commands_rights};

@@ -2,51 +2,64 @@
 //!
 //! A path, unlike a descriptor, takes no number that a script may want and is not inherited.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use rustix::fs::MemfdFlags;
+use rustix::fs::{CWD, MemfdFlags};
+use serde::{Deserialize, Serialize};
 
 /// In the job's own `/dev`, which is in memory and goes with the job.
-const CONFINED: [&str; 2] = ["/dev/.script", "/dev/.report"];
-
-#[derive(Debug)]
-pub struct Letter {
-    pub file: File,
-    pub path: String,
-}
+const SCRIPT: &str = "/dev/.script";
+const REPORT: &str = "/dev/.report";
+const CUE: &str = "/dev/.cue";
 
 #[derive(Debug)]
 pub struct Mailbox {
-    pub script: Letter,
+    pub script: File,
     /// The command can write anything here.
-    pub report: Letter,
+    pub report: File,
+    /// A FIFO on which a shell can wait for its script. Only a job with a `/dev` of its own has one.
+    pub cue: Option<File>,
+    pub paths: Paths,
+}
+
+/// Where the command finds each.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Paths {
+    pub script: String,
+    pub report: String,
+    pub cue: Option<String>,
+}
+
+impl Paths {
+    pub fn confined() -> Self {
+        Self { script: SCRIPT.into(), report: REPORT.into(), cue: Some(CUE.into()) }
+    }
 }
 
 impl Mailbox {
     /// Init's part, while it may still create files in `/dev`.
-    pub(crate) fn create_confined() -> io::Result<Vec<OwnedFd>> {
-        let create = |path| {
-            fs::OpenOptions::new().read(true).write(true).create_new(true).open(path).map(OwnedFd::from)
+    pub(crate) fn create_confined() -> io::Result<(Vec<OwnedFd>, Paths)> {
+        rustix::fs::mkfifoat(CWD, CUE, 0o600.into())?;
+        let open = |path| {
+            File::options().read(true).write(true).create_new(path != CUE).open(path).map(OwnedFd::from)
         };
-        CONFINED.into_iter().map(create).collect()
+        Ok(([SCRIPT, REPORT, CUE].into_iter().map(open).collect::<Result<_, _>>()?, Paths::confined()))
     }
 
     /// Init's part where there is no `/dev` of the job's own. A command reaches these through `/proc`,
     /// which Landlock allows only for a process that is behind the same walls.
-    pub(crate) fn create_in_memory() -> io::Result<Vec<OwnedFd>> {
-        CONFINED.iter().map(|_| Ok(rustix::fs::memfd_create("stockade", MemfdFlags::CLOEXEC)?)).collect()
+    pub(crate) fn create_in_memory() -> io::Result<(Vec<OwnedFd>, Paths)> {
+        let create = || rustix::fs::memfd_create("stockade", MemfdFlags::CLOEXEC);
+        let files = [create()?, create()?];
+        let [script, report] =
+            files.each_ref().map(|file| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+        Ok((files.into(), Paths { script, report, cue: None }))
     }
 
-    /// The paths by which init's command reaches these files.
-    pub(crate) fn paths(files: &[OwnedFd], has_own_dev: bool) -> Vec<String> {
-        let through_init = |file: &OwnedFd| format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        if has_own_dev { CONFINED.map(String::from).into() } else { files.iter().map(through_init).collect() }
-    }
-
-    pub(crate) fn new(files: Vec<OwnedFd>, paths: Vec<String>) -> Option<Self> {
-        let mut letters = files.into_iter().zip(paths).map(|(file, path)| Letter { file: file.into(), path });
-        Some(Self { script: letters.next()?, report: letters.next()? })
+    pub(crate) fn new(files: Vec<OwnedFd>, paths: Paths) -> Option<Self> {
+        let mut files = files.into_iter().map(File::from);
+        Some(Self { script: files.next()?, report: files.next()?, cue: files.next(), paths })
     }
 }

@@ -57,7 +57,7 @@ impl Launcher<'_> {
         if self.layout.is_none() != (plan.mode == Mode::FullAccess) {
             return Err(failed(&io::Error::other("the sandbox does not match the mode")).into());
         }
-        let (inherited, hello) = self.introduce(!plan.network.is_closed())?;
+        let (inherited, mut hello) = self.introduce(!plan.network.is_closed())?;
         let launch = Launch {
             plan: plan.clone(),
             inherited,
@@ -66,6 +66,7 @@ impl Launcher<'_> {
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
         };
+        hello.shell = crate::supervisor::predictable(&launch, self.layout);
         let stdin = passthrough.map(|passthrough| passthrough.stdin);
         let (admission, supervisor) = retry(|| {
             let mut supervisor = match self.supervisor(&hello)? {
@@ -85,7 +86,10 @@ impl Launcher<'_> {
     fn introduce(&self, needs_gate: bool) -> Result<(Inherited, Hello), Refusal> {
         let (inherited, lineage) = Inherited::from_this_thread().map_err(|error| failed(&error))?;
         let lineage = hex::encode(&Sha256::digest(lineage)[..8]);
-        Ok((inherited, Hello { version: VERSION.into(), lineage, layout: self.layout.cloned(), needs_gate }))
+        Ok((
+            inherited,
+            Hello { version: VERSION.into(), lineage, layout: self.layout.cloned(), needs_gate, shell: None },
+        ))
     }
 
     fn supervisor(&self, hello: &Hello) -> io::Result<Result<(Channel, Option<Confinement>), NotLaunched>> {

@@ -109,7 +109,7 @@ impl Keeper {
                     {
                         self.supervisors.discard_spare();
                     }
-                    self.supervisors.hand_over(caller, hello.layout, hello.needs_gate);
+                    self.supervisors.hand_over(caller, hello);
                     self.last_used = Instant::now();
                 }
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}

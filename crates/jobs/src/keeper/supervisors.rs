@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, WaitOptions};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{self, Channel};
-use stockade_sandbox::{Layout, SessionNamespaces, SetupError, Snapshot};
+use stockade_sandbox::{Command, Layout, SessionNamespaces, SetupError, Snapshot};
 
 use super::gate;
 use crate::Session;
-use crate::protocol::{Control, Ready, Update};
+use crate::protocol::{Control, Hello, Ready, Update};
 use crate::state::JobFolder;
 use crate::supervisor::{self, Setting};
 
@@ -19,7 +19,7 @@ pub(super) struct Supervisors {
     namespaces: Option<SessionNamespaces>,
     spare: Option<Spare>,
     /// What the latest caller asked for, until a spare has been started for it.
-    wanted: Option<Option<Layout>>,
+    wanted: Option<(Option<Layout>, Option<Command>)>,
     alive: usize,
     gate: Option<(Pid, Channel)>,
 }
@@ -37,7 +37,7 @@ impl Supervisors {
     }
 
     /// Passes the caller's connection to a supervisor whose sandbox has this layout.
-    pub fn hand_over(&mut self, mut caller: Channel, layout: Option<Layout>, needs_gate: bool) {
+    pub fn hand_over(&mut self, mut caller: Channel, Hello { layout, needs_gate, shell, .. }: Hello) {
         let uses_namespaces = layout.as_ref().is_some_and(|layout| layout.uses_namespaces);
         if let Err(error) = if uses_namespaces { self.prepare_session(needs_gate) } else { Ok(()) } {
             return drop(caller.post(&Ready::Err(error.into())));
@@ -46,13 +46,13 @@ impl Supervisors {
         let spare = self.spare.take().filter(|spare| spare.layout == layout);
         let spare = spare.filter(|spare| spare.snapshot.as_ref().is_none_or(Snapshot::is_current));
         if !spare.is_some_and(|spare| pass(spare.channel)) {
-            match self.fork(layout.as_ref(), false) {
+            match self.fork(layout.as_ref(), false, None) {
                 Ok(supervisor) => drop(pass(supervisor)),
                 Err(refusal) => return drop(caller.post(&Ready::Err(refusal.into()))),
             }
         }
         // Landlock alone is told each readable entry, so a sandbox built ahead would miss newer ones.
-        self.wanted = (uses_namespaces || layout.is_none()).then_some(layout);
+        self.wanted = (uses_namespaces || layout.is_none()).then_some((layout, shell));
     }
 
     fn prepare_session(&mut self, needs_gate: bool) -> Result<(), SetupError> {
@@ -75,11 +75,14 @@ impl Supervisors {
     }
 
     pub fn prepare_spare(&mut self) {
-        if let Some(layout) = self.wanted.take() {
+        if let Some((layout, shell)) = self.wanted.take() {
             // Taken first, so that a change made while the sandbox is built shows as a change.
             let snapshot = layout.as_ref().map(Layout::snapshot);
-            self.spare =
-                self.fork(layout.as_ref(), true).ok().map(|channel| Spare { channel, layout, snapshot });
+            self.spare = self.fork(layout.as_ref(), true, shell.as_ref()).ok().map(|channel| Spare {
+                channel,
+                layout,
+                snapshot,
+            });
         }
     }
 
@@ -99,14 +102,19 @@ impl Supervisors {
         self.alive > 0
     }
 
-    fn fork(&mut self, layout: Option<&Layout>, is_spare: bool) -> Result<Channel, Refusal> {
+    fn fork(
+        &mut self,
+        layout: Option<&Layout>,
+        is_spare: bool,
+        shell: Option<&Command>,
+    ) -> Result<Channel, Refusal> {
         let namespaces =
             self.namespaces.as_ref().filter(|_| layout.is_some_and(|layout| layout.uses_namespaces));
         let mut keep =
             vec![self.session.root.as_fd(), self.session.workspace_dir.as_fd(), self.session.dir.as_fd()];
         keep.extend(namespaces.iter().flat_map(|namespaces| namespaces.descriptors()));
         let forked = sys::fork(c"stockade-job", &keep, |keeper| {
-            supervisor::main(keeper, Setting { session: &self.session, layout, namespaces }, is_spare);
+            supervisor::main(keeper, Setting { session: &self.session, layout, namespaces }, is_spare, shell);
         });
         let (_, channel) = forked.map_err(|error| {
             let message =

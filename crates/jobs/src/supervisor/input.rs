@@ -18,19 +18,21 @@ pub(super) struct InputPipe {
     ending: bool,
 }
 
+/// Our end, and the command's.
+pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    rustix::io::ioctl_fionbio(&write, true)?;
+    Ok((write, read))
+}
+
 impl InputPipe {
-    /// Also returns the command's end. `from_caller` is the pipe that [`Input::Caller`] promised.
-    pub fn open(input: &Input, from_caller: Option<OwnedFd>) -> io::Result<(Self, OwnedFd)> {
-        if *input == Input::Caller {
-            return Ok((Self::default(), from_caller.ok_or(io::ErrorKind::InvalidInput)?));
-        }
-        let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-        rustix::io::ioctl_fionbio(&write, true)?;
-        let mut pipe = Self { pipe: Some(write), ..Self::default() };
+    /// `ours` is from [`pipe`].
+    pub fn new(ours: OwnedFd, input: &Input) -> Self {
+        let mut pipe = Self { pipe: Some(ours), ..Self::default() };
         if let Input::Text(text) = input {
             pipe.send(text.as_bytes(), true);
         }
-        Ok((pipe, read))
+        pipe
     }
 
     pub fn send(&mut self, bytes: &[u8], eof: bool) -> Delivery {

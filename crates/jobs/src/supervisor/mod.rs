@@ -19,13 +19,15 @@ use std::io;
 use rustix::process::Signal;
 use stockade_gate::{JobNetwork, Registration};
 use stockade_sandbox::sys::{Channel, Signals};
-use stockade_sandbox::{Layout, Sandbox, SessionNamespaces, SetupError};
+use stockade_sandbox::{Command, Layout, Sandbox, SessionNamespaces, SetupError};
 
 use crate::keeper::gate_socket_name;
 use crate::protocol::{Admission, Launch, Ready};
 use crate::state::Admitted;
 use crate::{Backend, Record, Session};
 use running::Running;
+use shell::WaitingShell;
+pub(crate) use shell::predictable;
 
 /// What a supervisor has before it has a job.
 #[derive(Clone, Copy)]
@@ -37,21 +39,25 @@ pub(crate) struct Setting<'a> {
     pub namespaces: Option<&'a SessionNamespaces>,
 }
 
-pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool) {
+/// A spare starts `shell`, in the hope that its caller wants that one.
+pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool, shell: Option<&Command>) {
     // Signals meant for the keeper's process group are not meant for the job.
     let _ = rustix::process::setsid();
-    let built = build(setting);
+    let mut built = build(setting);
     // A spare's error may be out of date by the time a caller comes, so that caller tries afresh.
     if is_spare && built.is_err() {
         return;
     }
+    let waiting = shell
+        .zip(built.as_mut().ok())
+        .and_then(|(shell, (sandbox, _))| WaitingShell::start(shell, sandbox).ok());
     let caller =
         keeper.receive::<()>(None).ok().and_then(|()| keeper.take_descriptors().pop()).map(Channel::new);
     drop(keeper);
     match (built, caller) {
         (Ok((mut sandbox, network)), caller) => {
             if let Some(caller) = caller {
-                let _ = serve(caller, &mut sandbox, network, setting);
+                let _ = serve(caller, &mut sandbox, network, waiting, setting);
             }
             sandbox.close();
         }
@@ -74,6 +80,7 @@ fn serve(
     mut caller: Channel,
     sandbox: &mut Sandbox,
     mut network: Option<JobNetwork>,
+    waiting: Option<WaitingShell>,
     setting: Setting<'_>,
 ) -> io::Result<()> {
     // Up to its admission, hanging up sends the caller back for another supervisor.
@@ -104,5 +111,6 @@ fn serve(
     if caller.send(&Admission::New(job.folder.id)).is_err() && launch.plan.key.is_none() {
         return job.folder.delete();
     }
-    Running::start(job, record, launch, caller, sandbox, network, setting)?.supervise(&stop_signals)
+    Running::start(job, record, launch, caller, (sandbox, network, waiting), setting)?
+        .supervise(&stop_signals)
 }

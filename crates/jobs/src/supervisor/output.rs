@@ -25,6 +25,13 @@ pub(super) struct OutputPipes {
     pub last_words: Vec<u8>,
 }
 
+/// Our end, and the command's.
+pub(super) fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    rustix::io::ioctl_fionbio(&read, true)?;
+    Ok((read, write))
+}
+
 impl OutputPipes {
     pub fn new(folder: OwnedFd, limits: &Limits, masker: &Masker) -> Self {
         Self {
@@ -40,15 +47,14 @@ impl OutputPipes {
 
     /// Returns the command's end.
     pub fn open(&mut self, stream: Stream) -> io::Result<OwnedFd> {
-        let (read, write) = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
-        rustix::io::ioctl_fionbio(&read, true)?;
-        self.pipes[stream as usize] = Some(read);
-        Ok(write)
+        let (ours, theirs) = pipe()?;
+        self.adopt(stream, ours);
+        Ok(theirs)
     }
 
-    /// Reads a stream from a terminal's master, which does not block.
-    pub fn adopt(&mut self, stream: Stream, master: OwnedFd) {
-        self.pipes[stream as usize] = Some(master);
+    /// Reads a stream from a pipe or a terminal's master, which does not block.
+    pub fn adopt(&mut self, stream: Stream, ours: OwnedFd) {
+        self.pipes[stream as usize] = Some(ours);
     }
 
     pub fn pipe(&self, stream: Stream) -> Option<&OwnedFd> {

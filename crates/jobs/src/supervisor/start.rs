@@ -8,17 +8,17 @@ use std::time::Duration;
 use stockade_output::Stream;
 use stockade_policy::{Decision, Input, Program};
 use stockade_sandbox::sys::Channel;
-use stockade_sandbox::{Command, Event, ExecError, Exit, Inherited, Sandbox};
+use stockade_sandbox::{Event, ExecError, Exit, Inherited, Sandbox};
 
 use super::Setting;
 use super::clients::Clients;
-use super::input::InputPipe;
+use super::input::{self, InputPipe};
 use super::lifecycle::Lifecycle;
 use super::limits::Watchdog;
 use super::lookout::Lookout;
 use super::output::OutputPipes;
 use super::running::Running;
-use super::shell;
+use super::shell::{self, WaitingShell};
 use super::terminal::Terminal;
 use crate::protocol::Launch;
 use crate::state::NewJob;
@@ -35,10 +35,12 @@ impl<'a> Running<'a> {
         record: Record,
         launch: Launch,
         mut caller: Channel,
-        sandbox: &'a mut Sandbox,
-        network: Option<JobNetwork>,
+        (sandbox, network, waiting): (&'a mut Sandbox, Option<JobNetwork>, Option<WaitingShell>),
         setting: Setting<'a>,
     ) -> io::Result<Self> {
+        let waiting = waiting.filter(|shell| {
+            shell::predictable(&launch, setting.layout).is_some_and(|wanted| shell.is(&wanted))
+        });
         let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _ } = launch;
         let masker = masker(&plan);
         let stdin = caller.take_descriptors().pop();
@@ -67,7 +69,11 @@ impl<'a> Running<'a> {
             release_at: None,
         };
         running.audit_request();
-        let started = running.exec(inherited, stdin, merge_streams, cgroup.as_deref());
+        let started = running.sandbox.hold(running.job.lock.as_fd()).and_then(|()| match waiting {
+            Some(shell) => running.cue(shell).map(Ok),
+            None => running.exec(inherited, stdin, merge_streams, cgroup.as_deref()),
+        });
+        running.forget_program();
         match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
             Ok(()) => running.clients.announce(&running.record),
             Err(ExecError { exit_code, message }) => {
@@ -106,23 +112,29 @@ impl<'a> Running<'a> {
         merge_streams: bool,
         cgroup: Option<&Path>,
     ) -> io::Result<Result<(), ExecError>> {
-        let (program, argv) = shell::invocation(&self.plan, self.sandbox.mailbox())?;
+        self.sandbox.reset()?;
+        shell::deliver(&self.plan, self.sandbox.mailbox())?;
         let streams = self.connect_streams(stdin, merge_streams)?;
         self.watchdog = Watchdog::new(&self.plan.limits, cgroup, self.sandbox);
-        let command = Command {
-            program,
-            argv,
-            environment: std::mem::take(&mut self.plan.environment),
-            workdir: self.plan.workdir.clone(),
-            inherited,
-            file_size: self.plan.limits.file_size,
-            open_files: self.plan.limits.open_files,
-        };
+        let command = shell::command(&self.plan, inherited, &self.sandbox.mailbox().paths);
+        Ok(self.sandbox.start(&command, streams.each_ref().map(AsFd::as_fd)))
+    }
+
+    fn cue(&mut self, shell: WaitingShell) -> io::Result<()> {
+        let [stdin, stdout, stderr] = shell.streams;
+        self.input = InputPipe::new(stdin, &self.plan.input);
+        self.output.adopt(Stream::Stdout, stdout);
+        self.output.adopt(Stream::Stderr, stderr);
+        shell::deliver(&self.plan, self.sandbox.mailbox())
+    }
+
+    /// They can be large, and the job can last for days.
+    fn forget_program(&mut self) {
+        (self.plan.environment, self.plan.input) = (Vec::new(), Input::Open);
         if let Program::Argv(_) = std::mem::replace(&mut self.plan.program, Program::Argv(Vec::new())) {
             // With no shell there is no state to leave.
             self.plan.context = None;
         }
-        Ok(self.sandbox.start(&command, streams.each_ref().map(AsFd::as_fd), self.job.lock.as_fd()))
     }
 
     /// Returns the command's ends.
@@ -142,10 +154,11 @@ impl<'a> Running<'a> {
         let [stdin, stdout, stderr] = ends;
         let stdin = match stdin {
             Some(terminal) => terminal,
+            None if input == Input::Caller => from_caller.ok_or(io::ErrorKind::InvalidInput)?,
             None => {
-                let (pipe, end) = InputPipe::open(&input, from_caller)?;
-                self.input = pipe;
-                end
+                let (ours, theirs) = input::pipe()?;
+                self.input = InputPipe::new(ours, &input);
+                theirs
             }
         };
         let stdout = stdout.map_or_else(|| self.output.open(Stream::Stdout), Ok)?;

@@ -17,7 +17,7 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::{Layout, Mailbox, Pty, sys};
+use crate::{Layout, Mailbox, Paths, Pty, sys};
 pub use caches::forget_lookups;
 pub use system_folders::BASIC_DEVICES;
 
@@ -65,7 +65,7 @@ pub(crate) struct Surroundings<'a> {
 pub(crate) fn raise(
     layout: &Layout,
     surroundings: Surroundings<'_>,
-) -> Result<(Confinement, Vec<OwnedFd>), SetupError> {
+) -> Result<(Confinement, (Vec<OwnedFd>, Paths)), SetupError> {
     sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
         .step("create mount and ipc namespaces")
         .map_err(SetupError::for_want_of_namespaces)?;

@@ -28,6 +28,7 @@ mod rendering;
 mod rules;
 mod sandbox;
 mod secrets;
+mod spares;
 mod state;
 mod store;
 mod support;

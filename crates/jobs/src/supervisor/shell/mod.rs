@@ -3,49 +3,76 @@
 //! The script travels in a file, so it has no length limit and `ps` does not show it. Bash gets a
 //! one-line wrapper, which keeps the script's line numbers its own.
 
+mod ahead;
 mod context;
 mod pipeline;
 
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use stockade_policy::{Pipefail, Plan, Program};
-use stockade_sandbox::Mailbox;
+use stockade_sandbox::{Mailbox, Paths};
 
+pub(crate) use ahead::predictable;
+pub(super) use ahead::{WaitingShell, command};
 pub(super) use context::left_by;
 pub(super) use pipeline::resolve;
 
 /// A context of the largest size, and the variables that did not change.
 const MAX_REPORT_BYTES: u64 = 8 << 20;
 
+/// Gives the shell its script, and then the cue if it waits for one.
+pub(super) fn deliver(plan: &Plan, mailbox: &Mailbox) -> io::Result<()> {
+    let Program::Script(script) = &plan.program else { return Ok(()) };
+    mailbox.script.write_all_at(script.as_bytes(), 0)?;
+    match mailbox.cue.as_ref().filter(|_| takes_cue(plan)) {
+        Some(mut cue) => cue.write_all(if follows_pipeline(plan, script) { b"p" } else { b"s" }),
+        None => Ok(()),
+    }
+}
+
+fn takes_cue(plan: &Plan) -> bool {
+    plan.shell.ends_with("bash") && plan.context.is_none()
+}
+
+fn follows_pipeline(plan: &Plan, script: &str) -> bool {
+    plan.pipefail != Pipefail::Off && pipeline::may_end_script(script)
+}
+
 /// The program to run, and its `argv`.
-pub(super) fn invocation(plan: &Plan, mailbox: &Mailbox) -> io::Result<(OsString, Vec<OsString>)> {
+fn invocation(plan: &Plan, paths: &Paths) -> (OsString, Vec<OsString>) {
     let script = match &plan.program {
         Program::Script(script) => script,
-        Program::Argv(argv) => return Ok((argv.first().cloned().unwrap_or_default(), argv.clone())),
+        Program::Argv(argv) => return (argv.first().cloned().unwrap_or_default(), argv.clone()),
     };
-    mailbox.script.file.write_all_at(script.as_bytes(), 0)?;
-
     let name = plan.shell.file_name().unwrap_or_default();
     let pipefail = if plan.pipefail == Pipefail::On { &["-o", "pipefail"][..] } else { &[] };
-    let wrapper = bash_wrapper(plan, script, mailbox);
+    let wrapper = match paths.cue.as_ref().filter(|_| takes_cue(plan)) {
+        // The same for every script, so that it can be started before there is one.
+        Some(cue) => {
+            let [piped, simple] = [true, false].map(|is_piped| bash_wrapper(plan, is_piped, paths));
+            format!(
+                "read -rN1 __s <{cue} || exit; SECONDS=0; case $__s in p) unset __s; {piped};; *) unset __s; {simple};; esac"
+            )
+        }
+        None => bash_wrapper(plan, follows_pipeline(plan, script), paths),
+    };
     let arguments = if name == "bash" {
         // Some builds read ~/.bashrc when they find that they were reached over SSH.
         [&["--norc"], pipefail, &["-c", &wrapper]].concat()
     } else {
-        [pipefail, &[&mailbox.script.path]].concat()
+        [pipefail, &[&paths.script]].concat()
     };
-    Ok((
+    (
         plan.shell.clone().into(),
         [name.to_owned()].into_iter().chain(arguments.into_iter().map(Into::into)).collect(),
-    ))
+    )
 }
 
 /// The report is the last pipeline's stages, and then a context's fields, each after a NUL.
-fn bash_wrapper(plan: &Plan, script: &str, mailbox: &Mailbox) -> String {
-    let (file, report) = (&mailbox.script.path, &mailbox.report.path);
-    let follows_pipeline = plan.pipefail != Pipefail::Off && pipeline::may_end_script(script);
+fn bash_wrapper(plan: &Plan, follows_pipeline: bool, paths: &Paths) -> String {
+    let (file, report) = (&paths.script, &paths.report);
     let (run, stages) = if follows_pipeline {
         // Only a RETURN trap still sees the script's own PIPESTATUS. It leaves EXIT to the script,
         // and does not fire on an explicit `exit`, after which the stages would be stale.
@@ -68,7 +95,7 @@ fn bash_wrapper(plan: &Plan, script: &str, mailbox: &Mailbox) -> String {
 }
 
 pub(super) fn read_report(mailbox: &Mailbox) -> Vec<u8> {
-    let file = &mailbox.report.file;
+    let file = &mailbox.report;
     let mut report =
         vec![0; file.metadata().map_or(0, |metadata| metadata.len().min(MAX_REPORT_BYTES)) as usize];
     file.read_exact_at(&mut report, 0).map(|()| report).unwrap_or_default()

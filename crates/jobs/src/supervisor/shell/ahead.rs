@@ -1,0 +1,79 @@
+//! A shell that is started before its call, and waits for its cue.
+//!
+//! It serves only a call that would have started the very same process. Any other call gets a new one.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+
+use stockade_policy::{Input, Plan, Program};
+use stockade_sandbox::{Access, Command, Inherited, Layout, Paths, Sandbox};
+
+use crate::protocol::Launch;
+use crate::supervisor::{input, output};
+
+/// With one of these, what bash does as it starts depends on files that can change, or shows in the script.
+const READ_AT_START: [&str; 8] =
+    ["BASH_ENV", "BASHOPTS", "GCONV_PATH", "LD_", "LOCPATH", "SECONDS", "SHELLOPTS", "TMOUT"];
+
+pub(crate) struct WaitingShell {
+    command: Command,
+    program: Option<Identity>,
+    /// Our ends of its three streams.
+    pub streams: [OwnedFd; 3],
+}
+
+type Identity = (u64, u64, i64, i64);
+
+/// The process that this launch starts, if one like it could be started ahead.
+pub(crate) fn predictable(launch: &Launch, layout: Option<&Layout>) -> Option<Command> {
+    let (Launch { plan, inherited, merge_streams, .. }, layout) = (launch, layout?);
+    let Plan { limits, environment, .. } = plan;
+    let is_plain = layout.uses_namespaces
+        && matches!(plan.program, Program::Script(_))
+        && super::takes_cue(plan)
+        && (plan.input != Input::Caller && plan.terminal.is_none() && !merge_streams)
+        && (limits.memory, limits.cpu, limits.processes) == (None, None, None)
+        // No secret or grant outlives its call, and only the workspace itself is sure to be the same folder.
+        && (plan.secrets.is_empty() && plan.grant.is_empty() && plan.workdir == layout.workspace)
+        && !environment.iter().any(|(name, _)| READ_AT_START.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())))
+        && plan.shell.canonicalize().is_ok_and(|shell| *layout.access(&shell) == Access::Read);
+    is_plain.then(|| command(plan, inherited.clone(), &Paths::confined()))
+}
+
+pub(in crate::supervisor) fn command(plan: &Plan, inherited: Inherited, paths: &Paths) -> Command {
+    let (program, argv) = super::invocation(plan, paths);
+    let (environment, workdir) = (plan.environment.clone(), plan.workdir.clone());
+    Command {
+        program,
+        argv,
+        environment,
+        workdir,
+        inherited,
+        file_size: plan.limits.file_size,
+        open_files: plan.limits.open_files,
+    }
+}
+
+impl WaitingShell {
+    pub fn start(command: &Command, sandbox: &mut Sandbox) -> io::Result<Self> {
+        let program = identity(command);
+        let ((stdin, their_stdin), (stdout, their_stdout), (stderr, their_stderr)) =
+            (input::pipe()?, output::pipe()?, output::pipe()?);
+        let theirs = [their_stdin, their_stdout, their_stderr];
+        sandbox
+            .start(command, theirs.each_ref().map(AsFd::as_fd))
+            .map_err(|error| io::Error::other(error.message))?;
+        Ok(Self { command: command.clone(), program, streams: [stdin, stdout, stderr] })
+    }
+
+    pub fn is(&self, wanted: &Command) -> bool {
+        self.command == *wanted && self.program == identity(wanted)
+    }
+}
+
+fn identity(command: &Command) -> Option<Identity> {
+    std::fs::metadata(&command.program)
+        .ok()
+        .map(|file| (file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
+}
