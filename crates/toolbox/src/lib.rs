@@ -23,6 +23,7 @@ pub use catalog::{INSTRUCTIONS, Tool, tools};
 pub use control::{CallControl, Handover, Progress};
 pub use history::{ChangeList, ChangeSummary, Window};
 pub use host::{Launched, Options, Toolbox};
+pub use observe::watch;
 pub use report::summarize;
 pub use result::{JobSummary, ToolResult};
 pub use stockade_changes::{ChangeCounts, Changes};

@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use stockade_jobs::{Job, Wake};
-use stockade_policy::Refusal;
 
 use crate::report::{Report, Since, add_output};
 use crate::wait::MAX_BUDGET;
@@ -16,27 +15,21 @@ impl Toolbox {
         self.recall_changes(job, &mut result, true);
         result.described()
     }
+}
 
-    /// For a person: waits until the job has more than `seen` bytes of output or its record changes. Returns
-    /// how it stands and the length of its output. What a model has yet to be shown is left as it is.
-    pub fn watch(
-        &self,
-        id: u64,
-        seen: Option<u64>,
-        patience: Duration,
-    ) -> Result<(ToolResult, u64), Refusal> {
-        let mut job = self.job(id)?;
-        if let Some(seen) = seen {
-            let (deadline, had_outcome) = (Instant::now() + patience, job.has_outcome());
-            job.wake_on_output(seen);
-            while job.is_live()
-                && job.has_outcome() == had_outcome
-                && job.wait(Some(deadline), None) == Wake::Record
-            {}
-        }
-        let length = job.logs().map_or(0, |logs| logs[0].end() + logs[1].end());
-        let (mut result, terminal) = Report::default().standing(&mut job);
-        add_output(&mut result, &job, terminal, [0; 2], MAX_BUDGET);
-        Ok((result, length))
+/// For a person: waits until the job has more than `seen` bytes of output or its record changes. Returns
+/// how it stands and the length of its output. What a model has yet to be shown is left as it is.
+pub fn watch(job: &mut Job, seen: Option<u64>, patience: Duration) -> (ToolResult, u64) {
+    if let Some(seen) = seen {
+        let (deadline, had_outcome) = (Instant::now() + patience, job.has_outcome());
+        job.wake_on_output(seen);
+        while job.is_live()
+            && job.has_outcome() == had_outcome
+            && job.wait(Some(deadline), None) == Wake::Record
+        {}
     }
+    let length = job.logs().map_or(0, |logs| logs[0].end() + logs[1].end());
+    let (mut result, terminal) = Report::default().standing(job);
+    add_output(&mut result, job, terminal, [0; 2], MAX_BUDGET);
+    (result, length)
 }

@@ -178,7 +178,17 @@ fn is_zero(number: &u64) -> bool {
     *number == 0
 }
 
+fn is_live(status: Status, left_running: &[String]) -> bool {
+    status == Status::Running || !left_running.is_empty()
+}
+
 impl ToolResult {
+    /// Whether any process of the job was alive.
+    #[doc(hidden)]
+    pub fn is_live(&self) -> bool {
+        is_live(self.status, &self.left_running)
+    }
+
     pub(crate) fn new(status: Status) -> Self {
         Self {
             status,
@@ -256,6 +266,11 @@ impl From<Refusal> for ToolResult {
 }
 
 impl JobSummary {
+    #[doc(hidden)]
+    pub fn is_live(&self) -> bool {
+        is_live(self.status, &self.left_running)
+    }
+
     pub(crate) fn new(job_id: u64, record: Result<Record, Refusal>) -> Self {
         let known = record.as_ref().ok();
         let outcome = known.and_then(|record| record.outcome.as_ref());

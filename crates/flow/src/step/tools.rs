@@ -123,12 +123,7 @@ impl<'a> Tools<'a> {
         self.watchdog.abort();
         self.servers.clear();
         let jobs = std::mem::take(&mut self.own().jobs);
-        match self
-            .toolbox
-            .stop_all(jobs)
-            .into_iter()
-            .find(|job| job.status == Status::Running || !job.left_running.is_empty())
-        {
+        match self.toolbox.stop_all(jobs).into_iter().find(ToolResult::is_live) {
             Some(survivor) => Err(format!("one of its jobs could not be ended: {}", survivor.text)),
             None => Ok(()),
         }

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
-use stockade_toolbox::{ErrorCode, Refusal, printable_lines};
+use stockade_toolbox::{ErrorCode, Refusal, printable_lines, watch};
 
 use super::{Shared, reply};
 
@@ -27,14 +27,10 @@ pub(super) async fn job(
     Query(Watching { seen }): Query<Watching>,
 ) -> Response {
     reply(move || {
-        let toolbox = console.toolbox.in_session(&session)?;
-        let (result, length) = toolbox.watch(id, seen, WATCH_TIME)?;
-        let job = toolbox.job(id)?;
+        let mut job = console.toolbox.in_session(&session)?.job(id)?;
+        let (result, length) = watch(&mut job, seen, WATCH_TIME);
         let command = printable_lines(&job.record().map_err(Clone::clone)?.command);
-        // The job may have ended since `result`, and then the page has to ask once more.
-        let is_live = job.is_live()
-            || result.status == stockade_toolbox::Status::Running
-            || !result.left_running.is_empty();
+        let is_live = job.is_live() || result.is_live();
         Ok(json!({"command": command, "is_live": is_live, "length": length, "result": result}))
     })
     .await

@@ -9,7 +9,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use stockade_flow::{Timeline, recent_runs};
-use stockade_toolbox::{JobSummary, Question, Refusal, Status, Toolbox, fields_of, printable};
+use stockade_toolbox::{JobSummary, Question, Refusal, Toolbox, fields_of, printable};
 
 use super::{Shared, reply};
 use crate::locked;
@@ -83,10 +83,6 @@ pub(super) async fn overview(State(console): Shared, Query(Choice { session }): 
     .await
 }
 
-fn is_live(job: &JobSummary) -> bool {
-    job.status == Status::Running || !job.left_running.is_empty()
-}
-
 fn approval(question: &Question) -> Value {
     let approval = &question.approval;
     json!({
@@ -111,7 +107,7 @@ impl Overview {
                 true => None,
                 false => toolbox.in_session(&name)?.list(0)?.jobs,
             };
-            let live = listed.iter().flatten().filter(|job| is_live(job)).count();
+            let live = listed.iter().flatten().filter(|job| job.is_live()).count();
             self.sessions.push(json!({"name": name, "live": live}));
             // A job's folder appears a moment before its record.
             let is_settled =
@@ -123,7 +119,7 @@ impl Overview {
 
     fn add_jobs(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
         self.jobs = toolbox.list(FINISHED_JOBS)?.jobs.unwrap_or_default();
-        self.jobs.sort_by_key(|job| std::cmp::Reverse((is_live(job), job.job_id)));
+        self.jobs.sort_by_key(|job| std::cmp::Reverse((job.is_live(), job.job_id)));
         self.jobs.iter_mut().for_each(|job| job.command = printable(&job.command));
         Ok(())
     }
@@ -141,7 +137,7 @@ impl Overview {
                 "cause": printable(&change.cause),
                 "is_undone": is_undone,
                 "between_calls": change.between_calls,
-                "summary": toolbox.mask(&change.in_words())?,
+                "summary": change.summary,
             }));
         }
         Ok(())

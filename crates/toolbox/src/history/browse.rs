@@ -31,6 +31,9 @@ pub struct ChangeSummary {
     pub job_id: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub between_calls: bool,
+    /// The paths in words, with secrets masked.
+    #[serde(skip)]
+    pub summary: String,
     #[serde(flatten)]
     pub changes: Changes,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -59,6 +62,7 @@ impl Toolbox {
                 cause: header.cause,
                 job_id: header.job_id,
                 between_calls: header.between_calls,
+                summary: masker.mask_whole(&in_words(&header.changes)),
                 changes: header.changes,
                 not_covered: header.not_covered,
             });
@@ -127,10 +131,6 @@ pub(crate) fn chosen_change(session: &Session, id: Option<u64>) -> Result<Change
 }
 
 impl ChangeSummary {
-    pub fn in_words(&self) -> String {
-        in_words(&self.changes)
-    }
-
     fn describe(&self) -> String {
         let cause = format!("{:.80}", printable(&self.cause));
         let cause = match self.job_id {
@@ -138,7 +138,8 @@ impl ChangeSummary {
             Some(job) => format!("job {job}: {cause}"),
             None => cause,
         };
-        let mut text = format!("{:<4} {}  {cause}\n     {}", self.change_id, self.time, self.in_words());
+        let mut text =
+            format!("{:<4} {}  {cause}\n     {}", self.change_id, self.time, in_words(&self.changes));
         if !self.not_covered.is_empty() {
             text += &format!("\n     not covered: {}", printable(&self.not_covered.join(", ")));
         }

@@ -218,11 +218,6 @@ impl Toolbox {
         Session::open(&self.state, &self.workspace, &self.session)
     }
 
-    /// Hides the values of the secrets that commands are given.
-    pub fn mask(&self, text: &str) -> Result<String, Refusal> {
-        Ok(self.masker(&self.config()?).mask_whole(text))
-    }
-
     pub fn job(&self, id: u64) -> Result<Job, Refusal> {
         self.session()?.job(id)
     }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 
 use stockade_policy::{Input, Plan, Program};
-use stockade_sandbox::{Access, Command, Inherited, Layout, Paths, Sandbox};
+use stockade_sandbox::{Access, Command, Layout, Paths, Sandbox};
 
 use crate::protocol::Launch;
 use crate::supervisor::{input, output};
@@ -38,21 +38,7 @@ pub(crate) fn predictable(launch: &Launch, layout: Option<&Layout>) -> Option<Co
         && (plan.secrets.is_empty() && plan.grant.is_empty() && plan.workdir == layout.workspace)
         && !environment.iter().any(|(name, _)| READ_AT_START.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes())))
         && plan.shell.canonicalize().is_ok_and(|shell| *layout.access(&shell) == Access::Read);
-    is_plain.then(|| command(plan, inherited.clone(), &Paths::confined()))
-}
-
-pub(in crate::supervisor) fn command(plan: &Plan, inherited: Inherited, paths: &Paths) -> Command {
-    let (program, argv) = super::invocation(plan, paths);
-    let (environment, workdir) = (plan.environment.clone(), plan.workdir.clone());
-    Command {
-        program,
-        argv,
-        environment,
-        workdir,
-        inherited,
-        file_size: plan.limits.file_size,
-        open_files: plan.limits.open_files,
-    }
+    is_plain.then(|| super::command(plan, inherited.clone(), &Paths::confined()))
 }
 
 impl WaitingShell {

@@ -12,10 +12,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use stockade_policy::{Pipefail, Plan, Program};
-use stockade_sandbox::{Mailbox, Paths};
+use stockade_sandbox::{Command, Inherited, Mailbox, Paths};
 
+pub(super) use ahead::WaitingShell;
 pub(crate) use ahead::predictable;
-pub(super) use ahead::{WaitingShell, command};
 pub(super) use context::left_by;
 pub(super) use pipeline::resolve;
 
@@ -38,6 +38,20 @@ fn takes_cue(plan: &Plan) -> bool {
 
 fn follows_pipeline(plan: &Plan, script: &str) -> bool {
     plan.pipefail != Pipefail::Off && pipeline::may_end_script(script)
+}
+
+pub(super) fn command(plan: &Plan, inherited: Inherited, paths: &Paths) -> Command {
+    let (program, argv) = invocation(plan, paths);
+    let (environment, workdir) = (plan.environment.clone(), plan.workdir.clone());
+    Command {
+        program,
+        argv,
+        environment,
+        workdir,
+        inherited,
+        file_size: plan.limits.file_size,
+        open_files: plan.limits.open_files,
+    }
 }
 
 /// The program to run, and its `argv`.

@@ -1,4 +1,4 @@
-use stockade_toolbox::{Status, ToolResult, Toolbox};
+use stockade_toolbox::{ToolResult, Toolbox};
 
 use crate::cli::{exit, print_json, print_line, warn};
 
@@ -22,6 +22,5 @@ pub fn stop(toolbox: &Toolbox, id: Option<u64>, json: bool) -> anyhow::Result<u8
             }
         }
     }
-    let survives = |result: &ToolResult| result.status == Status::Running || !result.left_running.is_empty();
-    Ok(if stopped.iter().any(survives) { exit::STOCKADE_FAILED } else { 0 })
+    Ok(if stopped.iter().any(ToolResult::is_live) { exit::STOCKADE_FAILED } else { 0 })
 }
