@@ -1,7 +1,7 @@
 //! Searching a tree, and tracking a large one.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -31,7 +31,7 @@ pub fn search(scratch: &Scratch) -> Result<()> {
     let mut ours = || client.expect("search_files", json!({"pattern": pattern}), found).map(drop);
     let mut ripgrep =
         || expect_output(scratch.command("rg").args(["-n", pattern]), found).context("is ripgrep installed?");
-    let schedule = Schedule { samples: 21, in_a_row: 1, pause: Duration::ZERO };
+    let schedule = Schedule::long(21);
     compare("`search_files` in 20,000 files", "`rg`", schedule, &mut ours, &mut ripgrep)
 }
 
@@ -44,7 +44,7 @@ pub fn tracking(scratch: &Scratch, samples: usize) -> Result<()> {
     let first = started.elapsed();
     let nothing =
         |client: &mut Client| client.expect("exec_command", json!({"cmd": "true"}), "completed").map(drop);
-    let schedule = Schedule { samples, in_a_row: 20, pause: Duration::ZERO };
+    let schedule = Schedule::back_to_back(samples);
     compare(
         "MCP `true` in 100,000 files",
         "in an empty workspace",
@@ -52,8 +52,9 @@ pub fn tracking(scratch: &Scratch, samples: usize) -> Result<()> {
         &mut || nothing(&mut large),
         &mut || nothing(&mut small),
     )?;
-    let peak = scratch.peak_memory(large.pid())?.remove("stockade-track").context("no tracker")?;
+    let tracker = scratch.processes().into_iter().find(|(name, _)| name == "stockade-track");
+    let peak = tracker.context("no tracker")?.1.mebibytes("status", "VmHWM:")?;
     println!("| Their first snapshot | {:.1} s | | |", first.as_secs_f64());
-    println!("| The tracker's peak memory for them | {:.1} MiB | | |", peak as f64 / 1024.0);
+    println!("| The tracker's peak memory for them | {peak:.1} MiB | | |");
     Ok(())
 }

@@ -50,6 +50,16 @@ impl Client {
         Ok(result)
     }
 
+    pub fn echo(&mut self) -> Result<()> {
+        self.expect("exec_command", json!({"cmd": "echo hello"}), "hello").map(drop)
+    }
+
+    pub fn list_tools(&mut self) -> Result<()> {
+        let reply = self.request("tools/list", json!({}))?;
+        ensure!(reply["result"]["tools"][0]["name"] == "exec_command", "tools/list gave {reply}");
+        Ok(())
+    }
+
     fn request(&mut self, method: &str, params: Value) -> Result<Value> {
         self.next_id += 1;
         self.send(&json!({"jsonrpc": "2.0", "id": self.next_id, "method": method, "params": params}))?;

@@ -4,11 +4,27 @@ use anyhow::Result;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
-    pub samples: usize,
+    samples: usize,
     /// How many samples one side takes before the other's turn.
-    pub in_a_row: usize,
+    in_a_row: usize,
     /// Before each sample, and not counted.
-    pub pause: Duration,
+    pause: Duration,
+}
+
+impl Schedule {
+    /// As an agent calls, with time to think in between.
+    pub fn paced(samples: usize) -> Self {
+        Self { samples, in_a_row: 1, pause: Duration::from_millis(20) }
+    }
+
+    pub fn back_to_back(samples: usize) -> Self {
+        Self { samples, in_a_row: 20, pause: Duration::ZERO }
+    }
+
+    /// For samples that are each long enough to be a turn.
+    pub fn long(samples: usize) -> Self {
+        Self { samples, in_a_row: 1, pause: Duration::ZERO }
+    }
 }
 
 pub type Subject<'a> = &'a mut dyn FnMut() -> Result<()>;

@@ -1,6 +1,5 @@
 //! A home, workspace and state folder of the benchmark's own.
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +8,8 @@ use std::process::Command;
 use anyhow::Result;
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
+
+use crate::processes::Process;
 
 pub struct Scratch {
     binary: PathBuf,
@@ -43,25 +44,12 @@ impl Scratch {
         self.command(&self.binary)
     }
 
-    /// The highest `VmHWM` in KiB for each name among the server, the tracker, the keeper and its descendants.
-    pub fn peak_memory(&self, server: u32) -> Result<BTreeMap<String, u64>> {
-        let mut peaks = BTreeMap::new();
-        let mut pending = [vec![server], self.daemons()].concat();
-        while let Some(pid) = pending.pop() {
-            let read = |file: &str| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
-            let status = read("status");
-            let field =
-                |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-            if let Some((name, peak)) =
-                field("Name:").zip(field("VmHWM:")).filter(|(name, _)| name.starts_with("stockade"))
-            {
-                let highest = peaks.entry(name.to_owned()).or_default();
-                *highest = peak.parse::<u64>()?.max(*highest);
-            }
-            pending
-                .extend(read(&format!("task/{pid}/children")).split_whitespace().flat_map(str::parse::<u32>));
-        }
-        Ok(peaks)
+    /// The trackers, the keepers, and those of their descendants that are Stockade's own, with their names.
+    pub fn processes(&self) -> Vec<(String, Process)> {
+        let all = self.daemons().into_iter().flat_map(|pid| Process(pid).tree());
+        all.map(|process| (process.name(), process))
+            .filter(|(name, _)| name.starts_with("stockade"))
+            .collect()
     }
 
     fn daemons(&self) -> Vec<u32> {

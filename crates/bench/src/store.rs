@@ -1,6 +1,6 @@
 //! The file store on a folder.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -20,7 +20,7 @@ pub fn put_and_pull(scratch: &Scratch) -> Result<()> {
     shell("head -c 500M /dev/urandom >../large")?;
     compare_prepared(
         ("`store put` of 500 MiB", "`sha256sum` and a synced `cp`"),
-        Schedule { samples: 5, in_a_row: 1, pause: Duration::ZERO },
+        Schedule::long(5),
         &mut || shell("rm -rf ../copy ../state; sync"),
         &mut || store(&["put", "../large", "large"]).map(drop),
         &mut || shell("sha256sum ../large >/dev/null; cp ../large ../copy; sync ../copy"),

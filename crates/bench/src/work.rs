@@ -4,7 +4,6 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
@@ -13,7 +12,6 @@ use crate::measure::{Schedule, compare};
 use crate::scratch::Scratch;
 
 const MEBIBYTES: usize = 2048;
-const TAKING_TURNS: Schedule = Schedule { samples: 7, in_a_row: 1, pause: Duration::ZERO };
 
 pub fn download(scratch: &Scratch) -> Result<()> {
     let server = TcpListener::bind("127.0.0.1:0")?;
@@ -36,7 +34,13 @@ pub fn download(scratch: &Scratch) -> Result<()> {
         )
     };
     let mut direct = || expect_output(scratch.command("curl").args(curl), &size);
-    compare("2 GiB with `curl` through the gate", "direct loopback", TAKING_TURNS, &mut gated, &mut direct)
+    compare(
+        "2 GiB with `curl` through the gate",
+        "direct loopback",
+        Schedule::long(7),
+        &mut gated,
+        &mut direct,
+    )
 }
 
 /// Builds this checkout's policy crate and its dependencies from nothing, with the user's own toolchain and caches.
@@ -64,7 +68,7 @@ pub fn build(scratch: &Scratch) -> Result<()> {
         command.args(["run", "--", "cargo"]);
         build(command)
     };
-    compare("A full `cargo build`", "outside", TAKING_TURNS, &mut inside, &mut || {
+    compare("A full `cargo build`", "outside", Schedule::long(7), &mut inside, &mut || {
         build(scratch.command("cargo"))
     })
 }
