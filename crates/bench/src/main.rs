@@ -51,7 +51,10 @@ const GROUPS: [(&str, Group); 13] = [
 
 fn main() -> Result<()> {
     let Arguments { stockade, samples, only } = Arguments::parse();
-    let stockade = stockade.canonicalize().context("cannot find the binary")?;
+    // A copy, as installing makes: the kernel caches the linker's own output in smaller pieces, which load slower.
+    let installed = tempfile::tempdir_in("/var/tmp")?;
+    let (built, stockade) = (stockade, installed.path().join("stockade"));
+    std::fs::copy(built, &stockade).context("cannot find the binary")?;
     println!("| Measure | Stockade | Baseline | Ratio |\n| --- | --- | --- | --- |");
     for (name, group) in GROUPS {
         if only.is_empty() || only.iter().any(|wanted| wanted == name) {

@@ -1,17 +1,20 @@
-//! The process that waits inside the sandbox and then becomes the command.
+//! Starts a command, as a child of init.
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::fmt::Display;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::Inherited;
-use crate::sys::{self, Channel};
+use crate::sys::{self, Image, NotSpawned};
+
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+const UNPREPARED: &str = "cannot prepare the process";
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
@@ -40,43 +43,90 @@ impl ExecError {
     }
 }
 
-/// A successful `exec` closes the channel, which is how the supervisor knows.
-pub(crate) fn await_and_exec(mut supervisor: Channel) {
-    let reset = sys::reset_signals();
-    let Ok(command) = supervisor.receive::<Command>(None) else { return };
-    let prepared = reset.and_then(|()| prepare(&command, supervisor.take_descriptors()));
-    let error = match prepared.map(|()| std::env::set_current_dir(&command.workdir)) {
-        Err(error) => ExecError::new("cannot prepare the process", error),
-        Ok(Err(error)) => ExecError::new(command.workdir.display(), error),
-        Ok(Ok(())) => exec(&command),
-    };
-    let _ = supervisor.send(&error);
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Started {
+    pub is_in_cgroup: bool,
 }
 
-fn prepare(command: &Command, descriptors: Vec<OwnedFd>) -> io::Result<()> {
-    let [stdin, stdout, stderr] = descriptors.try_into().map_err(|_| io::ErrorKind::InvalidInput)?;
-    rustix::stdio::dup2_stdin(stdin)?;
-    rustix::stdio::dup2_stdout(stdout)?;
-    rustix::stdio::dup2_stderr(stderr)?;
-    command.inherited.apply()?;
-    for (resource, most) in [(Resource::Fsize, command.file_size), (Resource::Nofile, command.open_files)] {
-        if most.is_some() {
-            let most = most.into_iter().chain(getrlimit(resource).maximum).min();
-            setrlimit(resource, Rlimit { current: most, maximum: most })?;
-        }
-    }
-    Ok(())
+enum Unready {
+    Process(io::Error),
+    Workdir(io::Error),
 }
 
-fn exec(command: &Command) -> ExecError {
-    let mut process = std::process::Command::new(&command.program);
-    if let Some((name, arguments)) = command.argv.split_first() {
-        process.arg0(name).args(arguments);
+impl Command {
+    /// `descriptors` are its three streams, and then any `cgroup.procs` that it is to join.
+    pub(crate) fn start(
+        &self,
+        descriptors: &[OwnedFd],
+        terminal: Option<&OwnedFd>,
+    ) -> Result<(Pid, Started), ExecError> {
+        let unprepared = |error| ExecError::new(UNPREPARED, error);
+        let (streams, cgroup) =
+            descriptors.split_first_chunk().ok_or_else(|| unprepared(io::ErrorKind::InvalidInput.into()))?;
+        let image = self.image().map_err(|error| ExecError::new(self.program.display(), error))?;
+        let workdir = c_string(self.workdir.as_os_str().as_bytes()).map_err(unprepared)?;
+
+        let mut is_in_cgroup = false;
+        let spawned = sys::spawn(&image, || {
+            is_in_cgroup = cgroup.first().is_some_and(|procs| rustix::io::write(procs, b"0").is_ok());
+            self.prepare(streams, terminal).map_err(Unready::Process)?;
+            rustix::process::chdir(&*workdir).map_err(|error| Unready::Workdir(error.into()))
+        });
+        spawned.map(|pid| (pid, Started { is_in_cgroup })).map_err(|failure| match failure {
+            NotSpawned::Preparing(Unready::Process(error)) => unprepared(error),
+            NotSpawned::Preparing(Unready::Workdir(error)) => ExecError::new(self.workdir.display(), error),
+            NotSpawned::Exec(error) if error.kind() == io::ErrorKind::NotFound => ExecError {
+                exit_code: 127,
+                message: format!("{}: command not found", self.program.display()),
+            },
+            NotSpawned::Exec(error) => ExecError::new(self.program.display(), error),
+        })
     }
-    match process.env_clear().envs(command.environment.iter().cloned()).exec() {
-        error if error.kind() == io::ErrorKind::NotFound => {
-            ExecError { exit_code: 127, message: format!("{}: command not found", command.program.display()) }
+
+    fn image(&self) -> io::Result<Image> {
+        let paths: Vec<PathBuf> = match self.program.as_bytes() {
+            [] => Vec::new(),
+            name if name.contains(&b'/') => vec![self.program.clone().into()],
+            _ => {
+                let path = self.environment.iter().rfind(|(name, _)| name == "PATH");
+                let folders =
+                    std::env::split_paths(path.map_or(DEFAULT_PATH.as_ref(), |(_, folders)| &**folders));
+                let or_here = |folder: PathBuf| if folder == Path::new("") { ".".into() } else { folder };
+                folders.map(|folder| or_here(folder).join(&self.program)).collect()
+            }
+        };
+        let pair =
+            |(name, value): &(OsString, OsString)| c_string(&[name.as_bytes(), value.as_bytes()].join(&b'='));
+        Ok(Image {
+            paths: paths
+                .iter()
+                .map(|path| c_string(path.as_os_str().as_bytes()))
+                .collect::<Result<_, _>>()?,
+            argv: self.argv.iter().map(|word| c_string(word.as_bytes())).collect::<Result<_, _>>()?,
+            environment: self.environment.iter().map(pair).collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn prepare(&self, [stdin, stdout, stderr]: &[OwnedFd; 3], terminal: Option<&OwnedFd>) -> io::Result<()> {
+        rustix::process::setpgid(None, None)?;
+        if let Some(terminal) = terminal {
+            rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
         }
-        error => ExecError::new(command.program.display(), error),
+        rustix::stdio::dup2_stdin(stdin)?;
+        rustix::stdio::dup2_stdout(stdout)?;
+        rustix::stdio::dup2_stderr(stderr)?;
+        self.inherited.apply()?;
+        for (resource, most) in [(Resource::Fsize, self.file_size), (Resource::Nofile, self.open_files)] {
+            if most.is_some() {
+                let most = most.into_iter().chain(getrlimit(resource).maximum).min();
+                setrlimit(resource, Rlimit { current: most, maximum: most })?;
+            }
+        }
+        // The keeper gave every signal its default action, and its descendants only block them.
+        sys::unblock_signals()
     }
+}
+
+fn c_string(bytes: &[u8]) -> io::Result<CString> {
+    Ok(CString::new(bytes)?)
 }

@@ -10,11 +10,11 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::init::{self, Order, Walls};
+use crate::init::{self, Order, Report, Walls};
 use crate::inspect::tree::{self, Process};
 use crate::sys::{self, Channel};
 use crate::walls::Surroundings;
-use crate::{Command, Confinement, ExecError, Layout, Mailbox, SessionNamespaces};
+use crate::{Command, Confinement, ExecError, Layout, Mailbox, SessionNamespaces, Started, Template};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
@@ -43,7 +43,6 @@ pub struct Pty {
 pub struct Sandbox {
     init: Pid,
     channel: Channel,
-    launcher: Option<Channel>,
     confinement: Option<Confinement>,
     mailbox: Mailbox,
 }
@@ -53,16 +52,15 @@ impl Sandbox {
     pub fn in_namespaces(
         session: &SessionNamespaces,
         layout: &Layout,
+        template: Option<&Template>,
         resolver: IpAddr,
     ) -> Result<Self, SetupError> {
         sys::unshare(UnshareFlags::NEWPID)
             .step("create a pid namespace")
             .map_err(SetupError::for_want_of_namespaces)?;
         let cache_namespace = session.caches.as_fd();
-        Self::prepare(
-            Walls::Namespaces(layout, Surroundings { cache_namespace, resolver }),
-            &[cache_namespace],
-        )
+        let keep: Vec<_> = template.iter().map(AsFd::as_fd).chain([cache_namespace]).collect();
+        Self::prepare(Walls::Namespaces(layout, Surroundings { cache_namespace, template, resolver }), &keep)
     }
 
     /// With no layout it confines nothing. Either way it accounts for every process.
@@ -80,11 +78,9 @@ impl Sandbox {
             sys::fork(c"stockade-init", keep, |supervisor| init::main(supervisor, walls))
                 .step("fork init")?;
         let (confinement, paths) = channel.receive::<init::Ready>(None).step("hear from init")??;
-        let mut descriptors = channel.take_descriptors();
-        let launcher = descriptors.pop().map(Channel::new);
-        let mailbox =
-            Mailbox::new(descriptors, paths).ok_or("it sent too few files").step("hear from init")?;
-        Ok(Self { init, channel, launcher, confinement, mailbox })
+        let mailbox = Mailbox::new(channel.take_descriptors(), paths);
+        let mailbox = mailbox.ok_or("it sent too few files").step("hear from init")?;
+        Ok(Self { init, channel, confinement, mailbox })
     }
 
     pub fn has_namespaces(&self) -> bool {
@@ -97,11 +93,12 @@ impl Sandbox {
 
     /// Gives the job a controlling terminal, with the command in its foreground. Call it before `start`.
     pub fn open_terminal(&mut self) -> io::Result<Pty> {
-        self.channel.send(&Order::OpenTerminal)?;
-        self.channel.receive::<Result<(), String>>(None)?.map_err(io::Error::other)?;
-        let [master, slave, launcher] =
+        let Report::Terminal(opened) = self.ask(&Order::OpenTerminal, &[])? else {
+            return Err(io::ErrorKind::InvalidData.into());
+        };
+        opened.map_err(io::Error::other)?;
+        let [master, slave] =
             self.channel.take_descriptors().try_into().map_err(|_| io::ErrorKind::InvalidData)?;
-        self.launcher = Some(Channel::new(launcher));
         Ok(Pty { master, slave })
     }
 
@@ -114,28 +111,40 @@ impl Sandbox {
         self.channel.send_with(&Order::Hold, &[lock])
     }
 
-    /// Kills a command that was started ahead, and makes ready for another.
-    pub fn reset(&mut self) -> io::Result<()> {
-        if self.launcher.is_none() {
-            self.channel.send(&Order::Replace).and_then(|()| self.channel.receive::<()>(None))?;
-            self.launcher = self.channel.take_descriptors().pop().map(Channel::new);
+    /// Starts the command with these three streams and no other descriptor, and returns once it runs. One that
+    /// was started before is killed. It joins the cgroup whose `cgroup.procs` is given, if it can.
+    pub fn start(
+        &mut self,
+        command: Command,
+        streams: [BorrowedFd<'_>; 3],
+        cgroup: Option<BorrowedFd<'_>>,
+    ) -> io::Result<Result<Started, ExecError>> {
+        match self.ask(&Order::Start(command.into()), &[&streams, cgroup.as_slice()].concat())? {
+            Report::Started(started) => Ok(started),
+            _ => Err(io::ErrorKind::InvalidData.into()),
         }
-        Ok(())
     }
 
-    /// Starts the command with these three streams and no other descriptor, and returns once it runs.
-    pub fn start(&mut self, command: &Command, streams: [BorrowedFd<'_>; 3]) -> Result<(), ExecError> {
-        let lost = |error| ExecError::new("the sandbox ended early", error);
-        let mut launcher = self.launcher.take().ok_or_else(|| lost(io::ErrorKind::NotConnected.into()))?;
-        launcher.send_with(command, &streams).map_err(lost)?;
-        launcher.receive(None).map_or(Ok(()), Err)
+    fn ask(&mut self, order: &Order, descriptors: &[BorrowedFd<'_>]) -> io::Result<Report> {
+        self.channel.send_with(order, descriptors)?;
+        loop {
+            match self.channel.receive(None)? {
+                // Of a command that was started ahead, and is not wanted.
+                Report::Event(_) => {}
+                answer => return Ok(answer),
+            }
+        }
     }
 
     pub fn next_event(&mut self) -> Option<Event> {
-        let event = self.channel.try_receive().unwrap_or_else(|_| {
-            self.clear_up_after_init();
-            Some(Event::Empty)
-        });
+        let event = match self.channel.try_receive() {
+            Ok(Some(Report::Event(event))) => Some(event),
+            Ok(_) => None,
+            Err(_) => {
+                self.clear_up_after_init();
+                Some(Event::Empty)
+            }
+        };
         // Without namespaces a command could make its init say anything, so we look for ourselves.
         if matches!(event, Some(Event::Empty | Event::Exited { alone: true, .. }))
             && self.confinement.is_some()
@@ -185,8 +194,8 @@ impl Sandbox {
 
     /// Kills what is left, and waits until init is gone too.
     pub fn close(self) {
-        let Self { init, channel, launcher, .. } = self;
-        drop((channel, launcher));
+        let Self { init, channel, .. } = self;
+        drop(channel);
         let _ = rustix::process::waitpid(Some(init), WaitOptions::empty());
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Init leads the job's session, as a login shell would, and the command leads a group in it.
 
+use std::convert::Infallible;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -14,9 +15,9 @@ use crate::error::{SetupError, Step};
 use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Signals};
 use crate::walls::Surroundings;
-use crate::{Confinement, Event, Exit, Layout, Mailbox, Paths, Pty, command, walls};
+use crate::{Command, Confinement, Event, ExecError, Exit, Layout, Mailbox, Paths, Pty, Started, walls};
 
-/// Init's first message, with the mailbox's paths. The mailbox's files and then the channel to the command come with it.
+/// Init's first message, with the mailbox's paths. The mailbox's files come with it.
 pub(crate) type Ready = Result<(Option<Confinement>, Paths), SetupError>;
 
 #[derive(Clone, Copy)]
@@ -32,38 +33,54 @@ pub(crate) enum Order {
     Hold,
     SignalCommand(i32),
     SignalNamespace(i32),
-    /// Answered by a `Result<(), String>`, with the master, the slave and a new channel to the command.
+    /// Answered by [`Report::Terminal`].
     OpenTerminal,
-    /// Kill a command that was started ahead. Answered by a `()`, with a channel to a new one.
-    Replace,
+    /// With the descriptors that [`Command::start`] takes. It replaces one that was started ahead.
+    Start(Box<Command>),
 }
 
-/// What init keeps between orders.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    Event(Event),
+    /// The master and the slave come with it.
+    Terminal(Result<(), String>),
+    Started(Result<Started, ExecError>),
+}
+
 struct Init {
+    supervisor: Channel,
     children: Signals,
     command: Option<Pid>,
+    /// Whether the supervisor has yet to hear that no process is left.
+    has_processes: bool,
     /// Opened ahead where the walls would forbid it later.
     pty: Option<Pty>,
+    /// The session's terminal, until the command is in its foreground.
+    terminal: Option<OwnedFd>,
     held: Vec<OwnedFd>,
 }
 
 pub(crate) fn main(mut supervisor: Channel, walls: Walls<'_>) {
-    let mut init = match prepare(&mut supervisor, walls) {
-        Ok(init) => init,
+    let (children, pty, held) = match prepare(&mut supervisor, walls) {
+        Ok(prepared) => prepared,
         Err(error) => return drop(supervisor.send(&Ready::Err(error))),
     };
-    if serve(&mut supervisor, &mut init).is_err() {
-        // With the supervisor gone, nothing would enforce the deadline or keep the output.
-        if let Walls::Namespaces(..) = walls {
-            sys::signal_namespace(Signal::KILL);
-            while rustix::process::wait(WaitOptions::empty()).is_ok() {}
-        } else {
-            tree::kill_descendants();
-        }
+    let mut init =
+        Init { supervisor, children, command: None, has_processes: false, pty, terminal: None, held };
+    let Err(_) = init.serve();
+    // With the supervisor gone, nothing would enforce the deadline or keep the output.
+    if let Walls::Namespaces(..) = walls {
+        sys::signal_namespace(Signal::KILL);
+        while rustix::process::wait(WaitOptions::empty()).is_ok() {}
+    } else {
+        tree::kill_descendants();
     }
 }
 
-fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Init, SetupError> {
+fn prepare(
+    supervisor: &mut Channel,
+    walls: Walls<'_>,
+) -> Result<(Signals, Option<Pty>, Vec<OwnedFd>), SetupError> {
     let in_memory = || Mailbox::create_in_memory().step("create the script's file");
     let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
     let (confinement, (mailbox, paths)) = match walls {
@@ -83,74 +100,82 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Init, SetupErro
     // A terminal sends the others to its session's leader, which must outlive them.
     let caught = [Signal::CHILD, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::TTOU];
     let children = Signals::catch(&caught).step("watch for exits")?;
-    let (pid, launcher) = fork_command().step("fork the command")?;
 
-    let descriptors: Vec<_> = mailbox.iter().map(AsFd::as_fd).chain([launcher.as_fd()]).collect();
-    let ready = Ready::Ok((confinement, paths));
-    supervisor.send_with(&ready, &descriptors).step("reach the supervisor")?;
-    Ok(Init { children, command: Some(pid), pty, held: mailbox })
+    let descriptors: Vec<_> = mailbox.iter().map(AsFd::as_fd).collect();
+    supervisor.send_with(&Ready::Ok((confinement, paths)), &descriptors).step("reach the supervisor")?;
+    Ok((children, pty, mailbox))
 }
 
-fn fork_command() -> io::Result<(Pid, Channel)> {
-    let (pid, launcher) = sys::fork(c"stockade-spare", &[], command::await_and_exec)?;
-    rustix::process::setpgid(Some(pid), Some(pid))?;
-    Ok((pid, launcher))
-}
-
-/// Returns once no process is left, or fails once the supervisor is gone.
-fn serve(supervisor: &mut Channel, Init { children, command, pty, held }: &mut Init) -> io::Result<()> {
-    loop {
-        while let Some(order) = supervisor.try_receive()? {
-            held.extend(supervisor.take_descriptors());
-            obey(&order, command, pty, supervisor)?;
+impl Init {
+    /// Ends once the supervisor hangs up, which leaves the time of taking the sandbox down to it.
+    fn serve(&mut self) -> io::Result<Infallible> {
+        loop {
+            while let Some(order) = self.supervisor.try_receive()? {
+                self.obey(order)?;
+            }
+            while self.children.take().is_some() {}
+            if let Some(event) = self.collect_news()? {
+                self.supervisor.send(&Report::Event(event))?;
+            }
+            Poll::default().readable(&self.supervisor, ()).readable(&self.children, ()).wait(None)?;
         }
-        while children.take().is_some() {}
-        let (status, alone) = reap(*command)?;
+    }
+
+    fn collect_news(&mut self) -> io::Result<Option<Event>> {
+        if !self.has_processes {
+            return Ok(None);
+        }
+        let (status, alone) = reap(self.command)?;
+        self.has_processes = !alone;
         let exit = status.and_then(|status| {
             status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal))
         });
-        if let Some(exit) = exit {
-            *command = None;
-            supervisor.send(&Event::Exited { exit, alone })?;
-        } else if alone {
-            supervisor.send(&Event::Empty)?;
-        } else if status.and_then(WaitStatus::stopping_signal) == Some(Signal::TSTP.as_raw()) {
-            supervisor.send(&Event::Suspended)?;
-        }
-        if alone {
-            return Ok(());
-        }
-        Poll::default().readable(supervisor, ()).readable(children, ()).wait(None)?;
+        let is_suspended = status.and_then(WaitStatus::stopping_signal) == Some(Signal::TSTP.as_raw());
+        Ok(match exit {
+            Some(exit) => {
+                self.command = None;
+                Some(Event::Exited { exit, alone })
+            }
+            None if alone => Some(Event::Empty),
+            None => is_suspended.then_some(Event::Suspended),
+        })
     }
-}
 
-fn obey(
-    order: &Order,
-    command: &mut Option<Pid>,
-    pty: &mut Option<Pty>,
-    supervisor: &mut Channel,
-) -> io::Result<()> {
-    match *order {
-        Order::Hold => {}
-        Order::SignalCommand(signal) => {
-            if let Some((group, signal)) = command.zip(Signal::from_named_raw(signal)) {
-                let _ = rustix::process::kill_process_group(group, signal);
+    fn obey(&mut self, order: Order) -> io::Result<()> {
+        match order {
+            Order::Hold => self.held.extend(self.supervisor.take_first_descriptor()),
+            Order::SignalCommand(signal) => {
+                if let Some((group, signal)) = self.command.zip(Signal::from_named_raw(signal)) {
+                    let _ = rustix::process::kill_process_group(group, signal);
+                }
+            }
+            Order::SignalNamespace(signal) => {
+                Signal::from_named_raw(signal).into_iter().for_each(sys::signal_namespace)
+            }
+            Order::OpenTerminal => {
+                let opened = self.pty.take().map_or_else(open_pty, Ok);
+                let opened =
+                    opened.and_then(|pty| Ok(rustix::process::ioctl_tiocsctty(&pty.slave).map(|()| pty)?));
+                let ends: Vec<_> =
+                    opened.iter().flat_map(|pty| [pty.master.as_fd(), pty.slave.as_fd()]).collect();
+                let report = Report::Terminal(opened.as_ref().map(drop).map_err(ToString::to_string));
+                self.supervisor.send_with(&report, &ends)?;
+                self.terminal = opened.ok().map(|pty| pty.slave);
+            }
+            Order::Start(command) => {
+                if let Some(ahead) = self.command.take() {
+                    rustix::process::kill_process(ahead, Signal::KILL)?;
+                    rustix::process::waitpid(Some(ahead), WaitOptions::empty())?;
+                }
+                let started =
+                    command.start(&self.supervisor.take_descriptors(), self.terminal.take().as_ref());
+                self.command = started.as_ref().ok().map(|&(pid, _)| pid);
+                self.has_processes = started.is_ok();
+                self.supervisor.send(&Report::Started(started.map(|(_, started)| started)))?;
             }
         }
-        Order::SignalNamespace(signal) => {
-            Signal::from_named_raw(signal).into_iter().for_each(sys::signal_namespace)
-        }
-        Order::Replace => supervisor.send_with(&(), &[replace(command)?.1.as_fd()])?,
-        Order::OpenTerminal => {
-            let opened = pty.take().map_or_else(open_pty, Ok).and_then(|pty| take_terminal(pty, command));
-            let ends: Vec<_> = opened
-                .iter()
-                .flat_map(|(pty, launcher)| [pty.master.as_fd(), pty.slave.as_fd(), launcher.as_fd()])
-                .collect();
-            supervisor.send_with(&opened.as_ref().map(drop).map_err(ToString::to_string), &ends)?;
-        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Opened here so that it belongs to the job's own `/dev/pts`.
@@ -160,24 +185,6 @@ fn open_pty() -> io::Result<Pty> {
     rustix::pty::unlockpt(&master)?;
     let slave = rustix::pty::ioctl_tiocgptpeer(&master, flags)?;
     Ok(Pty { master, slave })
-}
-
-fn take_terminal(Pty { master, slave }: Pty, command: &mut Option<Pid>) -> io::Result<(Pty, Channel)> {
-    rustix::process::ioctl_tiocsctty(&slave)?;
-
-    // A controlling terminal is handed down by `fork`, so the process that was waiting cannot get it.
-    let (pid, launcher) = replace(command)?;
-    rustix::termios::tcsetpgrp(&slave, pid)?;
-    Ok((Pty { master, slave }, launcher))
-}
-
-fn replace(command: &mut Option<Pid>) -> io::Result<(Pid, Channel)> {
-    let (pid, launcher) = fork_command()?;
-    if let Some(replaced) = command.replace(pid) {
-        rustix::process::kill_process(replaced, Signal::KILL)?;
-        rustix::process::waitpid(Some(replaced), WaitOptions::empty())?;
-    }
-    Ok((pid, launcher))
 }
 
 /// Collects the dead. Returns the latest news of `command`, and whether no process is left.

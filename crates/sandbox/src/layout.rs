@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{FileType, Mode, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 
 /// What holds for a path and all below it, up to the next rule.
@@ -75,52 +73,4 @@ impl Layout {
         let after = self.rules.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
         after.take_while(move |(below, _)| below.starts_with(path))
     }
-
-    pub fn snapshot(&self) -> Snapshot {
-        let sources = self.rules.iter().flat_map(|(path, access)| match access {
-            Access::System => vec![],
-            Access::Private(source) => vec![(source, false)],
-            Access::Cache { store, .. } => vec![(path, false), (store, false)],
-            _ => vec![(path, *access == Access::Mirror)],
-        });
-        Snapshot(
-            sources
-                .map(|(path, with_entries)| (path.clone(), with_entries, pin(path, with_entries)))
-                .collect(),
-        )
-    }
-}
-
-/// Which files a layout's paths led to, so that a sandbox built ahead can be told to be stale.
-#[derive(Debug)]
-pub struct Snapshot(Vec<(PathBuf, bool, Option<Pinned>)>);
-
-#[derive(Debug)]
-struct Pinned {
-    /// Keeps the inode number from being given to another file.
-    _file: OwnedFd,
-    identity: Identity,
-}
-
-type Identity = (u64, u64, u32, Option<(i64, u64)>);
-
-impl Snapshot {
-    pub fn is_current(&self) -> bool {
-        self.0.iter().all(|(path, with_entries, pinned)| {
-            rustix::fs::lstat(path).ok().map(|stat| identity(&stat, *with_entries))
-                == pinned.as_ref().map(|then| then.identity)
-        })
-    }
-}
-
-fn pin(path: &Path, with_entries: bool) -> Option<Pinned> {
-    let file =
-        rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    Some(Pinned { identity: identity(&rustix::fs::fstat(&file).ok()?, with_entries), _file: file })
-}
-
-fn identity(stat: &Stat, with_entries: bool) -> Identity {
-    // A file that was unlinked and linked again has lost the mount that protected it.
-    let changes_count = with_entries || !FileType::from_raw_mode(stat.st_mode).is_dir();
-    (stat.st_dev, stat.st_ino, stat.st_uid, changes_count.then_some((stat.st_ctime, stat.st_ctime_nsec)))
 }

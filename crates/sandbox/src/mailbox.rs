@@ -9,10 +9,12 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{CWD, MemfdFlags};
 use serde::{Deserialize, Serialize};
 
-/// In the job's own `/dev`, which is in memory and goes with the job.
+/// In memory, and gone with the job.
+const FILES: [&str; 3] = ["/dev/.job/script", REPORT, CUE];
+/// A link to the first, since the shell's messages name it.
 const SCRIPT: &str = "/dev/.script";
-const REPORT: &str = "/dev/.report";
-const CUE: &str = "/dev/.cue";
+const REPORT: &str = "/dev/.job/report";
+const CUE: &str = "/dev/.job/cue";
 
 #[derive(Debug)]
 pub struct Mailbox {
@@ -45,7 +47,7 @@ impl Mailbox {
         let open = |path| {
             File::options().read(true).write(true).create_new(path != CUE).open(path).map(OwnedFd::from)
         };
-        Ok(([SCRIPT, REPORT, CUE].into_iter().map(open).collect::<Result<_, _>>()?, Paths::confined()))
+        Ok((FILES.into_iter().map(open).collect::<Result<_, _>>()?, Paths::confined()))
     }
 
     /// Init's part where there is no `/dev` of the job's own. A command reaches these through `/proc`,

@@ -7,6 +7,8 @@ use std::{fs, iter};
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
 
+use crate::disk::boot_id;
+
 const FORMAT: u32 = 1;
 
 /// Changes whenever the file's content does.
@@ -36,7 +38,10 @@ impl Cache {
             let next = || postcard::take_from_bytes(rest).ok().map(|(known, after)| (rest = after, known).1);
             let mut known: Vec<_> = iter::from_fn(next).collect();
             known.sort_unstable();
-            (format == FORMAT).then(|| Self { known, is_from_this_boot: saved_boot == boot() })
+            (format == FORMAT).then(|| Self {
+                known,
+                is_from_this_boot: boot_id().is_ok_and(|now| now == saved_boot.trim()),
+            })
         };
         load().unwrap_or_default()
     }
@@ -47,7 +52,7 @@ impl Cache {
         let mut out = BufWriter::new(
             fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?,
         );
-        postcard::to_io(&(FORMAT, boot()), &mut out).map_err(io::Error::other)?;
+        postcard::to_io(&(FORMAT, boot_id()?), &mut out).map_err(io::Error::other)?;
         for (stamp, hash) in known {
             postcard::to_io(&(stamp, hash.0), &mut out).map_err(io::Error::other)?;
         }
@@ -59,8 +64,4 @@ impl Cache {
         let index = self.known.binary_search_by_key(&stamp, |&(known, _)| known).ok()?;
         Some(Hash(self.known[index].1)).filter(|&hash| self.is_from_this_boot || blobs.has(hash, stamp.size))
     }
-}
-
-fn boot() -> String {
-    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }

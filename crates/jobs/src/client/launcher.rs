@@ -44,15 +44,17 @@ impl Launcher<'_> {
     /// Builds a sandbox and runs nothing in it, to learn what the kernel enforces.
     pub fn probe(&self) -> Result<Option<Confinement>, NotLaunched> {
         let (_, hello) = self.introduce(false)?;
-        retry(|| Ok(self.supervisor(&hello)?.map(|(_, confinement)| confinement)))
+        retry(|| Ok(self.supervisor(&hello, None)?.map(|(_, confinement)| confinement)))
     }
 
-    /// Returns once the command runs or has failed to start. After an error nothing ran.
-    pub fn launch(
+    /// Returns once the command runs or has failed to start. After an error nothing ran. `meanwhile` runs
+    /// before the command does, while its sandbox is being fetched.
+    pub fn launch<T>(
         &self,
         plan: &AuthorizedPlan,
         passthrough: Option<Passthrough<'_>>,
-    ) -> Result<Job, NotLaunched> {
+        meanwhile: impl FnOnce() -> Result<T, Refusal>,
+    ) -> Result<(Job, T), NotLaunched> {
         let plan = plan.plan();
         if self.layout.is_none() != (plan.mode == Mode::FullAccess) {
             return Err(failed(&io::Error::other("the sandbox does not match the mode")).into());
@@ -68,8 +70,10 @@ impl Launcher<'_> {
         };
         hello.shell = crate::supervisor::predictable(&launch, self.layout);
         let stdin = passthrough.map(|passthrough| passthrough.stdin);
+        let mut called = Some(self.call_keeper(&hello)?);
+        let done = meanwhile()?;
         let (admission, supervisor) = retry(|| {
-            let mut supervisor = match self.supervisor(&hello)? {
+            let mut supervisor = match self.supervisor(&hello, called.take())? {
                 Ok((supervisor, _)) => supervisor,
                 Err(refusal) => return Ok(Err(refusal)),
             };
@@ -77,8 +81,8 @@ impl Launcher<'_> {
             Ok(Ok((await_admission(&mut supervisor)?, supervisor)))
         })?;
         match admission {
-            Admission::New(id) => Ok(Job::launched(self.session, id, supervisor)),
-            Admission::Existing(id) => Ok(Job::repeated(self.session, id)),
+            Admission::New(id) => Ok((Job::launched(self.session, id, supervisor), done)),
+            Admission::Existing(id) => Ok((Job::repeated(self.session, id), done)),
             Admission::Refused(refusal) => Err(refusal.into()),
         }
     }
@@ -92,8 +96,12 @@ impl Launcher<'_> {
         ))
     }
 
-    fn supervisor(&self, hello: &Hello) -> io::Result<Result<(Channel, Option<Confinement>), NotLaunched>> {
-        let mut channel = match self.call_keeper(hello) {
+    fn supervisor(
+        &self,
+        hello: &Hello,
+        called: Option<Channel>,
+    ) -> io::Result<Result<(Channel, Option<Confinement>), NotLaunched>> {
+        let mut channel = match called.map_or_else(|| self.call_keeper(hello), Ok) {
             Ok(channel) => channel,
             Err(refusal) => return Ok(Err(refusal.into())),
         };

@@ -56,6 +56,9 @@ impl Keeper {
         let signals = Signals::catch(&[Signal::CHILD, Signal::PIPE, Signal::XFSZ])?;
         let _ =
             session.dir.write_atomically("keeper.pid", format!("{}\n", std::process::id()).as_bytes(), false);
+        session.sweep_drafts();
+        // Each is worked out once in a process, and so here for all supervisors.
+        let _ = (stockade_changes::disk::boot_id(), memchr::memchr(0, b""));
         Ok(Self {
             listener,
             signals,
@@ -83,7 +86,10 @@ impl Keeper {
             for caller in &self.callers {
                 poll.readable(caller, Source::Other);
             }
-            if poll.wait((!is_idle).then_some(idle_at))?.contains(&Source::Mounts) {
+            if poll
+                .wait(self.supervisors.next_timer().or((!is_idle).then_some(idle_at)))?
+                .contains(&Source::Mounts)
+            {
                 self.supervisors.discard_spare();
             }
             while self.signals.take().is_some() {}

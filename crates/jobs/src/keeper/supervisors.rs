@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, WaitOptions};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{self, Channel};
-use stockade_sandbox::{Command, Layout, SessionNamespaces, SetupError, Snapshot};
+use stockade_sandbox::{Command, Layout, SessionNamespaces, SetupError, Snapshot, Template};
 
 use super::gate;
 use crate::Session;
@@ -14,26 +14,46 @@ use crate::protocol::{Control, Hello, Ready, Update};
 use crate::state::JobFolder;
 use crate::supervisor::{self, Setting};
 
+/// Building a spare would slow a short call down, so it waits this long...
+const SPARE_DELAY: Duration = Duration::from_millis(5);
+/// ...unless calls come closer together than this, and the next would have to wait for it.
+const HURRIED: Duration = Duration::from_millis(15);
+
 pub(super) struct Supervisors {
     session: Session,
     namespaces: Option<SessionNamespaces>,
-    spare: Option<Spare>,
-    /// What the latest caller asked for, until a spare has been started for it.
-    wanted: Option<(Option<Layout>, Option<Command>)>,
+    ahead: Option<Ahead>,
+    wanted: Option<Wanted>,
+    last_call: Option<Instant>,
     alive: usize,
     gate: Option<(Pid, Channel)>,
 }
 
-/// Serves one job, and only if nothing that it was built from has changed.
-struct Spare {
-    channel: Channel,
+/// What is built before it is needed. It is used only if nothing that it was built from has changed.
+struct Ahead {
     layout: Option<Layout>,
     snapshot: Option<Snapshot>,
+    template: Option<Template>,
+    /// Serves one job.
+    spare: Option<Channel>,
+}
+
+/// What the latest caller asked for, until a spare has been started for it.
+struct Wanted {
+    layout: Option<Layout>,
+    shell: Option<Command>,
+    due: Instant,
+}
+
+impl Ahead {
+    fn is_current(&self) -> bool {
+        self.snapshot.as_ref().is_none_or(Snapshot::is_current)
+    }
 }
 
 impl Supervisors {
     pub fn new(session: Session) -> Self {
-        Self { session, namespaces: None, spare: None, wanted: None, alive: 0, gate: None }
+        Self { session, namespaces: None, ahead: None, wanted: None, last_call: None, alive: 0, gate: None }
     }
 
     /// Passes the caller's connection to a supervisor whose sandbox has this layout.
@@ -43,16 +63,18 @@ impl Supervisors {
             return drop(caller.post(&Ready::Err(error.into())));
         }
         let pass = |mut supervisor: Channel| supervisor.send_with(&(), &[caller.as_fd()]).is_ok();
-        let spare = self.spare.take().filter(|spare| spare.layout == layout);
-        let spare = spare.filter(|spare| spare.snapshot.as_ref().is_none_or(Snapshot::is_current));
-        if !spare.is_some_and(|spare| pass(spare.channel)) {
+        self.ahead.take_if(|ahead| ahead.layout != layout || !ahead.is_current());
+        if !self.ahead.as_mut().and_then(|ahead| ahead.spare.take()).is_some_and(pass) {
             match self.fork(layout.as_ref(), false, None) {
                 Ok(supervisor) => drop(pass(supervisor)),
                 Err(refusal) => return drop(caller.post(&Ready::Err(refusal.into()))),
             }
         }
+        let now = Instant::now();
+        let is_hurried = self.last_call.replace(now).is_some_and(|last| now - last < HURRIED);
+        let due = if is_hurried { now } else { now + SPARE_DELAY };
         // Landlock alone is told each readable entry, so a sandbox built ahead would miss newer ones.
-        self.wanted = (uses_namespaces || layout.is_none()).then_some((layout, shell));
+        self.wanted = (uses_namespaces || layout.is_none()).then_some(Wanted { layout, shell, due });
     }
 
     fn prepare_session(&mut self, needs_gate: bool) -> Result<(), SetupError> {
@@ -74,20 +96,34 @@ impl Supervisors {
         Ok(())
     }
 
+    /// When [`Self::prepare_spare`] next has something to do.
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.wanted.as_ref().map(|wanted| wanted.due)
+    }
+
     pub fn prepare_spare(&mut self) {
-        if let Some((layout, shell)) = self.wanted.take() {
+        let Some(Wanted { layout, shell, .. }) = self.wanted.take_if(|wanted| wanted.due <= Instant::now())
+        else {
+            return;
+        };
+        self.ahead.take_if(|ahead| ahead.template.is_none());
+        if self.ahead.is_none() {
             // Taken first, so that a change made while the sandbox is built shows as a change.
             let snapshot = layout.as_ref().map(Layout::snapshot);
-            self.spare = self.fork(layout.as_ref(), true, shell.as_ref()).ok().map(|channel| Spare {
-                channel,
-                layout,
-                snapshot,
-            });
+            let template = self.namespaces.as_ref().zip(layout.as_ref());
+            let template = template
+                .filter(|_| snapshot.as_ref().is_some_and(Snapshot::is_settled))
+                .and_then(|(namespaces, layout)| Template::build(namespaces, layout));
+            self.ahead = Some(Ahead { layout: layout.clone(), snapshot, template, spare: None });
+        }
+        let spare = self.fork(layout.as_ref(), true, shell.as_ref()).ok();
+        if let Some(ahead) = &mut self.ahead {
+            ahead.spare = spare;
         }
     }
 
     pub fn discard_spare(&mut self) {
-        self.spare = None;
+        self.ahead = None;
     }
 
     pub fn reap(&mut self) {
@@ -102,6 +138,7 @@ impl Supervisors {
         self.alive > 0
     }
 
+    /// Call it only while `ahead` is for this layout, or absent.
     fn fork(
         &mut self,
         layout: Option<&Layout>,
@@ -110,11 +147,14 @@ impl Supervisors {
     ) -> Result<Channel, Refusal> {
         let namespaces =
             self.namespaces.as_ref().filter(|_| layout.is_some_and(|layout| layout.uses_namespaces));
+        let template = self.ahead.as_ref().and_then(|ahead| ahead.template.as_ref());
         let mut keep =
             vec![self.session.root.as_fd(), self.session.workspace_dir.as_fd(), self.session.dir.as_fd()];
         keep.extend(namespaces.iter().flat_map(|namespaces| namespaces.descriptors()));
+        keep.extend(template.map(AsFd::as_fd));
         let forked = sys::fork(c"stockade-job", &keep, |keeper| {
-            supervisor::main(keeper, Setting { session: &self.session, layout, namespaces }, is_spare, shell);
+            let setting = Setting { session: &self.session, layout, namespaces };
+            supervisor::main(keeper, setting, template, is_spare, shell);
         });
         let (_, channel) = forked.map_err(|error| {
             let message =

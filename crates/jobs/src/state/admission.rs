@@ -1,29 +1,22 @@
 //! Gives a job its id, folder and first record, at most once for each key.
 
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixListener;
 
-use rustix::fs::{FallocateFlags, FlockOperation, OFlags};
-use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use stockade_changes::disk::boot_id;
 use stockade_policy::{ErrorCode, Refusal};
 
-use super::job_folder::{CONTROL_SOCKET, LOCK, RECORD};
+use super::draft::Draft;
 use super::ledger::Ledger;
 use super::session::{JOBS, job_ids};
-use super::{Dir, JobFolder, Record, Session, unusable};
+use super::{Dir, NewJob, Record, Session, unusable};
 use crate::Job;
 
 pub(super) const COUNTER: &str = "counter";
 const KEYS: &str = "keys";
-const NEXT_RECORD: &str = "record.next";
 /// Ids are reserved on disk this many at a time, so that a launch seldom waits for a sync.
 const IDS_PER_SYNC: u64 = 64;
-/// What a record can grow by after launch.
-const RECORD_GROWTH: u64 = 7 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Counter {
@@ -46,19 +39,13 @@ pub(crate) enum Admitted {
     Existing(u64),
 }
 
-/// A job's folder, as its supervisor holds it.
-#[derive(Debug)]
-pub(crate) struct NewJob {
-    pub folder: JobFolder,
-    pub lock: File,
-    pub listener: UnixListener,
-    jobs: Dir,
-    /// Whether records are synced to disk.
-    durable: bool,
-}
-
 impl Session {
-    pub(crate) fn admit(&self, record: &Record, key: Option<&(String, String)>) -> Result<Admitted, Refusal> {
+    pub(crate) fn admit(
+        &self,
+        draft: io::Result<Draft>,
+        record: &Record,
+        key: Option<&(String, String)>,
+    ) -> Result<Admitted, Refusal> {
         let counter = Ledger::lock(&self.dir, COUNTER).map_err(unusable)?;
         let key = key.map(|(key, fingerprint)| (hex::encode(Sha256::digest(key)), fingerprint));
         if let Some((name, fingerprint)) = &key
@@ -67,10 +54,11 @@ impl Session {
             return Ok(Admitted::Existing(id));
         }
 
+        let draft = draft.map_err(unusable)?;
         let jobs = self.dir.open_or_create(JOBS).map_err(unusable)?;
         let id = self.dir.at(COUNTER, next_id(&counter, &jobs)).map_err(unusable)?;
         let path = jobs.path().join(id.to_string());
-        let created = NewJob::create(jobs, id, record).and_then(|mut job| {
+        let created = draft.into_job(jobs, id, record).and_then(|mut job| {
             if let Some((name, fingerprint)) = &key {
                 job.make_durable()?;
                 let used = KeyUse { version: 1, job_id: id, fingerprint: (*fingerprint).clone() };
@@ -119,7 +107,7 @@ impl Session {
 }
 
 fn next_id(ledger: &Ledger, jobs: &Dir) -> io::Result<u64> {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
+    let boot = boot_id()?.to_owned();
     let (id, reserved) = match ledger.read::<Counter>() {
         Some(counter) if counter.boot == boot => (counter.next, counter.reserved),
         Some(counter) => (counter.reserved, 0),
@@ -132,66 +120,4 @@ fn next_id(ledger: &Ledger, jobs: &Dir) -> io::Result<u64> {
         ledger.sync()?;
     }
     Ok(id)
-}
-
-impl NewJob {
-    fn create(jobs: Dir, id: u64, record: &Record) -> io::Result<Self> {
-        let dir = jobs.create(&id.to_string())?;
-        // Read-only, because the sandbox's init holds a copy.
-        let lock = dir.file(LOCK, OFlags::RDONLY | OFlags::CREATE)?;
-        rustix::fs::flock(&lock, FlockOperation::LockExclusive)?;
-        let listener = dir.listen(CONTROL_SOCKET)?;
-        listener.set_nonblocking(true)?;
-        let job = Self { folder: JobFolder { id, dir }, lock, listener, jobs, durable: false };
-        job.save(record)?;
-        Ok(job)
-    }
-
-    /// Replaces the record atomically, and sets space aside so that a full disk cannot refuse the next.
-    pub fn save(&self, record: &Record) -> io::Result<()> {
-        let (dir, json) = (&self.folder.dir, serde_json::to_vec(record)?);
-        let open_next = || dir.file(NEXT_RECORD, OFlags::WRONLY | OFlags::CREATE);
-        let next = open_next()?;
-        dir.at(RECORD, next.write_all_at(&json, 0).and_then(|()| next.set_len(json.len() as u64)))?;
-        if self.durable {
-            next.sync_data()?;
-        }
-        dir.rename(NEXT_RECORD, RECORD)?;
-        if self.durable {
-            dir.sync()?;
-        }
-        if record.is_live() {
-            match rustix::fs::fallocate(
-                open_next()?,
-                FallocateFlags::empty(),
-                0,
-                json.len() as u64 + RECORD_GROWTH,
-            ) {
-                Err(Errno::OPNOTSUPP) => {}
-                reserved => dir.at(NEXT_RECORD, reserved)?,
-            }
-        }
-        Ok(())
-    }
-
-    pub fn is_durable(&self) -> bool {
-        self.durable
-    }
-
-    /// Syncs the record, and every later one.
-    pub fn make_durable(&mut self) -> io::Result<()> {
-        if std::mem::replace(&mut self.durable, true) {
-            return Ok(());
-        }
-        self.folder.dir.file(RECORD, OFlags::RDONLY)?.sync_data()?;
-        self.folder.dir.sync()?;
-        self.jobs.sync()
-    }
-
-    /// Removes what only a live job needs.
-    pub fn release(self) {
-        for name in [CONTROL_SOCKET, LOCK] {
-            self.folder.dir.remove(name);
-        }
-    }
 }

@@ -105,6 +105,21 @@ impl Dir {
         self.at(to, rustix::fs::renameat(&self.fd, from, &self.fd, to))
     }
 
+    /// Fails if the other folder has something of that name. Returns the new path.
+    pub fn move_to(&self, name: &str, other: &Self, new_name: &str) -> io::Result<PathBuf> {
+        // A plain rename refuses a folder that holds anything, and not every file system has `NOREPLACE`.
+        let moved = rustix::fs::renameat(&self.fd, name, &other.fd, new_name);
+        other.at(
+            new_name,
+            moved.map_err(|error| if error == Errno::NOTEMPTY { Errno::EXIST } else { error }),
+        )?;
+        Ok(other.path.join(new_name))
+    }
+
+    pub fn now_at(self, path: PathBuf) -> Self {
+        Self { path, ..self }
+    }
+
     pub fn remove(&self, name: &str) {
         let _ = rustix::fs::unlinkat(&self.fd, name, AtFlags::empty());
     }
@@ -125,8 +140,16 @@ impl Dir {
 
     /// Holds a lock on the folder until the result is dropped.
     pub fn lock(&self) -> io::Result<Self> {
+        self.locked(FlockOperation::LockExclusive)
+    }
+
+    pub fn lock_shared(&self) -> io::Result<Self> {
+        self.locked(FlockOperation::LockShared)
+    }
+
+    fn locked(&self, operation: FlockOperation) -> io::Result<Self> {
         let again = self.open(".")?;
-        rustix::io::retry_on_intr(|| rustix::fs::flock(&again.fd, FlockOperation::LockExclusive))?;
+        rustix::io::retry_on_intr(|| rustix::fs::flock(&again.fd, operation))?;
         Ok(again)
     }
 

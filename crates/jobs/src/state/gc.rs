@@ -36,6 +36,7 @@ impl Session {
     pub fn collect_garbage(&self, limits: &Limits, all: bool) -> Result<Reclaimed, Refusal> {
         let collect = || {
             let mut reclaimed = Reclaimed::default();
+            self.sweep_drafts();
             if all {
                 for job in self.dir.job_folders() {
                     delete_if_finished(&self.dir, job.id, &mut reclaimed);

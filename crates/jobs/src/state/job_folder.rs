@@ -17,7 +17,7 @@ pub(super) const RECORD: &str = "record.json";
 pub(super) const LOCK: &str = "lock";
 pub(super) const CONTROL_SOCKET: &str = "control.sock";
 const SCREEN: &str = "screen.json";
-const RETURNED: &str = "returned";
+pub(super) const RETURNED: &str = "returned";
 const UNREPORTED: &str = "unreported";
 
 #[derive(Debug)]

@@ -15,16 +15,16 @@ const SAMPLE_EVERY: Duration = Duration::from_millis(20);
 
 /// Exists only if a limit on the whole tree is set, so that other jobs cost nothing while idle.
 pub(super) struct Watchdog {
-    meter: Meter,
+    pub meter: Meter,
     lookout: Lookout,
 }
 
 impl Watchdog {
-    pub fn new(limits: &Limits, cgroup: Option<&Path>, sandbox: &Sandbox) -> Option<Self> {
+    pub fn new(limits: &Limits, cgroup: Option<&Path>) -> Option<Self> {
         let limits = TreeLimits { memory: limits.memory, cpu: limits.cpu, processes: limits.processes };
         (limits != TreeLimits::default()).then(|| {
             let delegation = find_delegation(cgroup).map(|delegation| delegation.path);
-            let meter = Meter::new(limits, delegation.as_deref(), sandbox);
+            let meter = Meter::new(limits, delegation.as_deref());
             Self { meter, lookout: Lookout::new(SAMPLE_EVERY, SAMPLE_EVERY) }
         })
     }

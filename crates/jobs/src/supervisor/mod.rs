@@ -15,15 +15,16 @@ mod start;
 mod terminal;
 
 use std::io;
+use std::os::fd::AsFd;
 
 use rustix::process::Signal;
 use stockade_gate::{JobNetwork, Registration};
 use stockade_sandbox::sys::{Channel, Signals};
-use stockade_sandbox::{Command, Layout, Sandbox, SessionNamespaces, SetupError};
+use stockade_sandbox::{Command, Layout, Sandbox, SessionNamespaces, SetupError, Template};
 
 use crate::keeper::gate_socket_name;
 use crate::protocol::{Admission, Launch, Ready};
-use crate::state::Admitted;
+use crate::state::{Admitted, Draft};
 use crate::{Backend, Record, Session};
 use running::Running;
 use shell::WaitingShell;
@@ -40,10 +41,16 @@ pub(crate) struct Setting<'a> {
 }
 
 /// A spare starts `shell`, in the hope that its caller wants that one.
-pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool, shell: Option<&Command>) {
+pub(crate) fn main(
+    mut keeper: Channel,
+    setting: Setting<'_>,
+    template: Option<&Template>,
+    is_spare: bool,
+    shell: Option<&Command>,
+) {
     // Signals meant for the keeper's process group are not meant for the job.
     let _ = rustix::process::setsid();
-    let mut built = build(setting);
+    let mut built = build(setting, template);
     // A spare's error may be out of date by the time a caller comes, so that caller tries afresh.
     if is_spare && built.is_err() {
         return;
@@ -51,13 +58,15 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool, sh
     let waiting = shell
         .zip(built.as_mut().ok())
         .and_then(|(shell, (sandbox, _))| WaitingShell::start(shell, sandbox).ok());
+    let draft =
+        built.as_mut().ok().filter(|_| is_spare).and_then(|(sandbox, _)| draft(setting, sandbox).ok());
     let caller =
         keeper.receive::<()>(None).ok().and_then(|()| keeper.take_descriptors().pop()).map(Channel::new);
     drop(keeper);
     match (built, caller) {
         (Ok((mut sandbox, network)), caller) => {
             if let Some(caller) = caller {
-                let _ = serve(caller, &mut sandbox, network, waiting, setting);
+                let _ = serve(caller, &mut sandbox, network, (waiting, draft), setting);
             }
             sandbox.close();
         }
@@ -66,21 +75,30 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, is_spare: bool, sh
     }
 }
 
-fn build(setting: Setting<'_>) -> Result<(Sandbox, Option<JobNetwork>), SetupError> {
+fn build(
+    setting: Setting<'_>,
+    template: Option<&Template>,
+) -> Result<(Sandbox, Option<JobNetwork>), SetupError> {
     let Some((namespaces, layout)) = setting.namespaces.zip(setting.layout) else {
         return Ok((Sandbox::without_namespaces(setting.layout)?, None));
     };
     namespaces.enter()?;
     let claimed = JobNetwork::claim().and_then(|network| Ok((network.resolver_address()?, network)));
     let (resolver, network) = claimed.map_err(|error| SetupError::new("start the job's resolver", &error))?;
-    Ok((Sandbox::in_namespaces(namespaces, layout, resolver)?, Some(network)))
+    Ok((Sandbox::in_namespaces(namespaces, layout, template, resolver)?, Some(network)))
+}
+
+/// The job counts as alive for as long as any of its processes is.
+fn draft(setting: Setting<'_>, sandbox: &mut Sandbox) -> io::Result<Draft> {
+    let draft = setting.session.draft()?;
+    sandbox.hold(draft.lock.as_fd()).map(|()| draft)
 }
 
 fn serve(
     mut caller: Channel,
     sandbox: &mut Sandbox,
     mut network: Option<JobNetwork>,
-    waiting: Option<WaitingShell>,
+    (waiting, prepared): (Option<WaitingShell>, Option<Draft>),
     setting: Setting<'_>,
 ) -> io::Result<()> {
     // Up to its admission, hanging up sends the caller back for another supervisor.
@@ -102,7 +120,8 @@ fn serve(
     }
 
     let record = Record::new(&launch.plan, Backend::of(sandbox.confinement()));
-    let job = match setting.session.admit(&record, launch.plan.key.as_ref()) {
+    let draft = prepared.map_or_else(|| draft(setting, sandbox), Ok);
+    let job = match setting.session.admit(draft, &record, launch.plan.key.as_ref()) {
         Ok(Admitted::New(job)) => job,
         Ok(Admitted::Existing(id)) => return caller.send(&Admission::Existing(id)),
         Err(refusal) => return caller.send(&Admission::Refused(refusal)),

@@ -26,6 +26,8 @@ use stockade_gate::JobNetwork;
 /// How long a finished job is kept from pruning for the caller that has yet to read it.
 const LAUNCHER_PATIENCE: Duration = Duration::from_secs(10);
 
+/// Lets the caller hand its result on, before taking the sandbox down competes for a core.
+const BEFORE_CLEARING_UP: Duration = Duration::from_millis(1);
 const RELEASE_AFTER: Duration = Duration::from_millis(30);
 
 pub(super) struct Running<'a> {
@@ -65,6 +67,8 @@ enum Source {
 
 impl Running<'_> {
     pub fn supervise(mut self, stop_signals: &Signals) -> io::Result<()> {
+        // News of a short command can have been read together with that of its start.
+        self.handle(Source::Sandbox, stop_signals);
         while !self.lifecycle.is_empty() {
             for source in self.wait(stop_signals)? {
                 self.handle(source, stop_signals);
@@ -87,8 +91,9 @@ impl Running<'_> {
         self.take_output(|output, pass_on| output.release(true, pass_on));
         self.publish();
         self.terminal = None;
-        let _ = self.setting.session.account(self.job.folder.size(), &self.plan.limits);
         self.see_launcher_off()?;
+        std::thread::sleep(BEFORE_CLEARING_UP);
+        let _ = self.setting.session.account(self.job.folder.size(), &self.plan.limits);
         self.watchdog = None;
         if let Some((namespaces, layout)) = self.setting.namespaces.zip(self.setting.layout) {
             let _ = stockade_sandbox::forget_lookups(namespaces, layout);

@@ -69,10 +69,10 @@ impl<'a> Running<'a> {
             release_at: None,
         };
         running.audit_request();
-        let started = running.sandbox.hold(running.job.lock.as_fd()).and_then(|()| match waiting {
+        let started = match waiting {
             Some(shell) => running.cue(shell).map(Ok),
             None => running.exec(inherited, stdin, merge_streams, cgroup.as_deref()),
-        });
+        };
         running.forget_program();
         match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
             Ok(()) => running.clients.announce(&running.record),
@@ -112,12 +112,25 @@ impl<'a> Running<'a> {
         merge_streams: bool,
         cgroup: Option<&Path>,
     ) -> io::Result<Result<(), ExecError>> {
-        self.sandbox.reset()?;
         shell::deliver(&self.plan, self.sandbox.mailbox())?;
         let streams = self.connect_streams(stdin, merge_streams)?;
-        self.watchdog = Watchdog::new(&self.plan.limits, cgroup, self.sandbox);
+        self.watchdog = Watchdog::new(&self.plan.limits, cgroup);
+        let cgroup = self.watchdog.as_ref().and_then(|watchdog| watchdog.meter.entrance());
         let command = shell::command(&self.plan, inherited, &self.sandbox.mailbox().paths);
-        Ok(self.sandbox.start(&command, streams.each_ref().map(AsFd::as_fd)))
+        let started = self.sandbox.start(
+            command,
+            streams.each_ref().map(AsFd::as_fd),
+            cgroup.as_ref().map(AsFd::as_fd),
+        );
+        let started = match started {
+            Ok(Ok(started)) => started,
+            Ok(Err(error)) => return Ok(Err(error)),
+            // Init is gone, perhaps after it started the command. That shows as an unknown outcome.
+            Err(_) => return Ok(Ok(())),
+        };
+        self.watchdog.iter_mut().for_each(|watchdog| watchdog.meter.note(started));
+        Ok(shell::cue(&self.plan, self.sandbox.mailbox())
+            .map_err(|error| ExecError::new("cannot cue the shell", error)))
     }
 
     fn cue(&mut self, shell: WaitingShell) -> io::Result<()> {
@@ -125,7 +138,8 @@ impl<'a> Running<'a> {
         self.input = InputPipe::new(stdin, &self.plan.input);
         self.output.adopt(Stream::Stdout, stdout);
         self.output.adopt(Stream::Stderr, stderr);
-        shell::deliver(&self.plan, self.sandbox.mailbox())
+        shell::deliver(&self.plan, self.sandbox.mailbox())?;
+        shell::cue(&self.plan, self.sandbox.mailbox())
     }
 
     /// They can be large, and the job can last for days.

@@ -6,8 +6,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::process::Pid;
-
 use super::{Breach, TreeLimits, field};
 
 /// `pids.max` counts threads, so it serves only to stop a fork bomb between two counts of processes.
@@ -75,7 +73,7 @@ pub(super) struct Cgroup {
 }
 
 impl Cgroup {
-    pub fn create(parent: &Path, limits: TreeLimits, command: Pid) -> io::Result<Self> {
+    pub fn create(parent: &Path, limits: TreeLimits) -> io::Result<Self> {
         let path = parent.join(format!("stockade-{}", std::process::id()));
         // Left by a supervisor with our pid that was killed.
         let _ = fs::remove_dir(&path);
@@ -91,8 +89,11 @@ impl Cgroup {
             let _ =
                 cgroup.set("pids.max", most.saturating_mul(THREADS_PER_PROCESS).clamp(MIN_THREADS, MAX_PIDS));
         }
-        cgroup.set("cgroup.procs", command.as_raw_nonzero().get() as u64)?;
         Ok(cgroup)
+    }
+
+    pub fn open_procs(&self) -> io::Result<fs::File> {
+        fs::File::options().write(true).open(self.path.join("cgroup.procs"))
     }
 
     pub fn limits_memory(&self) -> bool {

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 pub use cgroup::{Delegation, find_delegation};
 
-use crate::Sandbox;
 use crate::inspect::Process;
+use crate::{Sandbox, Started};
 use cgroup::Cgroup;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -35,13 +35,18 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Call it before the command starts. What `delegation` cannot hold is measured.
-    pub fn new(limits: TreeLimits, delegation: Option<&Path>, sandbox: &Sandbox) -> Self {
-        let command = sandbox.processes().pop();
-        let cgroup = delegation
-            .zip(command)
-            .and_then(|(parent, command)| Cgroup::create(parent, limits, command.pid).ok());
-        Self { limits, cgroup }
+    /// What `delegation` cannot hold is measured.
+    pub fn new(limits: TreeLimits, delegation: Option<&Path>) -> Self {
+        Self { limits, cgroup: delegation.and_then(|parent| Cgroup::create(parent, limits).ok()) }
+    }
+
+    /// The file through which the command joins the job's cgroup.
+    pub fn entrance(&self) -> Option<fs::File> {
+        self.cgroup.as_ref()?.open_procs().ok()
+    }
+
+    pub fn note(&mut self, started: Started) {
+        self.cgroup.take_if(|_| !started.is_in_cgroup);
     }
 
     /// A limit at which the kernel has already stepped in.

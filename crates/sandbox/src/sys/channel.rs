@@ -109,6 +109,11 @@ impl Channel {
         std::mem::take(&mut self.descriptors)
     }
 
+    /// For a message with one descriptor, behind which another message may have arrived with its own.
+    pub fn take_first_descriptor(&mut self) -> Option<OwnedFd> {
+        (!self.descriptors.is_empty()).then(|| self.descriptors.remove(0))
+    }
+
     fn encode(&mut self, message: &impl Serialize) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
         if body.len() > MAX_FRAME {

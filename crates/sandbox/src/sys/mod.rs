@@ -5,6 +5,7 @@ mod namespace;
 mod poll;
 mod process;
 mod signals;
+mod spawn;
 
 pub use channel::Channel;
 pub use namespace::add_loopback_address;
@@ -12,7 +13,8 @@ pub(crate) use namespace::{bring_up_loopback, landlock_abi, set_mount_attributes
 pub use poll::Poll;
 pub use process::{daemonize, fork};
 pub use signals::Signals;
-pub(crate) use signals::{reset_signals, signal_namespace};
+pub(crate) use signals::{signal_namespace, unblock_signals};
+pub(crate) use spawn::{Image, NotSpawned, spawn};
 
 fn check<T: PartialEq + From<i8>>(returned: T) -> std::io::Result<T> {
     if returned == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(returned) }

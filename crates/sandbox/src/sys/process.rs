@@ -7,7 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustix::process::Pid;
 
-use super::{Channel, check, reset_signals};
+use super::signals::reset_signals;
+use super::{Channel, check};
 
 /// Runs `child` in a new process called `name`, with a channel to this one.
 ///

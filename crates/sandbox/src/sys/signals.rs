@@ -42,7 +42,7 @@ impl AsFd for Signals {
 }
 
 /// Gives every signal its default action, and unblocks it.
-pub(crate) fn reset_signals() -> io::Result<()> {
+pub(super) fn reset_signals() -> io::Result<()> {
     // The kernel's `sigaction`, all zero: `SIG_DFL`, no flags, no restorer, an empty mask.
     let default = [0u64; 4];
     for signal in (1..=64).filter(|&signal| signal != libc::SIGKILL && signal != libc::SIGSTOP) {
@@ -51,6 +51,10 @@ pub(crate) fn reset_signals() -> io::Result<()> {
             libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default, null::<u8>(), SET_SIZE)
         })?;
     }
+    unblock_signals()
+}
+
+pub(crate) fn unblock_signals() -> io::Result<()> {
     change_mask(libc::SIG_SETMASK, 0)
 }
 

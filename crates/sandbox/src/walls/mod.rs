@@ -11,15 +11,16 @@ mod view;
 pub use privileges::with_commands_rights;
 
 use std::net::IpAddr;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::thread::UnshareFlags;
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::{Layout, Mailbox, Paths, Pty, sys};
+use crate::{Layout, Mailbox, Paths, Pty, Template, sys};
 pub use caches::forget_lookups;
 pub use system_folders::BASIC_DEVICES;
+pub(crate) use system_folders::{SETTINGS, is_in_own_folder};
 
 const ENABLE_LANDLOCK: &str = "With no user namespaces, the sandbox needs Landlock: Linux 5.13 or later, with landlock in \
     the lsm= boot option.";
@@ -58,7 +59,15 @@ pub fn landlock_covers_sockets() -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct Surroundings<'a> {
     pub cache_namespace: BorrowedFd<'a>,
+    pub template: Option<&'a Template>,
     pub resolver: IpAddr,
+}
+
+/// Moves the calling process to a new mount namespace with what a [`Template`] holds. Returns whether every cache
+/// is an overlay.
+pub(crate) fn prepare_shared(layout: &Layout, cache_namespace: BorrowedFd<'_>) -> Result<bool, SetupError> {
+    sys::unshare(UnshareFlags::NEWNS).step("create a mount namespace")?;
+    view::build_shared(layout, cache_namespace)
 }
 
 /// For the init of a new pid namespace. Also returns the files of the job's [`Mailbox`].
@@ -66,6 +75,10 @@ pub(crate) fn raise(
     layout: &Layout,
     surroundings: Surroundings<'_>,
 ) -> Result<(Confinement, (Vec<OwnedFd>, Paths)), SetupError> {
+    if let Some(template) = surroundings.template {
+        move_into_link_name_space(template.as_fd(), Some(LinkNameSpaceType::Mount))
+            .step("reach the prepared mounts")?;
+    }
     sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
         .step("create mount and ipc namespaces")
         .map_err(SetupError::for_want_of_namespaces)?;

@@ -18,7 +18,15 @@ const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 pub const BASIC_DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const LINKS: [(&str, &str); 5] = [
+/// The folders in `/dev` that each job has its own of, with their file systems and options. The rest is read-only.
+const OWN: [(&str, &str, &[(&str, &str)], MountAttrFlags); 3] = [
+    ("/dev/.job", "tmpfs", &[("mode", "755")], PLAIN),
+    ("/dev/shm", "tmpfs", &[("mode", "1777")], PLAIN),
+    ("/dev/pts", "devpts", &[("mode", "620"), ("ptmxmode", "666")], NO_SUID.union(NO_EXEC)),
+];
+
+const LINKS: [(&str, &str); 6] = [
+    ("/dev/.script", ".job/script"),
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
     ("/dev/stdout", "/proc/self/fd/1"),
@@ -39,21 +47,26 @@ impl Devices {
             .map(Self)
     }
 
-    pub fn mount(self, place: OwnedFd) -> io::Result<()> {
-        Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach(place)?;
+    pub fn mount(self, place: OwnedFd) -> io::Result<OwnedFd> {
+        let folder = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach(place)?;
         for (node, tree) in BASIC_DEVICES.iter().zip(self.0) {
             tree.attach(File::create(node)?)?;
         }
         for (link, target) in LINKS {
             symlink(target, link)?;
         }
-        fs::create_dir("/dev/shm")?;
-        Tree::new("tmpfs", &[("mode", "1777")], PLAIN)?.attach_at("/dev/shm")?;
-        fs::create_dir("/dev/pts")?;
-        Tree::new("devpts", &[("mode", "620"), ("ptmxmode", "666")], NO_SUID | NO_EXEC)?
-            .attach_at("/dev/pts")
-            .map(drop)
+        OWN.iter().try_for_each(|(path, ..)| fs::create_dir(path)).map(|()| folder)
     }
+}
+
+pub(super) fn mount_own_devices() -> io::Result<()> {
+    OWN.iter().try_for_each(|&(path, filesystem, options, attributes)| {
+        Tree::new(filesystem, options, attributes)?.attach_at(path).map(drop)
+    })
+}
+
+pub(crate) fn is_in_own_folder(path: &Path) -> bool {
+    OWN.iter().any(|(own, ..)| path.starts_with(own))
 }
 
 /// Created while the host's is still in view, since the kernel compares the two.
@@ -84,37 +97,44 @@ impl Proc {
 }
 
 const UNREADABLE: &str = "/dev/.unreadable";
-/// Each with the file that it is mounted over.
-const SETTINGS: [(&str, &str); 2] =
-    [("/dev/.resolv.conf", "/etc/resolv.conf"), ("/dev/.hosts", "/etc/hosts")];
 
-/// Files made in the job's `/dev` only to be mounted elsewhere.
-pub(super) struct Stamps(());
+/// A file that is made only to be mounted over hidden ones.
+pub(super) struct Unreadable(());
 
-impl Stamps {
-    /// The host's own names are left out, so that each is looked up through the gate.
-    pub fn create(resolver: IpAddr) -> io::Result<Self> {
-        let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let hosts = format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {hostname}\n");
-        // With no `search` line, the resolver would append the host name's domain to each name.
-        fs::write(SETTINGS[0].0, format!("nameserver {resolver}\nsearch .\n"))?;
-        fs::write(SETTINGS[1].0, hosts)?;
+impl Unreadable {
+    pub fn create() -> io::Result<Self> {
         fs::OpenOptions::new().write(true).create_new(true).mode(0o000).open(UNREADABLE).map(|_| Self(()))
     }
 
-    pub fn unreadable(&self) -> io::Result<Tree> {
+    pub fn copy(&self) -> io::Result<Tree> {
         Tree::copy_of(UNREADABLE, PLAIN | READ_ONLY)
     }
 
-    pub fn finish(self, layout: &Layout) -> io::Result<()> {
-        for (stamp, target) in SETTINGS {
-            if let Some(place) =
-                locate(target).ok().filter(|_| *layout.access(Path::new(target)) != Access::Hidden)
-            {
-                Tree::copy_of(stamp, PLAIN | READ_ONLY)?.attach(place)?;
-            }
-            fs::remove_file(stamp)?;
-        }
+    pub fn remove(self) -> io::Result<()> {
         fs::remove_file(UNREADABLE)
     }
+}
+
+/// Each with the file that it is mounted over.
+pub(crate) const SETTINGS: [(&str, &str); 2] =
+    [("/dev/.job/resolv.conf", "/etc/resolv.conf"), ("/dev/.job/hosts", "/etc/hosts")];
+
+pub(super) fn point_at_resolver(layout: &Layout, resolver: IpAddr) -> io::Result<()> {
+    let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let contents = [
+        // With no `search` line, the resolver would append the host name's domain to each name.
+        format!("nameserver {resolver}\nsearch .\n"),
+        // The host's own names are left out, so that each is looked up through the gate.
+        format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {hostname}\n"),
+    ];
+    for ((stamp, target), content) in SETTINGS.into_iter().zip(contents) {
+        if let Some(place) =
+            locate(target).ok().filter(|_| *layout.access(Path::new(target)) != Access::Hidden)
+        {
+            fs::write(stamp, content)?;
+            Tree::copy_of(stamp, PLAIN | READ_ONLY)?.attach(place)?;
+            fs::remove_file(stamp)?;
+        }
+    }
+    Ok(())
 }

@@ -3,31 +3,71 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::FileType;
 use rustix::mount::MountPropagationFlags;
 
 use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate, mount_point};
-use super::system_folders::{Devices, Proc, Stamps};
+use super::system_folders::{Devices, Proc, Unreadable, mount_own_devices, point_at_resolver};
 use super::{Surroundings, caches};
 use crate::error::{SetupError, Step};
 use crate::{Access, Layout, sys};
 
+/// Where a root that hides the host is built. Every machine has this folder.
+const NEW_ROOT: &str = "/dev";
 const CHECK_PATH: &str = "Check that it exists, and that this user may enter it and the folders above it.";
 const UNMASK_PROC: &str = "A container that masks parts of /proc forbids this: \
     in Docker add --security-opt systempaths=unconfined.";
 
-/// Everything is copied from the host first, and then mounted, parents before their children.
-/// Returns whether every cache is an overlay.
+/// In a copy of the template's mounts if there is one, and else of the host's. Returns whether every cache is an
+/// overlay.
 pub(super) fn build(layout: &Layout, surroundings: Surroundings<'_>) -> Result<bool, SetupError> {
-    // Otherwise a disk that the host mounts later would appear here, writable.
+    let create_proc = || {
+        Proc::create().step("mount /proc").map_err(|error| error.fix(UNMASK_PROC).for_want_of_namespaces())
+    };
+    let add_own = |proc: Proc| {
+        locate("/proc").and_then(|place| proc.mount(place)).step("mount /proc")?;
+        mount_own_devices().step("build /dev")
+    };
+    let has_overlays = match surroundings.template {
+        Some(template) => {
+            let proc = create_proc()?;
+            enter_root(layout).step("enter the prepared mounts")?;
+            add_own(proc)?;
+            template.has_overlays
+        }
+        None => {
+            detach()?;
+            let proc = create_proc()?;
+            apply_rules(layout, surroundings.cache_namespace, || add_own(proc))?
+        }
+    };
+    point_at_resolver(layout, surroundings.resolver).step("point the job at its resolver")?;
+    Ok(has_overlays)
+}
+
+/// All but the job's own folders and resolver.
+pub(super) fn build_shared(layout: &Layout, cache_namespace: BorrowedFd<'_>) -> Result<bool, SetupError> {
+    detach()?;
+    apply_rules(layout, cache_namespace, || Ok(()))
+}
+
+/// Otherwise a disk that the host mounts later would appear here, writable.
+fn detach() -> Result<(), SetupError> {
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .step("detach from the host's mounts")
-        .map_err(SetupError::for_want_of_namespaces)?;
+        .map_err(SetupError::for_want_of_namespaces)
+}
 
-    let mut trees = overlays(layout, surroundings).step("reach the session's caches")?;
+/// Everything is copied from the host first, and then mounted, parents before their children.
+fn apply_rules(
+    layout: &Layout,
+    cache_namespace: BorrowedFd<'_>,
+    add_own: impl FnOnce() -> Result<(), SetupError>,
+) -> Result<bool, SetupError> {
+    let mut trees = overlays(layout, cache_namespace).step("reach the session's caches")?;
     let has_overlays =
         trees.len() == layout.rules.values().filter(|access| matches!(access, Access::Cache { .. })).count();
     for (path, access) in layout.rules.iter().skip(1) {
@@ -36,19 +76,19 @@ pub(super) fn build(layout: &Layout, surroundings: Surroundings<'_>) -> Result<b
         }
     }
     let devices = Devices::collect().step("collect the host's basic devices")?;
-    let proc = Proc::create()
-        .step("mount /proc")
-        .map_err(|error| error.fix(UNMASK_PROC).for_want_of_namespaces())?;
 
     let mut unsealed = Vec::from_iter(make_root(layout).step("make the host read-only")?);
-    mount_point(Path::new("/dev"), true).and_then(|place| devices.mount(place)).step("build /dev")?;
-    mount_point(Path::new("/proc"), true).and_then(|place| proc.mount(place)).step("mount /proc")?;
-    let stamps = Stamps::create(surroundings.resolver).step("write the resolver's settings")?;
+    unsealed.push(
+        mount_point(Path::new("/dev"), true).and_then(|place| devices.mount(place)).step("build /dev")?,
+    );
+    mount_point(Path::new("/proc"), true).step("mount /proc")?;
+    add_own()?;
+    let stamp = Unreadable::create().step("build /dev")?;
     for (path, access) in layout.rules.iter().skip(1) {
         let tree = trees.remove(&**path);
-        unsealed.extend(at("mount", path, || mount(layout, path, access, tree, &stamps))?);
+        unsealed.extend(at("mount", path, || mount(layout, path, access, tree, &stamp))?);
     }
-    stamps.finish(layout).step("point the job at its resolver")?;
+    stamp.remove().step("build /dev")?;
     unsealed
         .iter()
         .try_for_each(|tmpfs| sys::set_mount_attributes(tmpfs, READ_ONLY, false))
@@ -64,7 +104,7 @@ fn at<T>(step: &str, path: &Path, action: impl FnOnce() -> io::Result<T>) -> Res
         .map_err(|error| if is_about_the_path { error.fix(CHECK_PATH) } else { error })
 }
 
-fn overlays<'a>(layout: &'a Layout, surroundings: Surroundings<'_>) -> io::Result<BTreeMap<&'a Path, Tree>> {
+fn overlays<'a>(layout: &'a Layout, cache_namespace: BorrowedFd<'_>) -> io::Result<BTreeMap<&'a Path, Tree>> {
     let mut wanted = layout
         .rules
         .iter()
@@ -76,7 +116,7 @@ fn overlays<'a>(layout: &'a Layout, surroundings: Surroundings<'_>) -> io::Resul
     if wanted.peek().is_none() {
         return Ok(BTreeMap::new());
     }
-    caches::visit(surroundings.cache_namespace, || {
+    caches::visit(cache_namespace, || {
         wanted.filter_map(|(path, store)| Some((path, caches::overlay(path, store).ok()?))).collect()
     })
 }
@@ -108,11 +148,17 @@ fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
     if access.shows_host() {
         return Ok(None);
     }
-    // Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
-    let root = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at("/dev")?;
-    rustix::process::fchdir(&root)?;
-    rustix::process::chroot(".")?;
-    Ok(Some(root))
+    let root = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at(NEW_ROOT)?;
+    enter_root(layout).map(|()| Some(root))
+}
+
+/// Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
+fn enter_root(layout: &Layout) -> io::Result<()> {
+    if !layout.access(Path::new("/")).shows_host() {
+        rustix::process::chdir(NEW_ROOT)?;
+        rustix::process::chroot(".")?;
+    }
+    Ok(())
 }
 
 /// Returns a tmpfs that must stay writable until the mount points below it are made.
@@ -121,7 +167,7 @@ fn mount(
     path: &Path,
     access: &Access,
     tree: Option<Tree>,
-    stamps: &Stamps,
+    stamp: &Unreadable,
 ) -> io::Result<Option<OwnedFd>> {
     // A missing mount point is made only in a folder of ours, never in one of the host's.
     let place = |is_folder| match layout.around(path) {
@@ -141,7 +187,7 @@ fn mount(
                 found => found?,
             };
             if !FileType::from_raw_mode(rustix::fs::fstat(&place)?.st_mode).is_dir() {
-                return stamps.unreadable()?.attach(place).map(|_| None);
+                return stamp.copy()?.attach(place).map(|_| None);
             }
             let mode = if layout.rules_below(path).next().is_some() { "755" } else { "0" };
             Tree::new("tmpfs", &[("mode", mode)], PLAIN)?.attach(place).map(Some)

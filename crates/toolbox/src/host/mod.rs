@@ -258,8 +258,8 @@ impl Toolbox {
                 (place, _) => place.transpose()?,
             };
             let call = (&*plan.plan().program.preview(), None, true);
-            let mut window = self.open_window(launcher.session, (config, launcher.layout), call, control)?;
-            let job = launcher.launch(&plan, passthrough)?;
+            let open_window = || self.open_window(launcher.session, (config, launcher.layout), call, control);
+            let (job, mut window) = launcher.launch(&plan, passthrough, open_window)?;
             window.started(&job);
             if let Some(place) = place.filter(|_| job.is_new()) {
                 place.fill(self.session_name(), job.id());

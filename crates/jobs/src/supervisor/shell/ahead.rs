@@ -48,7 +48,7 @@ impl WaitingShell {
             (input::pipe()?, output::pipe()?, output::pipe()?);
         let theirs = [their_stdin, their_stdout, their_stderr];
         sandbox
-            .start(command, theirs.each_ref().map(AsFd::as_fd))
+            .start(command.clone(), theirs.each_ref().map(AsFd::as_fd), None)?
             .map_err(|error| io::Error::other(error.message))?;
         Ok(Self { command: command.clone(), program, streams: [stdin, stdout, stderr] })
     }

@@ -22,10 +22,14 @@ pub(super) use pipeline::resolve;
 /// A context of the largest size, and the variables that did not change.
 const MAX_REPORT_BYTES: u64 = 8 << 20;
 
-/// Gives the shell its script, and then the cue if it waits for one.
 pub(super) fn deliver(plan: &Plan, mailbox: &Mailbox) -> io::Result<()> {
     let Program::Script(script) = &plan.program else { return Ok(()) };
-    mailbox.script.write_all_at(script.as_bytes(), 0)?;
+    mailbox.script.write_all_at(script.as_bytes(), 0)
+}
+
+/// Lets a shell that waits run its script. Call it once no other shell is left to take the cue.
+pub(super) fn cue(plan: &Plan, mailbox: &Mailbox) -> io::Result<()> {
+    let Program::Script(script) = &plan.program else { return Ok(()) };
     match mailbox.cue.as_ref().filter(|_| takes_cue(plan)) {
         Some(mut cue) => cue.write_all(if follows_pipeline(plan, script) { b"p" } else { b"s" }),
         None => Ok(()),
