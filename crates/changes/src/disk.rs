@@ -72,3 +72,9 @@ pub fn boot_id() -> io::Result<&'static str> {
     let id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     Ok(READ.get_or_init(|| id.trim().into()))
 }
+
+/// Whether an error is about this process or the machine at this moment, and says nothing of the file.
+pub fn is_shortage(error: rustix::io::Errno) -> bool {
+    use rustix::io::Errno;
+    matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM | Errno::IO)
+}

@@ -9,11 +9,14 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use stockade_sandbox::Inherited;
 use stockade_sandbox::sys::{self, Channel};
 
 use crate::{keeper, tracker};
+
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(5);
 
 /// If this process was started to be a keeper or a tracker, serves as one and exits.
 pub fn run_keeper_if_asked() {
@@ -64,7 +67,13 @@ pub(crate) fn detach(name: &CStr) -> io::Result<UnixListener> {
 
 /// The callers that wait, of this user only.
 pub(crate) fn accept(listener: &UnixListener) -> impl Iterator<Item = Channel> {
-    let streams = listener.incoming().map_while(Result::ok);
+    // Out of descriptors, the listener stays readable, and whoever polls it would spin.
+    let pause = |error: &io::Error| {
+        if error.kind() != io::ErrorKind::WouldBlock {
+            std::thread::sleep(PAUSE_AFTER_ERROR);
+        }
+    };
+    let streams = listener.incoming().map_while(move |stream| stream.inspect_err(pause).ok());
     streams
         .filter(|stream| {
             rustix::net::sockopt::socket_peercred(stream)

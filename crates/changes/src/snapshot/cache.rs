@@ -1,6 +1,6 @@
 //! The hashes that an earlier snapshot found, so that the next needs only a `stat` for each file.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::{fs, iter};
 
@@ -28,11 +28,13 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// One that cannot be read is empty, which only costs time.
-    pub fn load(file: &Path) -> Self {
-        let load = || {
-            let mut bytes = Vec::new();
-            fs::File::open(file).ok()?.read_to_end(&mut bytes).ok()?;
+    /// One that is missing or damaged is empty, which only costs time.
+    pub fn load(file: &Path) -> io::Result<Self> {
+        let bytes = match fs::read(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            read => read?,
+        };
+        let parse = || {
             let ((format, saved_boot), mut rest): ((u32, String), _) =
                 postcard::take_from_bytes(&bytes).ok()?;
             let next = || postcard::take_from_bytes(rest).ok().map(|(known, after)| (rest = after, known).1);
@@ -43,7 +45,7 @@ impl Cache {
                 is_from_this_boot: boot_id().is_ok_and(|now| now == saved_boot.trim()),
             })
         };
-        load().unwrap_or_default()
+        Ok(parse().unwrap_or_default())
     }
 
     pub fn save(file: &Path, known: impl Iterator<Item = (Stamp, Hash)>) -> io::Result<()> {

@@ -86,6 +86,7 @@ pub struct Snapshot {
     cache: Cache,
     files: usize,
     bytes: u64,
+    is_behind: bool,
     /// The disk space of the contents that it has let go of.
     pub released: u64,
     /// Whether its cache is out of date.
@@ -95,7 +96,8 @@ pub struct Snapshot {
 impl Snapshot {
     /// The first [`Self::look`] takes it, and finds nothing changed.
     pub fn new(root: PathBuf, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
-        let cache = if blobs.root().exists() { Cache::load(cache) } else { Cache::default() };
+        let cache =
+            if blobs.root().exists() { Cache::load(cache).unwrap_or_default() } else { Cache::default() };
         Self {
             root,
             top: None,
@@ -108,6 +110,7 @@ impl Snapshot {
             cache,
             files: 0,
             bytes: 0,
+            is_behind: false,
             released: 0,
             is_unsaved: false,
         }
@@ -115,6 +118,11 @@ impl Snapshot {
 
     pub fn is_taken(&self) -> bool {
         !self.folders.is_empty()
+    }
+
+    /// Whether the last look had to leave something out.
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
     }
 
     /// Readable when [`Self::drain`] has work.
@@ -160,8 +168,13 @@ impl Snapshot {
         Cache::save(cache, self.kept())
     }
 
+    /// The blobs that it counts on, whatever has become of its saved copy.
+    pub fn blobs(&self) -> impl Iterator<Item = Hash> {
+        self.kept().map(|(_, hash)| hash).chain(self.cache.known.iter().map(|&(_, hash)| Hash(hash)))
+    }
+
     /// The blobs that a saved one needs.
-    pub fn blobs_of(cache: &Path) -> impl Iterator<Item = Hash> + use<> {
-        Cache::load(cache).known.into_iter().map(|(_, hash)| Hash(hash))
+    pub fn blobs_of(cache: &Path) -> io::Result<impl Iterator<Item = Hash> + use<>> {
+        Ok(Cache::load(cache)?.known.into_iter().map(|(_, hash)| Hash(hash)))
     }
 }

@@ -73,7 +73,8 @@ impl<'a> Scan<'a> {
         let inode = rustix::fs::lstat(&self.snapshot.root).ok().map(|stat| stat.st_ino);
         let is_replaced = inode != self.snapshot.top.map(|(known, _)| known);
         let is_small = !starts.is_empty() && self.snapshot.files <= self.snapshot.bounds.small;
-        if *everything || is_replaced || is_small || starts.contains(Path::new("")) {
+        let is_behind = std::mem::take(&mut self.snapshot.is_behind);
+        if *everything || is_behind || is_replaced || is_small || starts.contains(Path::new("")) {
             self.visit_root();
         } else {
             self.visit_each(starts);
@@ -85,9 +86,13 @@ impl<'a> Scan<'a> {
 
     fn visit_root(&mut self) {
         let top = Path::new("");
-        let Ok(root) = disk::open(&self.snapshot.root, OFlags::PATH | OFlags::DIRECTORY) else {
-            self.snapshot.top = None;
-            return self.forget_entries(top, |_| true);
+        let root = match disk::open(&self.snapshot.root, OFlags::PATH | OFlags::DIRECTORY) {
+            Ok(root) => root,
+            Err(error) if disk::is_shortage(error) => return self.put_off(top),
+            Err(_) => {
+                self.snapshot.top = None;
+                return self.forget_entries(top, |_| true);
+            }
         };
         let is_shared = |kind: FsWord| SHARED_FILE_SYSTEMS.contains(&(kind as u32));
         if rustix::fs::fstatfs(&root).is_ok_and(|system| is_shared(system.f_type)) {
@@ -111,10 +116,11 @@ impl<'a> Scan<'a> {
                 continue;
             };
             covered = Some(path);
-            // If the folder has gone since, an event for that is on its way.
-            if let Ok(folder) = disk::open(&self.snapshot.root.join(parent), OFlags::PATH | OFlags::DIRECTORY)
-            {
-                self.visit(folder.as_fd(), path);
+            match disk::open(&self.snapshot.root.join(parent), OFlags::PATH | OFlags::DIRECTORY) {
+                Ok(folder) => self.visit(folder.as_fd(), path),
+                Err(error) if disk::is_shortage(error) => self.put_off(path),
+                // The folder has gone since, and an event for that is on its way.
+                Err(_) => {}
             }
         }
     }
@@ -209,9 +215,13 @@ impl<'a> Scan<'a> {
     fn visit_entries(&mut self, parent: BorrowedFd<'_>, name: &Path, path: &Path) {
         let is_known = self.snapshot.folders.contains_key(path);
         let opened = disk::open_at(parent, name, OFlags::DIRECTORY).map_err(std::io::Error::from);
-        let Ok((names, folder)) = opened.and_then(|folder| Ok((disk::list(&folder)?, folder))) else {
-            self.snapshot.folders.entry(path.into()).or_default();
-            return self.note(path, Gap::Unreadable);
+        let (names, folder) = match opened.and_then(|folder| Ok((disk::list(&folder)?, folder))) {
+            Ok(listed) => listed,
+            Err(error) => {
+                self.snapshot.folders.entry(path.into()).or_default();
+                let is_shortage = Errno::from_io_error(&error).is_some_and(disk::is_shortage);
+                return if is_shortage { self.put_off(path) } else { self.note(path, Gap::Unreadable) };
+            }
         };
         let has = |name: &std::ffi::OsStr| {
             names.binary_search_by(|(listed, _)| listed.as_os_str().cmp(name)).is_ok()
@@ -384,6 +394,12 @@ impl<'a> Scan<'a> {
         if before != after && !self.is_quiet && !(is_only_folder && was_ignored.or(is_ignored).is_some()) {
             self.findings.entries.push(Entry { path: path.into(), before, after });
         }
+    }
+
+    /// For what cannot be looked at just now. No event will tell of it again.
+    fn put_off(&mut self, path: &Path) {
+        self.snapshot.is_behind = true;
+        self.findings.gaps.insert(path.into(), Gap::Unreadable);
     }
 
     fn note(&mut self, path: &Path, gap: Gap) {

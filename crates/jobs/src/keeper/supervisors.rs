@@ -80,12 +80,13 @@ impl Supervisors {
     fn prepare_session(&mut self, needs_gate: bool) -> Result<(), SetupError> {
         let namespaces = match self.namespaces.take() {
             Some(namespaces) => namespaces,
-            None => self
-                .session
-                .dir
-                .job_folders()
-                .find_map(|job| borrow_namespaces(&job))
-                .map_or_else(SessionNamespaces::create, Ok)?,
+            None => {
+                let jobs = self.session.dir.job_folders();
+                let jobs = jobs.map_err(|error| SetupError::new("look for running jobs", &error))?;
+                jobs.flatten()
+                    .find_map(|job| borrow_namespaces(&job))
+                    .map_or_else(SessionNamespaces::create, Ok)?
+            }
         };
         let namespaces = self.namespaces.insert(namespaces);
         if needs_gate {

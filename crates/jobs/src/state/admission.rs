@@ -56,7 +56,8 @@ impl Session {
 
         let draft = draft.map_err(unusable)?;
         let jobs = self.dir.open_or_create(JOBS).map_err(unusable)?;
-        let id = self.dir.at(COUNTER, next_id(&counter, &jobs)).map_err(unusable)?;
+        let id =
+            self.dir.at(COUNTER, next_id(&counter, || self.highest_known_id(&jobs))).map_err(unusable)?;
         let path = jobs.path().join(id.to_string());
         let created = draft.into_job(jobs, id, record).and_then(|mut job| {
             if let Some((name, fingerprint)) = &key {
@@ -83,6 +84,16 @@ impl Session {
         Ok(id.map(|id| Job::repeated(self, id)))
     }
 
+    /// A key outlives its job, and must not come to name another.
+    fn highest_known_id(&self, jobs: &Dir) -> io::Result<Option<u64>> {
+        let mut highest = job_ids(jobs)?.pop();
+        for name in self.dir.names_in(KEYS)? {
+            let json = self.dir.open(KEYS)?.read(&name)?.unwrap_or_default();
+            highest = highest.max(serde_json::from_slice(&json).ok().map(|used: KeyUse| used.job_id));
+        }
+        Ok(highest)
+    }
+
     fn earlier_use(&self, name: &str, fingerprint: &str) -> Result<Option<u64>, Refusal> {
         let keys = self.dir.open_or_create(KEYS).map_err(unusable)?;
         let Some(json) = keys.read(name).map_err(unusable)? else { return Ok(None) };
@@ -106,12 +117,12 @@ impl Session {
     }
 }
 
-fn next_id(ledger: &Ledger, jobs: &Dir) -> io::Result<u64> {
+fn next_id(ledger: &Ledger, highest_known: impl FnOnce() -> io::Result<Option<u64>>) -> io::Result<u64> {
     let boot = boot_id()?.to_owned();
     let (id, reserved) = match ledger.read::<Counter>() {
         Some(counter) if counter.boot == boot => (counter.next, counter.reserved),
         Some(counter) => (counter.reserved, 0),
-        None => (job_ids(jobs)?.last().map_or(1, |highest| highest.saturating_add(IDS_PER_SYNC)), 0),
+        None => (highest_known()?.map_or(1, |highest| highest.saturating_add(IDS_PER_SYNC)), 0),
     };
     let renew = id >= reserved;
     let reserved = if renew { id.saturating_add(IDS_PER_SYNC) } else { reserved };

@@ -168,8 +168,9 @@ impl Desk<'_> {
     ) -> Result<Question, Refusal> {
         let (name, mut question) = self.by_id(id.trim()).ok_or_else(|| {
             let message = format!(
-                "There is no approval {id:.40?} in the workspace {}: it has been used or has expired. \
+                "There is no approval {:.40} in the workspace {}: it has been used or has expired. \
                  `stockade approvals` lists those that wait.",
+                format!("{id:?}"),
                 self.session.workspace.display()
             );
             Refusal::new(ErrorCode::NotFound, message)

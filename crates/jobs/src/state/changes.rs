@@ -8,7 +8,7 @@ use stockade_changes::{Change, Header};
 use stockade_policy::{ErrorCode, Limits, Refusal};
 
 use super::ledger::Ledger;
-use super::{Dir, Session};
+use super::{Dir, Session, unusable};
 
 const CHANGES: &str = "changes";
 const COUNTER: &str = "counter";
@@ -25,10 +25,10 @@ impl Session {
         let counter = Ledger::lock(&dir, COUNTER)?;
         // The counter is not synced, and may be behind after a power cut.
         let is_free = |id: &u64| dir.stat(&file_name(*id)).is_none();
-        let id = counter
-            .read()
-            .filter(is_free)
-            .unwrap_or_else(|| self.dir.change_ids().last().map_or(1, |last| last + 1));
+        let id = match counter.read().filter(is_free) {
+            Some(id) => id,
+            None => self.dir.change_ids()?.last().map_or(1, |last| last + 1),
+        };
         counter.write(&(id + 1))?;
         change.header.change_id = id;
         let written = dir
@@ -41,12 +41,9 @@ impl Session {
     }
 
     /// Newest first. One that cannot be read is an error in its own entry.
-    pub fn changes(&self) -> impl Iterator<Item = Result<Header, Refusal>> {
-        self.dir
-            .change_ids()
-            .into_iter()
-            .rev()
-            .map(|id| self.dir.change_header(id).map_err(|error| unreadable(id, &error)))
+    pub fn changes(&self) -> Result<impl Iterator<Item = Result<Header, Refusal>>, Refusal> {
+        let ids = self.dir.change_ids().map_err(unusable)?.into_iter().rev();
+        Ok(ids.map(|id| self.dir.change_header(id).map_err(|error| unreadable(id, &error))))
     }
 
     pub fn change(&self, id: u64) -> Result<Change, Refusal> {
@@ -72,12 +69,12 @@ fn unreadable(id: u64, error: &io::Error) -> Refusal {
 /// For a session's folder.
 impl Dir {
     /// In ascending order.
-    pub fn change_ids(&self) -> Vec<u64> {
-        let names = self.open(CHANGES).and_then(|dir| dir.names()).unwrap_or_default();
+    pub fn change_ids(&self) -> io::Result<Vec<u64>> {
+        let names = self.names_in(CHANGES)?;
         let mut ids: Vec<u64> =
             names.iter().filter_map(|name| name.strip_suffix(".jsonl")?.parse().ok()).collect();
         ids.sort_unstable();
-        ids
+        Ok(ids)
     }
 
     fn change_file(&self, id: u64) -> io::Result<BufReader<File>> {

@@ -134,6 +134,23 @@ impl Dir {
         names.filter(|name: &io::Result<String>| !matches!(name.as_deref(), Ok("." | ".."))).collect()
     }
 
+    /// The names in the folder `name`, which need not exist.
+    pub fn names_in(&self, name: &str) -> io::Result<Vec<String>> {
+        found(self.open(name))?.map_or(Ok(Vec::new()), |dir| dir.names())
+    }
+
+    /// The folders in the folder `name`, each opened when its turn comes. Whoever deletes for want of
+    /// something must not pass over an error.
+    pub fn folders_in(&self, name: &str) -> io::Result<impl Iterator<Item = io::Result<Self>> + use<>> {
+        let parent = found(self.open(name))?;
+        let names = parent.as_ref().map_or(Ok(Vec::new()), Self::names)?;
+        Ok(names.into_iter().filter_map(move |name| match parent.as_ref()?.open(&name) {
+            // It has gone, or is no folder of ours.
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::Other) => None,
+            opened => Some(opened),
+        }))
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         self.at("", rustix::fs::fsync(&self.fd))
     }

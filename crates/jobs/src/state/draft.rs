@@ -54,7 +54,7 @@ impl Session {
         let Ok(drafts) = self.dir.open(DRAFTS).and_then(|drafts| drafts.lock()) else { return };
         for dir in drafts.names().unwrap_or_default().iter().flat_map(|name| drafts.open(name)) {
             let draft = JobFolder { id: 0, dir };
-            if !draft.is_locked() {
+            if !draft.may_be_locked() {
                 let _ = draft.delete();
             }
         }

@@ -11,10 +11,10 @@ use stockade_policy::{Limits, Refusal};
 use super::admission::COUNTER;
 use super::contexts::CONTEXTS;
 use super::ledger::Ledger;
-use super::prune::{all_sessions, delete_if_finished, subfolders};
+use super::prune::{all_sessions, delete_if_finished};
 use super::record::unix_ms;
 use super::session::{CACHES, DESCRIPTION, Description, SESSIONS, TMP, WORKSPACES};
-use super::{Dir, History, Session, unusable};
+use super::{Dir, History, JobFolder, Session, unusable};
 
 const STALE_AFTER_SECONDS: i64 = 7 * 86_400;
 const DISCARDED: &str = "discarded";
@@ -38,30 +38,36 @@ impl Session {
             let mut reclaimed = Reclaimed::default();
             self.sweep_drafts();
             if all {
-                for job in self.dir.job_folders() {
+                for job in self.dir.job_folders()?.flatten() {
                     delete_if_finished(&self.dir, job.id, &mut reclaimed);
                 }
-                self.dir.change_ids().into_iter().for_each(|id| self.dir.remove_change(id));
+                self.dir.change_ids()?.into_iter().for_each(|id| self.dir.remove_change(id));
                 reclaimed.bytes += clear(&self.dir, TMP)?;
                 if self.dir.stat(CONTEXTS).is_some() {
                     reclaimed.bytes += remove_tree(&self.dir.path().join(CONTEXTS))?;
                 }
             }
-            for session in all_sessions(&self.root).filter(|session| is_stale(session) && is_idle(session)) {
+            for session in
+                all_sessions(&self.root)?.flatten().filter(|session| is_stale(session) && is_idle(session))
+            {
                 reclaimed.bytes += clear(&session, TMP)?;
                 if workspace_is_gone(&session) {
                     reclaimed.bytes += remove_tree(session.path())?;
                     reclaimed.sessions += 1;
                 }
             }
-            for session in all_sessions(&self.root)
+            for session in all_sessions(&self.root)?
+                .flatten()
                 .filter(|session| session.path() == self.dir.path() || is_stale(session))
             {
                 reclaimed.bytes += clear(&session, CACHES)?;
             }
             let pruned = self.enforce(None, limits)?;
-            for workspace in subfolders(&self.root, WORKSPACES) {
-                let is_unused = subfolders(&workspace, SESSIONS).all(|session| is_stale(&session));
+            for workspace in self.root.folders_in(WORKSPACES)? {
+                let workspace = workspace?;
+                let is_unused = workspace
+                    .folders_in(SESSIONS)?
+                    .all(|session| session.is_ok_and(|session| is_stale(&session)));
                 let forgets_snapshot = is_unused || all && workspace.path() == self.workspace_dir.path();
                 reclaimed.bytes +=
                     History::of(&workspace).map_or(0, |history| history.sweep_now(forgets_snapshot));
@@ -82,9 +88,10 @@ fn is_stale(session: &Dir) -> bool {
 }
 
 fn is_idle(session: &Dir) -> bool {
-    !session
-        .job_folders()
-        .any(|job| job.is_locked() && !matches!(job.record(), Ok(Some(record)) if !record.is_live()))
+    let is_over = |job: JobFolder| {
+        !job.may_be_locked() || matches!(job.record(), Ok(Some(record)) if !record.is_live())
+    };
+    session.job_folders().is_ok_and(|mut jobs| jobs.all(|job| job.is_ok_and(is_over)))
 }
 
 fn workspace_is_gone(session: &Dir) -> bool {

@@ -12,7 +12,6 @@ use stockade_blobs::{Blobs, Hash};
 use stockade_changes::{Entry, Node, Snapshot, Transaction};
 use stockade_policy::Refusal;
 
-use super::prune::subfolders;
 use super::session::SESSIONS;
 use super::{Dir, Session, unusable};
 use crate::client::Tracking;
@@ -144,11 +143,12 @@ impl History {
         let _writes = self.lock(WRITE_LOCK, Duration::ZERO).ok()?;
         self.0.remove(SWEEP);
         let mut needed: HashSet<Hash> =
-            also_needed.chain(Snapshot::blobs_of(&self.snapshot_file())).collect();
+            also_needed.chain(Snapshot::blobs_of(&self.snapshot_file()).ok()?).collect();
         needed
             .extend(Transaction::interrupted(&self.journal_file()).ok()?.iter().flat_map(Transaction::blobs));
-        for session in subfolders(&self.0.open("..").ok()?, SESSIONS) {
-            for id in session.change_ids() {
+        for session in self.0.open("..").ok()?.folders_in(SESSIONS).ok()? {
+            let session = session.ok()?;
+            for id in session.change_ids().ok()? {
                 match session.change(id) {
                     Ok(change) => needed.extend(
                         change

@@ -9,6 +9,7 @@ use stockade_output::{Log, Screen};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::Channel;
 
+use super::dir::found;
 use super::ledger::Ledger;
 use super::{Dir, Record, unusable};
 use crate::protocol::Update;
@@ -28,9 +29,14 @@ pub(crate) struct JobFolder {
 
 impl JobFolder {
     /// Whether the supervisor, or any process of the job, lives.
-    pub fn is_locked(&self) -> bool {
-        let lock = self.dir.file(LOCK, OFlags::RDONLY);
-        lock.is_ok_and(|lock| rustix::fs::flock(lock, FlockOperation::NonBlockingLockShared).is_err())
+    fn is_locked(&self) -> io::Result<bool> {
+        let lock = found(self.dir.file(LOCK, OFlags::RDONLY))?;
+        Ok(lock.is_some_and(|lock| rustix::fs::flock(lock, FlockOperation::NonBlockingLockShared).is_err()))
+    }
+
+    /// False only for a job that is known to be over.
+    pub fn may_be_locked(&self) -> bool {
+        self.is_locked().unwrap_or(true)
     }
 
     /// The record, corrected for a supervisor that died. `None` for a job that was never admitted.
@@ -40,7 +46,7 @@ impl JobFolder {
             .or_else(|_| self.live_record().map_or_else(|| self.stored_record(), |live| Ok(Some(live))))?
         {
             // It may have finished between the two looks, so read again.
-            Some(record) if record.is_live() && !self.is_locked() => self.last_record(),
+            Some(record) if record.is_live() && !self.is_locked().map_err(unusable)? => self.last_record(),
             record => Ok(record),
         }
     }

@@ -21,10 +21,9 @@ impl Session {
         let mut reclaimed = Reclaimed::default();
         match limits.workspace_state {
             Some(limit) => {
-                let sessions = subfolders(&self.workspace_dir, SESSIONS);
                 // A file that nobody has trusted must not be able to discard the way back.
                 keep_within(&self.workspace_dir, added, limit, || {
-                    prune(sessions, limit, false, &mut reclaimed)
+                    prune(&self.root, self.workspace_dir.folders_in(SESSIONS)?, limit, false, &mut reclaimed)
                 })?;
             }
             // This job goes uncounted there, so a total from before would be wrong.
@@ -32,26 +31,32 @@ impl Session {
         }
         let limit = limits.state - super::audit::share(limits);
         keep_within(&self.root, added, limit, || {
-            prune(all_sessions(&self.root), limit, true, &mut reclaimed)
+            prune(&self.root, all_sessions(&self.root)?, limit, true, &mut reclaimed)
         })?;
         Ok(reclaimed)
     }
 }
 
-pub(super) fn all_sessions(root: &Dir) -> impl Iterator<Item = Dir> {
-    subfolders(root, WORKSPACES).flat_map(|workspace| subfolders(&workspace, SESSIONS))
+/// One at a time, since there can be more of them than a process has descriptors.
+pub(super) fn all_sessions(root: &Dir) -> io::Result<impl Iterator<Item = io::Result<Dir>> + use<>> {
+    Ok(root.folders_in(WORKSPACES)?.flat_map(|workspace| {
+        let (sessions, error) = match workspace.and_then(|workspace| workspace.folders_in(SESSIONS)) {
+            Ok(sessions) => (Some(sessions), None),
+            Err(error) => (None, Some(Err(error))),
+        };
+        sessions.into_iter().flatten().chain(error)
+    }))
 }
 
-pub(super) fn subfolders(parent: &Dir, name: &str) -> impl Iterator<Item = Dir> + use<> {
-    parent.open(name).into_iter().flat_map(|dir| {
-        dir.names().unwrap_or_default().into_iter().filter_map(move |name| dir.open(&name).ok())
-    })
-}
-
-fn keep_within(scope: &Dir, added: Option<u64>, limit: u64, prune: impl FnOnce() -> u64) -> io::Result<()> {
+fn keep_within(
+    scope: &Dir,
+    added: Option<u64>,
+    limit: u64,
+    prune: impl FnOnce() -> io::Result<u64>,
+) -> io::Result<()> {
     let usage = Ledger::lock(scope, USAGE)?;
     let known = usage.read::<u64>().zip(added).map(|(known, added)| known.saturating_add(added));
-    usage.write(&known.filter(|&total| total <= limit).unwrap_or_else(prune))
+    usage.write(&known.filter(|&total| total <= limit).map_or_else(prune, Ok)?)
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -62,20 +67,23 @@ enum Item {
 
 /// Returns the bytes that remain.
 fn prune(
-    sessions: impl Iterator<Item = Dir>,
+    root: &Dir,
+    sessions: impl Iterator<Item = io::Result<Dir>>,
     limit: u64,
     with_changes: bool,
     reclaimed: &mut Reclaimed,
-) -> u64 {
-    let (sessions, mut items): (Vec<Dir>, _) = (sessions.collect(), Vec::new());
-    for (session, dir) in sessions.iter().enumerate() {
-        for job in dir.job_folders() {
+) -> io::Result<u64> {
+    let (mut items, mut paths) = (Vec::new(), Vec::new());
+    for (session, dir) in sessions.enumerate() {
+        let dir = dir?;
+        paths.push(dir.path().strip_prefix(root.path()).map_err(io::Error::other)?.display().to_string());
+        for job in dir.job_folders()?.flatten() {
             let finished =
                 job.dir.stat(RECORD).map(|stat| stat.st_mtime as u64 * 1000 + stat.st_mtime_nsec / 1_000_000);
             items.push((finished, Item::Job(job.id), session, job.size()));
         }
         // The latest that a call made stays whatever its size, or the worst mistakes could not be undone.
-        let ids = with_changes.then(|| dir.change_ids()).into_iter().flatten().rev();
+        let ids = with_changes.then(|| dir.change_ids()).transpose()?.into_iter().flatten().rev();
         let mut has_spared = false;
         let headers = ids
             .flat_map(|id| dir.change_header(id))
@@ -91,30 +99,34 @@ fn prune(
     let mut thinned = std::collections::BTreeSet::new();
     items.sort_unstable();
     for (_, item, session, size) in items {
+        if total <= target {
+            break;
+        }
+        let Ok(dir) = root.open(&paths[session]) else { continue };
         match item {
-            _ if total <= target => break,
-            Item::Job(id) if !delete_if_finished(&sessions[session], id, reclaimed) => continue,
+            Item::Job(id) if !delete_if_finished(&dir, id, reclaimed) => continue,
             Item::Job(_) => {}
             Item::Change(id) => {
-                sessions[session].remove_change(id);
+                dir.remove_change(id);
                 thinned.insert(session);
             }
         }
         total -= size;
     }
-    let histories =
-        thinned.into_iter().filter_map(|session| History::of(&sessions[session].open("../..").ok()?));
+    let histories = thinned
+        .into_iter()
+        .filter_map(|session| History::of(&root.open(&paths[session]).ok()?.open("../..").ok()?));
     reclaimed.bytes += histories.map(|history| history.sweep_soon(false)).sum::<u64>();
-    total
+    Ok(total)
 }
 
 pub(super) fn delete_if_finished(session: &Dir, id: u64, reclaimed: &mut Reclaimed) -> bool {
     let Ok(dir) = session.open(JOBS).and_then(|jobs| jobs.open(&id.to_string())) else { return false };
-    // A job that is being admitted has a folder before it has a lock or a record.
+    // An earlier release gives a job its folder before its lock and its record.
     let _admission = dir.stat(RECORD).is_none().then(|| Ledger::lock(session, COUNTER));
     let job = JobFolder { id, dir };
     let size = job.size();
-    let deleted = !job.is_locked() && job.delete().is_ok();
+    let deleted = !job.may_be_locked() && job.delete().is_ok();
     if deleted {
         reclaimed.jobs += 1;
         reclaimed.bytes += size;

@@ -44,7 +44,8 @@ impl FromStr for SessionName {
             return Ok(Self(name.into()));
         }
         let message = format!(
-            "{name:.80?} is not a session name. Use 1 to 64 letters, digits, `.`, `_` or `-`, and no `.` first."
+            "{:.80} is not a session name. Use 1 to 64 letters, digits, `.`, `_` or `-`, and no `.` first.",
+            format!("{name:?}")
         );
         Err(Refusal::new(ErrorCode::InvalidConfig, message))
     }
@@ -158,7 +159,7 @@ impl Session {
         let Some(jobs) = found(self.dir.open(JOBS)).map_err(unusable)? else { return Ok(Listing::default()) };
         for id in job_ids(&jobs).map_err(unusable)?.into_iter().rev() {
             let record = match found(open_job(&jobs, id)).map_err(unusable) {
-                Ok(Some(folder)) if ended >= finished && !folder.is_locked() => {
+                Ok(Some(folder)) if ended >= finished && !folder.may_be_locked() => {
                     left_out += 1;
                     continue;
                 }
@@ -190,14 +191,10 @@ pub(super) fn job_ids(jobs: &Dir) -> io::Result<Vec<u64>> {
 }
 
 impl Dir {
-    /// The job folders of the session in this folder that can be opened, newest first.
-    pub fn job_folders(&self) -> impl Iterator<Item = JobFolder> + use<> {
-        self.open(JOBS).into_iter().flat_map(|jobs| {
-            job_ids(&jobs)
-                .unwrap_or_default()
-                .into_iter()
-                .rev()
-                .filter_map(move |id| open_job(&jobs, id).ok())
-        })
+    /// The jobs of the session in this folder, newest first.
+    pub fn job_folders(&self) -> io::Result<impl Iterator<Item = io::Result<JobFolder>> + use<>> {
+        let jobs = found(self.open(JOBS))?;
+        let ids = jobs.as_ref().map_or(Ok(Vec::new()), job_ids)?;
+        Ok(ids.into_iter().rev().filter_map(move |id| found(open_job(jobs.as_ref()?, id)).transpose()))
     }
 }

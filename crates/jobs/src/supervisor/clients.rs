@@ -57,8 +57,7 @@ impl Clients {
     }
 
     pub fn accept(&mut self, listener: &UnixListener, record: &Record) {
-        while let Ok((stream, _)) = listener.accept() {
-            let mut client = Client::new(Channel::new(stream));
+        for mut client in crate::daemon::accept(listener).map(Client::new) {
             client.tell_record(record);
             self.0.push(client);
         }

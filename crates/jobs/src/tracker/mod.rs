@@ -188,6 +188,9 @@ impl Tracker {
                 self.last_hidden.clone_from(&call.hidden);
                 self.settle();
                 match self.session.sibling(&name) {
+                    Ok(_) if self.snapshot.is_behind() => tracked
+                        .notes
+                        .push("there were too few descriptors or too little memory for a snapshot".into()),
                     Ok(session) => {
                         self.callers[index].role =
                             Role::Call(Account::new(session, *call).into(), Instant::now())
@@ -271,7 +274,7 @@ impl Tracker {
             return 0;
         }
         let open = self.callers.iter().filter_map(Caller::account).flat_map(Account::blobs);
-        let freed = self.history.sweep(open);
+        let freed = self.history.sweep(open.chain(self.snapshot.blobs()));
         self.snapshot.released *= u64::from(freed.is_none());
         freed.unwrap_or(0)
     }

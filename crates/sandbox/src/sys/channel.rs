@@ -8,8 +8,8 @@ use std::time::Instant;
 
 use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -146,8 +146,10 @@ impl Channel {
         let mut ancillary = RecvAncillaryBuffer::new(&mut space);
         let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
         let buffer = &mut [IoSliceMut::new(&mut self.inbox[held..])];
-        let received =
-            rustix::net::recvmsg(&self.socket, buffer, &mut ancillary, flags).map(|message| message.bytes);
+        let received = rustix::net::recvmsg(&self.socket, buffer, &mut ancillary, flags);
+        // The kernel drops the descriptors that this process has no room for.
+        let is_cut = received.as_ref().is_ok_and(|message| message.flags.contains(ReturnFlags::CTRUNC));
+        let received = received.map(|message| message.bytes);
         self.inbox.truncate(held + received.unwrap_or(0));
         for message in ancillary.drain() {
             if let RecvAncillaryMessage::ScmRights(descriptors) = message {
@@ -156,6 +158,7 @@ impl Channel {
         }
         match received {
             Ok(0) | Err(Errno::CONNRESET) => Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(_) if is_cut => Err(Errno::MFILE.into()),
             Ok(_) => Ok(true),
             Err(Errno::AGAIN | Errno::INTR) => Ok(false),
             Err(error) => Err(error.into()),

@@ -168,3 +168,10 @@ fn removing_a_protected_worktree_is_explained() {
     let result = scratch.exec("git worktree remove inner");
     assert!(result["denied"].is_array() || result["likely_denied"].is_string(), "{result}");
 }
+
+#[test]
+fn a_flood_of_folders_does_not_crowd_out_a_submodules_protection() {
+    let scratch = repositories();
+    scratch.stdout("mkdir .git/modules/a{1..2000}");
+    assert_eq!(scratch.stdout(&attempts(&["touch .git/modules/vendor/lib/hooks/x"])), "");
+}

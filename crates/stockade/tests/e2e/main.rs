@@ -9,6 +9,7 @@ mod commands;
 mod config;
 mod contexts;
 mod denials;
+mod faults;
 mod file_policy;
 mod file_reads;
 mod file_writes;

@@ -97,6 +97,29 @@ fn a_corrupt_counter_never_gives_an_id_twice() {
 }
 
 #[test]
+fn a_corrupt_counter_never_gives_a_pruned_keys_id_to_another_job() {
+    let scratch = Scratch::new();
+    scratch.call("exec_command", json!({"cmd": "true", "key": "k"}));
+    scratch.await_supervisor(1);
+    scratch.run(&["gc", "--all"]);
+    fs::write(scratch.session_folder().join("counter"), "").unwrap();
+    assert!(scratch.exec("true")["job_id"].as_u64().unwrap() > 1);
+}
+
+#[test]
+fn a_damaged_snapshot_does_not_cost_the_copies_that_undo_will_need() {
+    let scratch = Scratch::new();
+    scratch.write("workspace/file", "precious");
+    scratch.exec("true");
+    scratch.run(&["gc"]);
+    fs::write(scratch.history_folder().join("snapshot"), "").unwrap();
+    scratch.run(&["gc"]);
+    scratch.exec("rm file");
+    assert_fields(&scratch.call("undo_changes", json!({})), json!({"status": "completed"}));
+    assert_eq!(scratch.read("workspace/file"), "precious");
+}
+
+#[test]
 fn the_first_record_format_still_opens() {
     let scratch = Scratch::new();
     scratch.exec("echo kept");

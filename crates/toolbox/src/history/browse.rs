@@ -51,7 +51,7 @@ impl Toolbox {
     pub fn recorded_changes(&self, most: usize) -> Result<ChangeList, Refusal> {
         let (session, config) = (self.session()?, self.config()?);
         let (mut changes, mut notes, masker) = (Vec::new(), Vec::new(), self.masker(&config));
-        for header in session.changes().take(most) {
+        for header in session.changes()?.take(most) {
             let Ok(header) = header.inspect_err(|refusal| notes.push(refusal.message.clone())) else {
                 continue;
             };
@@ -120,7 +120,7 @@ impl Toolbox {
 pub(crate) fn chosen_change(session: &Session, id: Option<u64>) -> Result<Change, Refusal> {
     let latest = || {
         let by_call =
-            session.changes().find(|header| !header.as_ref().is_ok_and(|header| header.between_calls));
+            session.changes()?.find(|header| !header.as_ref().is_ok_and(|header| header.between_calls));
         let message =
             "No call of this session has a recorded change. `stockade changes` lists what there is.";
         by_call

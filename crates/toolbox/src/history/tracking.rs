@@ -84,7 +84,12 @@ impl Toolbox {
     pub(crate) fn recall_changes(&self, job: &Job, result: &mut ToolResult, is_repeat: bool) {
         let (Ok(record), Ok(session)) = (job.record(), self.session()) else { return };
         let _ = session.settle_history();
-        let since = session.changes().flatten().take_while(|header| header.unix_ms >= record.started_unix_ms);
+        let since = session
+            .changes()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .take_while(|header| header.unix_ms >= record.started_unix_ms);
         let is_other =
             |header: &Header| header.job_id == Some(job.id()) && Some(header.change_id) != result.change_id;
         let (between, mut reported): (Vec<_>, Vec<_>) =

@@ -99,7 +99,7 @@ impl Toolbox {
             session: session.as_deref().unwrap_or("default").parse()?,
             state,
             default_state,
-            account_home: layout::account_home().filter(|own| Some(own) != home.as_ref()),
+            account_home: layout::account_home()?.filter(|own| Some(own) != home.as_ref()),
             home,
             sources: Sources {
                 user_folder,

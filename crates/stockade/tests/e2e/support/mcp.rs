@@ -21,21 +21,27 @@ impl Server {
     }
 
     pub fn start_with(scratch: &Scratch, arguments: &[&str]) -> Self {
+        Self::try_start(scratch, arguments).unwrap()
+    }
+
+    /// Each `try_` method gives `None` if the server has died.
+    pub fn try_start(scratch: &Scratch, arguments: &[&str]) -> Option<Self> {
         let mut command = scratch.stockade(arguments);
         let mut process =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
         let mut server = Self { output: process.stdout.take().map(BufReader::new), process, next_id: 0 };
         let info = json!({"name": "test", "version": "0"});
-        server.request(
+        server.try_request(
             "initialize",
             json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info}),
-        );
+        )?;
         server.notify("notifications/initialized", json!({}));
-        server
+        Some(server)
     }
 
+    /// A server that has died shows when its answer is awaited.
     pub fn write_line(&mut self, line: impl AsRef<[u8]>) {
-        self.process.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat()).unwrap();
+        let _ = self.process.stdin.as_mut().unwrap().write_all(&[line.as_ref(), b"\n"].concat());
     }
 
     pub fn notify(&mut self, method: &str, params: Value) {
@@ -51,9 +57,13 @@ impl Server {
     }
 
     pub fn receive(&mut self) -> Value {
+        self.try_receive().unwrap()
+    }
+
+    fn try_receive(&mut self) -> Option<Value> {
         let mut line = String::new();
         self.output.as_mut().unwrap().read_line(&mut line).unwrap();
-        serde_json::from_str(&line).unwrap()
+        line.ends_with('\n').then(|| serde_json::from_str(&line).unwrap())
     }
 
     pub fn receive_where(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
@@ -61,8 +71,12 @@ impl Server {
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Value {
+        self.try_request(method, params).unwrap()
+    }
+
+    pub fn try_request(&mut self, method: &str, params: Value) -> Option<Value> {
         let id = self.send(method, params);
-        self.receive_where(|message| message["id"] == id)
+        std::iter::from_fn(|| self.try_receive()).find(|message| message["id"] == id)
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> Value {

@@ -69,6 +69,7 @@ impl Text for &String {
 
 pub struct Scratch {
     root: TempDir,
+    state: PathBuf,
 }
 
 impl Scratch {
@@ -78,12 +79,22 @@ impl Scratch {
     }
 
     pub fn under(parent: &str) -> Self {
-        let scratch = Self { root: tempfile::tempdir_in(Path::new(parent).canonicalize().unwrap()).unwrap() };
+        let root = tempfile::tempdir_in(Path::new(parent).canonicalize().unwrap()).unwrap();
+        let scratch = Self { state: root.path().join("state"), root };
         for folder in ["workspace", "outside", "home/.config/stockade"] {
             fs::create_dir_all(scratch.path(folder)).unwrap();
         }
         scratch.write("workspace/held", "");
         scratch
+    }
+
+    pub fn with_state(mut self, state: PathBuf) -> Self {
+        self.state = state;
+        self
+    }
+
+    pub fn state(&self) -> &Path {
+        &self.state
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
@@ -107,7 +118,7 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", self.path("home"));
-        command.env("STOCKADE_STATE_DIR", self.path("state")).env("STOCKADE", binary());
+        command.env("STOCKADE_STATE_DIR", &self.state).env("STOCKADE", binary());
         command.current_dir(self.path("workspace")).stdin(Stdio::null());
         command
     }
@@ -185,7 +196,7 @@ impl Scratch {
     fn sessions(&self) -> Vec<PathBuf> {
         let entries =
             |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        entries(self.path("state/workspaces"))
+        entries(self.state.join("workspaces"))
             .flat_map(|workspace| entries(workspace.join("sessions")))
             .collect()
     }

@@ -1,12 +1,12 @@
 //! Files that are hidden unless a permission names them.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
+use stockade_policy::Refusal;
 
-use super::Draft;
+use super::{Draft, Reader};
 
 const IN_HOME: &[&str] = &[
     ".aws",
@@ -84,7 +84,10 @@ impl Draft<'_> {
         let mut files: Vec<PathBuf> = Vec::new();
         for home in toolbox.home.iter().chain(&toolbox.account_home) {
             files.extend(present_in(home, IN_HOME));
-            files.extend(present_in(home, MIXED_IN_HOME).filter(|file| holds_credential(file)));
+            files.extend(
+                present_in(home, MIXED_IN_HOME)
+                    .filter(|file| self.reader.text(file).is_some_and(|text| holds_credential(&text))),
+            );
         }
         let moved = MOVED.iter().filter_map(|(name, rest)| {
             Some(PathBuf::from(format!("{}{rest}", toolbox.variable(name)?.to_str()?)))
@@ -109,21 +112,19 @@ fn present_in<'a>(home: &'a Path, files: &'a [&str]) -> impl Iterator<Item = Pat
 }
 
 /// The account's own home, which `ssh` uses whatever `HOME` says.
-pub(in crate::host) fn account_home() -> Option<PathBuf> {
-    let uid = rustix::process::geteuid().as_raw().to_string();
-    std::fs::read_to_string("/etc/passwd").ok()?.lines().find_map(|line| {
-        match line.split(':').collect::<Vec<_>>()[..] {
-            [_, _, id, _, _, home, _] if id == uid => Path::new(home).canonicalize().ok(),
-            _ => None,
-        }
-    })
+pub(in crate::host) fn account_home() -> Result<Option<PathBuf>, Refusal> {
+    let (uid, reader) = (rustix::process::geteuid().as_raw().to_string(), Reader::default());
+    let accounts = reader.text_within(Path::new("/etc/passwd"), u64::MAX).unwrap_or_default();
+    let home = accounts.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
+        [_, _, id, _, _, home, _] if id == uid => Path::new(home).canonicalize().ok(),
+        _ => None,
+    });
+    reader.finish().map(|()| home)
 }
 
-fn holds_credential(path: &Path) -> bool {
-    let mut bytes = Vec::new();
-    let read = path.is_file()
-        && std::fs::File::open(path).and_then(|file| file.take(1 << 20).read_to_end(&mut bytes)).is_ok();
+fn holds_credential(text: &str) -> bool {
     // A line that names a variable holds no value.
-    let text = String::from_utf8_lossy(&bytes).to_lowercase();
-    read && text.lines().any(|line| !line.contains("${") && SIGNS.iter().any(|sign| line.contains(sign)))
+    text.to_lowercase()
+        .lines()
+        .any(|line| !line.contains("${") && SIGNS.iter().any(|sign| line.contains(sign)))
 }

@@ -1,14 +1,13 @@
 //! Lets git work, and keeps from a command whatever git on the host would later run or follow.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::{Mode, expand};
 use stockade_sandbox::Access;
 
 use super::Draft;
-use super::git_config::{GitConfig, read_small};
+use super::git_config::GitConfig;
 use super::paths::trace;
 use crate::host::workspace::is_project;
 
@@ -52,7 +51,7 @@ impl Draft<'_> {
     /// so it counts only if the folder that it names points back here, from where commands cannot write.
     fn open_elsewhere(&mut self, marker: &Path) -> Option<PathBuf> {
         let workspace = &self.toolbox.workspace;
-        let git_dir = follow(workspace, read_small(marker)?.strip_prefix("gitdir:")?)?;
+        let git_dir = follow(workspace, self.reader.text(marker)?.strip_prefix("gitdir:")?)?;
         if self.access(&git_dir).is_writable() && self.access(&git_dir).shows_host()
             || git_dir.starts_with(workspace)
         {
@@ -60,12 +59,12 @@ impl Draft<'_> {
         }
         let in_worktrees =
             git_dir.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
-        let common = match in_worktrees.filter(|_| worktree_marker(&git_dir).as_deref() == Some(marker)) {
+        let common = match in_worktrees.filter(|_| self.worktree_marker(&git_dir).as_deref() == Some(marker))
+        {
             // By its place, and not by its `commondir` file.
             Some(common) => common.to_owned(),
-            None => {
-                Some(git_dir.clone()).filter(|git_dir| checkout_of(git_dir).as_ref() == Some(workspace))?
-            }
+            None => Some(git_dir.clone())
+                .filter(|git_dir| self.checkout_of(git_dir).as_ref() == Some(workspace))?,
         };
 
         let is_commands_own = self.toolbox.state.canonicalize().is_ok_and(|state| common.starts_with(state));
@@ -79,7 +78,7 @@ impl Draft<'_> {
     fn lies_in_checkout(&self, folder: &Path) -> bool {
         let mut above = folder.ancestors().take_while(|above| Some(*above) != self.toolbox.home());
         let Some(top) = above.find(|above| is_project(above)) else { return false };
-        let pointer = read_small(&top.join(".git")).unwrap_or_default();
+        let pointer = self.reader.text(&top.join(".git")).unwrap_or_default();
         let git_dir = follow(top, pointer.strip_prefix("gitdir:").unwrap_or(".git"));
         top == folder || !git_dir.is_some_and(|git_dir| folder.starts_with(git_dir))
     }
@@ -87,7 +86,8 @@ impl Draft<'_> {
     fn protect_repository(&mut self, git_dir: &Path, budget: &mut usize) {
         OBEYED.iter().for_each(|name| drop(self.protect(&git_dir.join(name))));
         let home = self.toolbox.home();
-        let config = GitConfig::read(self.user_config_files().chain([git_dir.join("config")]), home);
+        let config =
+            GitConfig::read(&self.reader, self.user_config_files().chain([git_dir.join("config")]), home);
         let checkout = config.values("core.worktree").last().and_then(|checkout| follow(git_dir, checkout));
         if let Some(marker) = checkout.as_ref().map(|top| top.join(".git")).filter(|marker| marker.is_file())
         {
@@ -106,9 +106,9 @@ impl Draft<'_> {
         }
         self.protect_linked_hooks(&git_dir.join("hooks"));
         self.protect_embedded_submodules(&top, budget);
-        for worktree in subfolders(&git_dir.join("worktrees"), budget) {
+        for worktree in self.subfolders(&git_dir.join("worktrees"), budget) {
             // One that the host does not have, such as in the session's /tmp, stays removable.
-            if let Some(marker) = worktree_marker(&worktree) {
+            if let Some(marker) = self.worktree_marker(&worktree) {
                 ["commondir", "gitdir", "config.worktree"]
                     .iter()
                     .for_each(|name| drop(self.protect(&worktree.join(name))));
@@ -125,7 +125,7 @@ impl Draft<'_> {
     }
 
     fn protect_linked_hooks(&mut self, hooks: &Path) {
-        let entries = fs::read_dir(hooks).into_iter().flatten().flatten().take(MAX_FOLDERS);
+        let entries = self.reader.entries(hooks).into_iter();
         for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
             self.protect(&link.path());
         }
@@ -133,12 +133,11 @@ impl Draft<'_> {
 
     /// A repository that was added as a submodule where it stood keeps its own `.git` folder.
     fn protect_embedded_submodules(&mut self, top: &Path, budget: &mut usize) {
-        let modules = GitConfig::read([top.join(".gitmodules")], None);
+        let modules = GitConfig::read(&self.reader, [top.join(".gitmodules")], None);
         for git_dir in modules.values("submodule.path").filter_map(|path| follow(&top.join(path), ".git")) {
             let is_below =
                 git_dir.parent().is_some_and(|checkout| checkout != top && checkout.starts_with(top));
-            if *budget > 0 && is_below && git_dir.is_dir() {
-                *budget -= 1;
+            if is_below && git_dir.is_dir() && self.afford(&git_dir, 1, budget) {
                 self.protect_repository(&git_dir, budget);
             }
         }
@@ -149,7 +148,7 @@ impl Draft<'_> {
         if !folder.exists() {
             self.layout.watched.push(folder.into());
         }
-        for module in subfolders(folder, budget) {
+        for module in self.subfolders(folder, budget) {
             if module.join("config").exists() {
                 self.protect_repository(&module, budget)
             } else {
@@ -157,29 +156,40 @@ impl Draft<'_> {
             }
         }
     }
-}
 
-fn subfolders(folder: &Path, budget: &mut usize) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders =
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
-    let folders: Vec<PathBuf> = folders.filter(|path| path.to_str().is_some()).take(*budget).collect();
-    *budget -= folders.len();
-    folders
-}
+    fn subfolders(&mut self, folder: &Path, budget: &mut usize) -> Vec<PathBuf> {
+        let entries = self.reader.entries(folder).into_iter();
+        let folders = entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(|entry| entry.path());
+        let folders: Vec<PathBuf> = folders.filter(|path| path.to_str().is_some()).collect();
+        if self.afford(folder, folders.len(), budget) { folders } else { Vec::new() }
+    }
 
-/// The `.git` file that a worktree's folder in the repository points back to, if it exists.
-fn worktree_marker(git_dir: &Path) -> Option<PathBuf> {
-    follow(git_dir, &read_small(&git_dir.join("gitdir"))?)
-        .filter(|marker| marker.file_name() == Some(OsStr::new(".git")))
+    /// A folder that there is no budget to look into becomes read-only as a whole.
+    fn afford(&mut self, folder: &Path, cost: usize, budget: &mut usize) -> bool {
+        let left = budget.checked_sub(cost);
+        match left {
+            Some(left) => *budget = left,
+            None => drop(self.protect(folder)),
+        }
+        left.is_some()
+    }
+
+    /// The `.git` file that a worktree's folder in the repository points back to, if it exists.
+    fn worktree_marker(&self, git_dir: &Path) -> Option<PathBuf> {
+        follow(git_dir, &self.reader.text(&git_dir.join("gitdir"))?)
+            .filter(|marker| marker.file_name() == Some(OsStr::new(".git")))
+    }
+
+    fn checkout_of(&self, git_dir: &Path) -> Option<PathBuf> {
+        let config = GitConfig::read(&self.reader, [git_dir.join("config")], None);
+        follow(git_dir, config.values("core.worktree").last()?)
+    }
 }
 
 fn is_repository(folder: &Path) -> bool {
     folder.join("objects").is_dir() && folder.join("HEAD").is_file()
-}
-
-fn checkout_of(git_dir: &Path) -> Option<PathBuf> {
-    follow(git_dir, GitConfig::read([git_dir.join("config")], None).values("core.worktree").last()?)
 }
 
 fn follow(base: &Path, pointer: &str) -> Option<PathBuf> {

@@ -1,11 +1,10 @@
 //! As much of git's configuration format as is needed to find the files that it points to.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
 use stockade_policy::expand;
+
+use super::Reader;
 
 /// Bounds the work that a circle of includes can make.
 const MAX_FILES: usize = 32;
@@ -19,11 +18,11 @@ pub(super) struct GitConfig {
 }
 
 impl GitConfig {
-    pub fn read(files: impl IntoIterator<Item = PathBuf>, home: Option<&Path>) -> Self {
+    pub fn read(reader: &Reader, files: impl IntoIterator<Item = PathBuf>, home: Option<&Path>) -> Self {
         let (mut config, mut pending) = (Self::default(), Vec::from_iter(files));
         for _ in 0..MAX_FILES {
             let Some(file) = pending.pop() else { break };
-            for (key, value) in settings(&read_small(&file).unwrap_or_default()) {
+            for (key, value) in settings(&reader.text(&file).unwrap_or_default()) {
                 if matches!(&*key, "include.path" | "includeif.path") {
                     let included = file.parent().and_then(|folder| expand(Path::new(&value), folder, home));
                     pending.extend(included.clone());
@@ -65,12 +64,4 @@ fn unquote(value: &str) -> String {
         }
     }
     plain.trim().into()
-}
-
-/// Never blocks, whatever a command has put there.
-pub(super) fn read_small(path: &Path) -> Option<String> {
-    let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let mut bytes = Vec::new();
-    File::from(rustix::fs::open(path, flags, 0.into()).ok()?).take(1 << 20).read_to_end(&mut bytes).ok()?;
-    Some(String::from_utf8_lossy(&bytes).into())
 }

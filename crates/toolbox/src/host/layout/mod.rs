@@ -6,6 +6,7 @@ mod git;
 mod git_config;
 mod grants;
 mod paths;
+mod reader;
 mod system;
 
 use std::collections::BTreeSet;
@@ -19,12 +20,14 @@ use super::{Toolbox, misconfigured};
 pub(super) use credentials::account_home;
 pub(super) use paths::resolve_missing;
 use paths::{Traced, trace};
+use reader::Reader;
 
 /// A layout as it is drawn up. Later steps narrow what earlier ones allowed.
 struct Draft<'a> {
     toolbox: &'a Toolbox,
     config: &'a Config,
     layout: Layout,
+    reader: Reader,
     /// Paths that a permission names, which lifts a default that is about that very path.
     readable: BTreeSet<PathBuf>,
     writable: BTreeSet<PathBuf>,
@@ -53,6 +56,7 @@ impl Toolbox {
             toolbox: self,
             config,
             layout,
+            reader: Reader::default(),
             readable: BTreeSet::new(),
             writable: BTreeSet::new(),
             must_hold: Vec::new(),
@@ -77,7 +81,7 @@ impl Toolbox {
         } else {
             draft.check_landlock_can_hold()?
         }
-        Ok(draft.layout)
+        draft.reader.finish().map(|()| draft.layout)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The parts of the host that every sandbox has, and the sockets that none does.
 
-use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -52,7 +51,6 @@ const TOOLCHAIN_VARIABLES: &[&str] =
 /// In `/run`, and not sockets: NixOS's programs, and removable disks.
 const KEPT_IN_RUN: &[&str] =
     &["/run/booted-system", "/run/current-system", "/run/media", "/run/opengl-driver", "/run/wrappers"];
-const MAX_SOCKETS: usize = 200;
 
 impl Draft<'_> {
     pub(super) fn add_system(&mut self, session: &Session) -> Result<(), Refusal> {
@@ -96,15 +94,14 @@ impl Draft<'_> {
         if !self.layout.uses_namespaces || landlock_covers_sockets() {
             return;
         }
-        let table = fs::read("/proc/net/unix").unwrap_or_default();
-        let table = String::from_utf8_lossy(&table);
+        let table = self.reader.text_within(Path::new("/proc/net/unix"), u64::MAX).unwrap_or_default();
         let bound: std::collections::BTreeSet<&Path> =
             table.lines().filter_map(|line| line.find(" /").map(|at| Path::new(&line[at + 1..]))).collect();
         let is_exposed = |path: &&Path| {
             matches!(self.access(path), Access::Read | Access::Mirror)
                 && path.metadata().is_ok_and(|found| found.file_type().is_socket())
         };
-        let exposed: Vec<&Path> = bound.into_iter().filter(is_exposed).take(MAX_SOCKETS).collect();
+        let exposed: Vec<&Path> = bound.into_iter().filter(is_exposed).collect();
         exposed.into_iter().for_each(|socket| self.hide(socket));
     }
 }
