@@ -25,6 +25,7 @@ mod mcp;
 mod output;
 mod people;
 mod permissions;
+mod releases;
 mod rendering;
 mod rules;
 mod sandbox;
