@@ -84,18 +84,32 @@ impl Blobs {
         self.open(hash)?.read_to_end(&mut bytes).map(|_| bytes)
     }
 
+    pub fn is_empty(&self) -> io::Result<bool> {
+        let entries = |folder: &Path| match fs::read_dir(folder) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(Vec::new())
+            }
+            listed => listed?.collect(),
+        };
+        for shard in entries(&self.root)? {
+            if entries(&shard.path())?.iter().any(|file| self.hash_of(file).is_some()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// `None` for a file that is no blob.
+    fn hash_of(&self, file: &fs::DirEntry) -> Option<Hash> {
+        file.file_name().to_str()?.parse().ok().filter(|&hash| file.path() == self.path(hash))
+    }
+
     /// Removes every other blob, and the drafts of writers that died. Returns the disk space freed.
     pub fn retain(&self, is_needed: impl Fn(Hash) -> bool) -> u64 {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-        let is_kept = |blob: &fs::DirEntry| {
-            let name = blob.file_name();
-            match name.to_string_lossy().parse() {
-                Ok(hash) => is_needed(hash) || blob.path() != self.path(hash),
-                Err(_) => {
-                    blob.path() != self.root.join(DRAFTS).join(&name)
-                        || name.to_string_lossy().parse::<u64>().is_err()
-                }
-            }
+        let is_draft = |file: &fs::DirEntry| {
+            let name = file.file_name();
+            file.path() == self.root.join(DRAFTS).join(&name) && name.to_string_lossy().parse::<u64>().is_ok()
         };
         let remove = |blob: fs::DirEntry| {
             let space = blob.metadata().ok()?.blocks() * 512;
@@ -103,7 +117,7 @@ impl Blobs {
         };
         entries(&self.root)
             .flat_map(|shard| entries(&shard.path()))
-            .filter(|blob| !is_kept(blob))
+            .filter(|file| self.hash_of(file).map_or_else(|| is_draft(file), |hash| !is_needed(hash)))
             .filter_map(remove)
             .sum()
     }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
@@ -41,6 +42,20 @@ pub fn stat(path: &Path) -> io::Result<Option<Stat>> {
 
 pub fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
+}
+
+/// When the content last changed, and when anything did.
+pub fn times(stat: &Stat) -> [i64; 2] {
+    [(stat.st_mtime, stat.st_mtime_nsec), (stat.st_ctime, stat.st_ctime_nsec)]
+        .map(|(seconds, nanoseconds)| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds as i64))
+}
+
+/// Whether a file that changed at this time is old enough for its next write to show. A clock tick can be as
+/// long as two seconds.
+pub fn is_settled(changed_ns: i64) -> bool {
+    let tick = if changed_ns % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
+    now.saturating_sub(changed_ns) > tick
 }
 
 /// The names in a folder, in order, each with its type if the file system says.

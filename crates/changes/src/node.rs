@@ -10,7 +10,7 @@ use rustix::fs::{FileType, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
 
-use crate::{MAX_FILE_BYTES, disk};
+use crate::{MAX_FILE_BYTES, disk, raw_path};
 
 /// A file up to this size is read once, into memory.
 const SMALL_FILE: u64 = 1 << 20;
@@ -81,7 +81,7 @@ impl fmt::Display for Gap {
 }
 
 impl Node {
-    pub fn new(kind: Kind, stat: &Stat) -> Self {
+    pub(crate) fn new(kind: Kind, stat: &Stat) -> Self {
         Self {
             kind,
             mode: stat.st_mode & 0o7777,
@@ -146,15 +146,9 @@ impl Kind {
     pub(crate) fn not_kept(why: Gap, stat: &Stat) -> Self {
         Self::File {
             size: stat.st_size as u64,
-            content: Content::NotKept { why, modified_ns: times(stat)[0] },
+            content: Content::NotKept { why, modified_ns: disk::times(stat)[0] },
         }
     }
-}
-
-/// When the content last changed, and when anything did.
-pub(crate) fn times(stat: &Stat) -> [i64; 2] {
-    [(stat.st_mtime, stat.st_mtime_nsec), (stat.st_ctime, stat.st_ctime_nsec)]
-        .map(|(seconds, nanoseconds)| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanoseconds as i64))
 }
 
 pub(crate) fn read_content(folder: impl AsFd, path: &Path, stat: &Stat, blobs: Option<&Blobs>) -> Kind {
@@ -180,55 +174,4 @@ pub(crate) fn read_content(folder: impl AsFd, path: &Path, stat: &Stat, blobs: O
         |why| Kind::not_kept(why, stat),
         |(hash, size)| Kind::File { size, content: Content::Kept(hash) },
     )
-}
-
-/// A path, with what it was and what it became.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Entry {
-    #[serde(with = "raw_path")]
-    pub path: PathBuf,
-    pub before: Option<Node>,
-    pub after: Option<Node>,
-}
-
-impl Entry {
-    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.before.iter().chain(&self.after)
-    }
-
-    pub fn gap(&self) -> Option<Gap> {
-        self.nodes().find_map(Node::gap)
-    }
-
-    /// Whether what it was has a copy, and what it became has none.
-    pub fn is_blocked(&self) -> bool {
-        self.gap().is_some() && self.before.as_ref().is_some_and(|before| before.gap().is_none())
-    }
-
-    /// Whether one file stayed where it was, so that its hard links changed with it.
-    pub fn is_same_file(&self) -> bool {
-        let is_file = |node: &Node| matches!(node.kind, Kind::File { .. });
-        matches!((&self.before, &self.after), (Some(before), Some(after))
-            if is_file(before) && is_file(after) && before.inode == after.inode)
-    }
-}
-
-/// A path need not be text, so it is stored percent-encoded.
-mod raw_path {
-    use std::ffi::OsString;
-    use std::os::unix::ffi::{OsStrExt, OsStringExt};
-    use std::path::{Path, PathBuf};
-
-    use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-
-    pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&percent_encode(path.as_os_str().as_bytes(), ESCAPED))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
-        Ok(OsString::from_vec(percent_decode_str(&String::deserialize(deserializer)?).collect()).into())
-    }
 }

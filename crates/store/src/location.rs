@@ -7,6 +7,7 @@ use stockade_policy::{ErrorCode, Refusal, StoreConfig};
 
 use crate::Site;
 use crate::driver::{Bucket, Driver, Folder};
+use crate::path::is_plain;
 
 pub(crate) struct Location {
     pub driver: Box<dyn Driver>,
@@ -60,8 +61,7 @@ impl Location {
 }
 
 fn checked<'a>(key: &str, name: &'a str) -> Result<&'a str, String> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    match is_plain && (1..=128).contains(&name.len()) && !name.starts_with('.') {
+    match is_plain(name) && (1..=128).contains(&name.len()) && !name.starts_with('.') {
         true => Ok(name),
         false => Err(format!("{key} must be 1 to 128 letters, digits, `.`, `_` or `-`, with no `.` first")),
     }

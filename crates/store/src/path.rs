@@ -1,4 +1,4 @@
-//! The name of a file in the store.
+//! Names in the store.
 
 use std::fmt;
 
@@ -10,6 +10,11 @@ const MAX_NAME_BYTES: usize = 255;
 const MAX_DEPTH: usize = 64;
 /// Starts the name of a file that a pull is still writing.
 pub(crate) const DRAFT: &str = ".stockade-pull-";
+
+/// Whether a name needs no escaping, in a path or a URL.
+pub(crate) fn is_plain(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+}
 
 /// Safe to join to a folder. An index is checked too, since other machines write it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -156,7 +156,33 @@ impl Store {
     }
 
     pub(crate) fn index(&self) -> Result<Index, Refusal> {
-        Index::parse(self.driver().read_index().map_err(|error| self.failure(error))?.as_deref())
+        Index::parse(self.index_bytes()?.as_deref())
+    }
+
+    /// Makes it if there is none. It comes before the first blob, so blobs without it show that it was lost.
+    pub(crate) fn index_for_writing(&self) -> Result<Index, Refusal> {
+        match self.index_bytes()? {
+            None => self.edit(|_| Ok(())).and_then(|()| self.index()),
+            bytes => Index::parse(bytes.as_deref()),
+        }
+    }
+
+    fn index_bytes(&self) -> Result<Option<Vec<u8>>, Refusal> {
+        self.driver().read_index().map_err(|error| self.failure(error))
+    }
+
+    /// Under a new index, a sweep would take all the blobs of a lost one for garbage.
+    fn check_index_is_not_lost(&self) -> Result<(), Refusal> {
+        // Read after the blobs, since another writer may just have made both.
+        if !self.driver().has_blobs().map_err(|error| self.failure(error))? || self.index_bytes()?.is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "The store {} has blobs and no index, so nothing was changed. \
+             Restore index.json from a backup, or move blobs/ away to start afresh.",
+            self.location.address
+        );
+        Err(Refusal::new(ErrorCode::CorruptRecord, message))
     }
 
     pub(crate) fn records(&self) -> Result<Records, Refusal> {
@@ -175,6 +201,9 @@ impl Store {
     ) -> Result<T, Refusal> {
         let (id, mut outcome) = (random().map_err(|error| self.failure(error))?, None);
         let updated = self.driver().update_index(&mut |bytes| {
+            if bytes.is_none() {
+                self.check_index_is_not_lost()?;
+            }
             let mut index = Index::parse(bytes)?;
             if outcome.is_some() && index.holds_write(id) {
                 return Ok(None);

@@ -98,7 +98,7 @@ impl Store {
         };
         let unread =
             |upload: &Upload, error| local_failure(format_args!("{} was not stored", upload.path), error);
-        let mut index = self.index()?;
+        let mut index = self.index_for_writing()?;
         let mut rehearsal = index.edit(&self.location.workspace);
         let (mut planned, mut first_of) = (Vec::new(), HashMap::new());
         let mut plan = |upload: &Upload| {

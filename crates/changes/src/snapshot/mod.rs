@@ -56,7 +56,7 @@ pub struct Scanned {
 #[derive(Debug, Clone)]
 struct Seen {
     node: Node,
-    /// As [`crate::node::times`], with the second zero if a later write could leave it as it is.
+    /// As [`crate::disk::times`], with the second zero if a later write could leave it as it is.
     times: [i64; 2],
     watch: Option<i32>,
     is_ignored: bool,

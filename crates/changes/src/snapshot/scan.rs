@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, FileType, FsWord, OFlags, Stat};
 use rustix::io::Errno;
@@ -11,7 +10,7 @@ use rustix::io::Errno;
 use super::cache::Stamp;
 use super::watcher::{Dirty, Role};
 use super::{Findings, Scanned, Seen, Snapshot};
-use crate::node::{read_content, times};
+use crate::node::read_content;
 use crate::{Content, Entry, Gap, Ignores, Kind, MAX_FILE_BYTES, Node, disk};
 
 const MAX_DEPTH: usize = 100;
@@ -260,11 +259,8 @@ impl<'a> Scan<'a> {
         } else {
             None
         };
-        let [modified, changed] = times(stat);
-        // A clock tick can be as long as two seconds, and a second write within it would not show.
-        let tick = if stat.st_ctime_nsec == 0 { 2_000_000_000 } else { 20_000_000 };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64;
-        let times = [modified, if now.saturating_sub(changed) > tick { changed } else { 0 }];
+        let [modified, changed] = disk::times(stat);
+        let times = [modified, if disk::is_settled(changed) { changed } else { 0 }];
         let kind = Kind::read(folder, name, stat, || self.content(folder, name, path, stat, old)).ok()??;
         Some(Seen { node: Node::new(kind, stat), times, watch, is_ignored: false })
     }
@@ -277,7 +273,7 @@ impl<'a> Scan<'a> {
         stat: &Stat,
         old: Option<&Seen>,
     ) -> Kind {
-        let stamp = Stamp { inode: stat.st_ino, size: stat.st_size as u64, times: times(stat) };
+        let stamp = Stamp { inode: stat.st_ino, size: stat.st_size as u64, times: disk::times(stat) };
         let alike = old.filter(|old| {
             let is_as_long = matches!(old.node.kind, Kind::File { size, .. } if size == stamp.size);
             is_as_long && old.node.inode == stamp.inode && old.times[0] == stamp.times[0]

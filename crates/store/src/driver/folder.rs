@@ -52,6 +52,10 @@ impl Driver for Folder {
         File::open(&self.root)?.sync_all().map(Ok)
     }
 
+    fn has_blobs(&self) -> io::Result<bool> {
+        Ok(!self.blobs.is_empty()?)
+    }
+
     fn begin_writing(&self) -> io::Result<Option<File>> {
         let lock = self.lock_file("blobs.lock")?;
         lock.lock_shared().map(|()| Some(lock))

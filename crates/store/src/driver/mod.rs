@@ -23,6 +23,8 @@ pub(crate) trait Driver: Send + Sync {
     /// No other writer's change falls between the read and the write.
     fn update_index(&self, rewrite: Rewrite<'_>) -> io::Result<Result<(), Refusal>>;
 
+    fn has_blobs(&self) -> io::Result<bool>;
+
     /// Held from before blobs are added until the index names them.
     fn begin_writing(&self) -> io::Result<Option<File>>;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use stockade_blobs::Hash;
+use stockade_changes::disk;
 
 use crate::Store;
 use crate::path::StorePath;
@@ -21,20 +21,13 @@ pub(super) struct Stamp(u64, i64, i64, i64);
 
 impl Stamp {
     pub fn of(stat: &Stat) -> Self {
-        let time = |seconds: i64, part| seconds.wrapping_mul(1_000_000_000).wrapping_add(part as i64);
-        Self(
-            stat.st_ino,
-            stat.st_size,
-            time(stat.st_mtime, stat.st_mtime_nsec),
-            time(stat.st_ctime, stat.st_ctime_nsec),
-        )
+        let [modified, changed] = disk::times(stat);
+        Self(stat.st_ino, stat.st_size, modified, changed)
     }
 
     /// `None` for a file so new that another write within the clock's tick would not show.
     pub fn settled(self) -> Option<Self> {
-        let tick = if self.3 % 1_000_000_000 == 0 { 2_000_000_000 } else { 20_000_000 };
-        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos() as i64;
-        Some(self).filter(|_| now.saturating_sub(self.3) > tick)
+        disk::is_settled(self.3).then_some(self)
     }
 }
 
@@ -44,6 +37,8 @@ pub(super) type Agreed = BTreeMap<StorePath, (Hash, Option<Stamp>)>;
 pub(super) struct Ledger {
     pub agreed: Agreed,
     file: PathBuf,
+    /// What the file holds.
+    saved: Vec<u8>,
     _lock: File,
 }
 
@@ -54,21 +49,26 @@ impl Ledger {
         lock.lock()?;
         let name = Hash::of(format!("{}/{}", store.location.address, store.location.workspace).as_bytes());
         let file = store.site.private_folder.join(format!("{:.16}.json", name.to_string()));
-        let agreed = match fs::read(&file).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
-            Some((FORMAT, agreed)) => agreed,
+        let saved = fs::read(&file).unwrap_or_default();
+        let agreed = match serde_json::from_slice(&saved) {
+            Ok((FORMAT, agreed)) => agreed,
             _ => Agreed::new(),
         };
-        Ok(Self { agreed, file, _lock: lock })
+        Ok(Self { agreed, file, saved, _lock: lock })
     }
 
     pub fn base(&self, path: &StorePath) -> Option<Hash> {
         self.agreed.get(path).map(|(hash, _)| *hash)
     }
 
-    pub fn save(&self) -> io::Result<()> {
+    pub fn save(self) -> io::Result<()> {
+        let bytes = serde_json::to_vec(&(FORMAT, &self.agreed))?;
+        if bytes == self.saved {
+            return Ok(());
+        }
         let draft = self.file.with_extension("draft");
         let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(&(FORMAT, &self.agreed))?)?;
+        file.write_all(&bytes)?;
         file.sync_data().and_then(|()| fs::rename(draft, &self.file))
     }
 }

@@ -51,7 +51,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    pub fn permits(&self, path: &StorePath, writes: bool) -> Result<(), Refusal> {
+    fn permits(&self, path: &StorePath, writes: bool) -> Result<(), Refusal> {
         (self.store.site.permits)(&self.path.join(path.as_str()), writes)
     }
 

@@ -104,3 +104,13 @@ fn the_right_bytes_repair_a_damaged_blob_for_every_record() {
     machine.put("b", "hello");
     assert_eq!(machine.sh("$STOCKADE gc >&2; store get a; store get b"), "hellohello");
 }
+
+#[test]
+#[ignore = "needs tests/store/run"]
+fn a_lost_index_is_not_replaced() {
+    let machine = Machine::new(Driver::Bucket);
+    machine.put("a", "old");
+    machine.sh(r#"url=$(store url a); curl -sf -X DELETE "${url%%/blobs/*}/index.json" --aws-sigv4 aws:amz:us-east-1:s3 \
+        --user "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD'"#);
+    assert_refused(&machine.put("b", "new"), "corrupt_record", "Restore index.json");
+}

@@ -43,6 +43,33 @@ fn damage_is_never_handed_out() {
 }
 
 #[test]
+fn a_sync_that_learns_nothing_writes_nothing() {
+    let machine = Machine::new(Driver::Folder);
+    let ledger_after =
+        |verb: &str| machine.sh(&format!("store {verb} >&2; ls -i ../state/workspaces/*/storage/*.json"));
+    machine.sh("mkdir storage");
+    let first = ledger_after("push");
+    assert_eq!([&ledger_after("push"), &ledger_after("pull")], [&first; 2]);
+}
+
+#[test]
+fn a_lost_index_is_not_replaced_so_gc_spares_its_blobs() {
+    let machine = Machine::new(Driver::Folder);
+    machine.put("a", "old");
+    machine.sh("mv ../outside/store/default/index.json aside");
+    assert_refused(&machine.put("b", "new"), "corrupt_record", "Restore index.json");
+    assert_eq!(
+        machine.sh("$STOCKADE gc >&2; mv aside ../outside/store/default/index.json; store get a"),
+        "old"
+    );
+
+    machine.sh(
+        "cd ../outside/store/default; rm index.json; mv blobs aside; mkdir -p blobs/drafts; >blobs/drafts/1",
+    );
+    assert_fields(&machine.put("b", "new"), json!({"size": 3}));
+}
+
+#[test]
 fn half_a_configuration_is_an_error() {
     let scratch = Scratch::new();
     let endpoint = ("AWS_ENDPOINT_URL", "http://127.0.0.1:1");

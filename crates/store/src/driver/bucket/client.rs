@@ -9,6 +9,7 @@ use object_store::signer::Url;
 use object_store::{ClientOptions, RetryConfig};
 
 use super::Bucket;
+use crate::path::is_plain;
 
 /// Each is a whole way to get credentials.
 const CREDENTIALS: [&[&str]; 5] = [
@@ -45,8 +46,6 @@ impl Bucket {
                 return Err(format!("{name} holds a character that cannot be sent"));
             }
         }
-        let is_plain =
-            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
         if !builder.get_config_value(&AmazonS3ConfigKey::Region).is_none_or(|region| is_plain(&region)) {
             return Err("AWS_REGION must be a region such as eu-west-1".into());
         }

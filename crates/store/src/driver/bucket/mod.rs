@@ -145,6 +145,10 @@ impl Driver for Bucket {
         Err(io::Error::other("other writers have kept its index busy for two minutes"))
     }
 
+    fn has_blobs(&self) -> io::Result<bool> {
+        Ok(!self.list("blobs")?.is_empty())
+    }
+
     fn begin_writing(&self) -> io::Result<Option<File>> {
         Ok(None)
     }
