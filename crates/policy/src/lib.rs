@@ -14,8 +14,7 @@ mod refusal;
 mod request;
 
 pub use config::{
-    Approvals, BackendChoice, Config, ConfigFile, Environment, Limits, Mode, OnOutputLimit, Pipefail, Reads,
-    StoreConfig,
+    Approvals, BackendChoice, Config, ConfigFile, Limits, Mode, OnOutputLimit, Pipefail, Reads, StoreConfig,
 };
 pub use decision::{Clearance, Decision, Grant, Risk, Rule, Surroundings, Verdict, decide};
 pub use environment::secrets;

@@ -7,9 +7,19 @@ pub struct Word {
     /// An expansion stays as it was written.
     pub text: String,
     /// It holds a variable or a substitution.
-    pub is_computed: bool,
+    pub(crate) is_computed: bool,
     /// It holds a wildcard, braces or a leading `~` that the shell expands.
     pub is_pattern: bool,
+    pub(crate) braces: Braces,
+}
+
+/// What follows a word's latest `{`. Braces expand only around a list or a range, so `{}` and `HEAD@{1}` stay.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Braces {
+    #[default]
+    None,
+    Open,
+    List,
 }
 
 impl Word {
@@ -38,18 +48,30 @@ impl Word {
             "word" | "number" | "variable_name" | "==" | "=~" if node.child_count() == 0 => {
                 self.append_bare(text)
             }
-            "raw_string" => self.text += inner(1),
-            "ansi_c_string" if !text.contains('\\') => self.text += inner(2),
+            "raw_string" => self.push(inner(1).chars()),
+            "ansi_c_string" if !text.contains('\\') => self.push(inner(2).chars()),
             "string" => {
                 let mut cursor = node.walk();
                 self.is_computed |=
                     node.named_children(&mut cursor).any(|part| part.kind() != "string_content");
-                self.text += &unescape(inner(1), &['$', '`', '"', '\\']);
+                self.push(unescape(inner(1), &['$', '`', '"', '\\']).chars());
             }
             _ => {
-                self.text += text;
+                self.push(text.chars());
                 self.is_computed = true;
             }
+        }
+    }
+
+    fn push(&mut self, characters: impl IntoIterator<Item = char>) {
+        for character in characters {
+            self.braces = match (self.braces, character) {
+                (_, '{') => Braces::Open,
+                (Braces::Open, ',') => Braces::List,
+                (Braces::Open, '.') if self.text.ends_with('.') => Braces::List,
+                (braces, _) => braces,
+            };
+            self.text.push(character);
         }
     }
 
@@ -58,16 +80,11 @@ impl Word {
         let mut characters = text.chars();
         while let Some(character) = characters.next() {
             match character {
-                '\\' => self.text.extend(characters.next().filter(|&next| next != '\n')),
+                '\\' => self.push(characters.next().filter(|&next| next != '\n')),
                 _ => {
-                    // Braces expand only around a list or a range, so `{}` and `HEAD@{1}` stay.
-                    let ends_list = character == '}'
-                        && self
-                            .text
-                            .rsplit_once('{')
-                            .is_some_and(|(_, list)| list.contains(',') || list.contains(".."));
+                    let ends_list = character == '}' && self.braces == Braces::List;
                     self.is_pattern |= ends_list || matches!(character, '*' | '?' | '[');
-                    self.text.push(character);
+                    self.push([character]);
                 }
             }
         }

@@ -140,7 +140,7 @@ impl Reader {
                 depth,
             ),
             "find" => self.read_find(arguments, folders, depth),
-            "git" => self.drop_git_options(index, arguments),
+            "git" => self.read_git(index, arguments, folders, depth),
             "su" | "runuser" | "script" | "flock" if let Some(script) = after_c(arguments) => {
                 self.read_words_as_script(script, folders, depth);
             }
@@ -213,6 +213,10 @@ impl Reader {
 
     fn read_words_as_script(&mut self, words: &[Word], folders: &Folders, depth: usize) {
         self.complicate("a script within the script");
+        self.read_joined(words, folders, depth);
+    }
+
+    fn read_joined(&mut self, words: &[Word], folders: &Folders, depth: usize) {
         if !words.iter().all(Word::is_fixed) {
             self.doubt("a script is put together as it runs");
         }
@@ -233,7 +237,8 @@ impl Reader {
         }
     }
 
-    fn drop_git_options(&mut self, index: usize, arguments: &[Word]) {
+    /// Drops the global options from the command at `index`.
+    fn read_git(&mut self, index: usize, arguments: &[Word], folders: &Folders, depth: usize) {
         let (options, rest) = options(arguments, GIT_VALUED);
         if options.iter().any(|(name, _)| !matches!(&**name, "no-pager" | "P" | "version")) {
             self.complicate("an option that points git elsewhere or configures it");
@@ -243,6 +248,12 @@ impl Reader {
         }
         if !rest.is_empty() {
             self.script.commands[index].words.drain(1..1 + arguments.len() - rest.len());
+        }
+        if let [verb, rest @ ..] = rest
+            && verb.text == "submodule"
+            && let Some(at) = rest.iter().position(|word| word.text == "foreach")
+        {
+            self.read_joined(self::options(&rest[at + 1..], "").1, &folders.enter(None), depth);
         }
     }
 }

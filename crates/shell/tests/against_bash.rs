@@ -162,3 +162,18 @@ fn size_and_depth_are_bounded() {
     let script = Script::parse(&deep, Path::new("/"));
     assert!(script.is_abandoned || script.commands.len() == 1);
 }
+
+#[test]
+fn braces_are_a_pattern_only_around_a_list_or_a_range() {
+    let script = Script::parse("a {b,c} x{1..3} {} HEAD@{1}..HEAD@{2} a,b} '{b,c}'", Path::new("/"));
+    let patterns: Vec<bool> = script.commands[0].words[1..].iter().map(|word| word.is_pattern).collect();
+    assert_eq!(patterns, [true, true, false, false, false, false]);
+}
+
+#[test]
+fn what_git_runs_in_submodules_is_read_within_the_same_limits() {
+    let script = Script::parse("git submodule -q foreach --recursive 'a; b x'", Path::new("/"));
+    assert_eq!(Vec::from_iter(script.commands.iter().map(|command| command.program())), ["git", "a", "b"]);
+    assert_eq!(script.commands[1].folders.certain(), None);
+    assert!(Script::parse(&("git submodule foreach ".repeat(40) + "a"), Path::new("/")).is_abandoned);
+}

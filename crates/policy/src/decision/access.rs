@@ -1,15 +1,15 @@
 //! What a request gets beyond the configured sandbox, and the proof that it may run.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Risk;
-use super::dangers::Places;
-use crate::{Config, Denials, ErrorCode, Mode, Permission, Refusal, Request, expand, normalize};
+use super::{Places, Risk};
+use crate::{Config, Denials, ErrorCode, Mode, Permission, Refusal, Request};
 
 /// What a job has beyond the configured sandbox, and who said so.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grant {
+    #[serde(deserialize_with = "granted")]
     pub permissions: Vec<Permission>,
     /// It runs outside the sandbox.
     pub escalate: bool,
@@ -27,10 +27,9 @@ impl Grant {
     /// What the request asks for and does not have already.
     pub(super) fn wanted(request: &Request, config: &Config, places: Places<'_>) -> Result<Self, Refusal> {
         let is_confined = config.mode != Mode::FullAccess;
-        let place = |permission: &Permission| expand(permission.path()?, places.workspace, places.home);
         let is_held = |wanted: &Permission| {
             !is_confined && !matches!(wanted, Permission::Secret(_))
-                || config.allow.iter().any(|held| is_same(held, wanted, place))
+                || config.allow.iter().any(|held| places.are_same(held, wanted))
         };
         let denials = Denials::new(&config.deny, places.workspace, places.home);
         for permission in &request.permissions {
@@ -59,24 +58,29 @@ impl Grant {
     }
 }
 
-/// The same permission, however its path is spelled.
-pub(super) fn is_same(
-    one: &Permission,
-    other: &Permission,
-    place: impl Fn(&Permission) -> Option<std::path::PathBuf>,
-) -> bool {
-    one == other
-        || std::mem::discriminant(one) == std::mem::discriminant(other)
-            && place(one).is_some()
-            && place(one).map(|path| normalize(&path)) == place(other).map(|path| normalize(&path))
+impl Permission {
+    /// Reads back one that was granted. Its path has been resolved, so it may hold what a person could not write.
+    pub fn granted(text: &str) -> Result<Self, Refusal> {
+        match text.split_once(':').filter(|(_, path)| path.starts_with('/')) {
+            Some(("read", path)) => Ok(Self::Read(path.into())),
+            Some(("write", path)) => Ok(Self::Write(path.into())),
+            Some(("socket", path)) => Ok(Self::Socket(path.into())),
+            Some(("device", path)) => Ok(Self::Device(path.into())),
+            _ => text.parse(),
+        }
+    }
+}
+
+fn granted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Permission>, D::Error> {
+    let read = |text: &String| Permission::granted(text).map_err(serde::de::Error::custom);
+    Vec::<String>::deserialize(deserializer)?.iter().map(read).collect()
 }
 
 pub(super) fn check_workdir(request: &Request, config: &Config, places: Places<'_>) -> Result<(), Refusal> {
     let workdir = &request.workdir;
-    let opens_it = |permission: &Permission| match permission {
-        Permission::Read(path) | Permission::Write(path) => expand(path, places.workspace, places.home)
-            .is_some_and(|granted| workdir.starts_with(normalize(&granted))),
-        _ => false,
+    let opens_it = |permission: &Permission| {
+        matches!(permission, Permission::Read(_) | Permission::Write(_))
+            && places.of(permission).is_some_and(|granted| workdir.starts_with(granted))
     };
     let shown = workdir.display();
     let problem = if workdir.to_str().is_none() {

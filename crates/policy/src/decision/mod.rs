@@ -3,6 +3,9 @@
 mod access;
 mod borrowing;
 mod dangers;
+mod judge;
+mod places;
+mod removal;
 mod rule;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -14,10 +17,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use stockade_shell::{Command, Script};
 
-use crate::{Approvals, Config, Mode, Permission, Program, Refusal, Request, expand, normalize};
+use crate::{Approvals, Config, Permission, Program, Refusal, Request};
 pub use access::{Clearance, Grant};
 pub use borrowing::Surroundings;
-use dangers::{Danger, Places, Reach};
+use judge::Judge;
+use places::Places;
 pub use rule::Rule;
 
 const MAX_REASONS: usize = 20;
@@ -77,14 +81,14 @@ pub fn decide(
     host: &dyn Surroundings,
 ) -> Result<Verdict, Refusal> {
     request.validate()?;
-    let places = Places { workspace, home };
-    let wanted = Grant::wanted(&request, &config, places)?;
     let script = match &request.program {
         Program::Script(text) => Script::parse(text, request.folder()),
         Program::Argv(argv) => {
             Script::of_argv(argv.iter().map(|word| word.to_string_lossy().into()), request.folder())
         }
     };
+    let places = Places::new(workspace, home);
+    let wanted = Grant::wanted(&request, &config, places)?;
     let mut judge =
         Judge { request: &request, config: &config, script: &script, places, findings: Vec::new() };
     let grant = judge.weigh_grants(wanted, host);
@@ -109,165 +113,6 @@ pub fn decide(
         false => Risk::Elevated,
     };
     Ok(Verdict { decision, risk, reasons, request, config, grant, script })
-}
-
-struct Judge<'a> {
-    request: &'a Request,
-    config: &'a Config,
-    script: &'a Script,
-    places: Places<'a>,
-    findings: Vec<(Decision, String)>,
-}
-
-impl<'a> Judge<'a> {
-    fn rules_for(&self, command: &'a Command) -> impl Iterator<Item = &'a Rule> + Clone + use<'a> {
-        // Whoever saved a rule has not seen this input.
-        let has_input = self.request.has_input();
-        let all = self
-            .config
-            .rules
-            .iter()
-            .filter(move |rule| rule.matches(command) && !(rule.is_exact && has_input));
-        // Whoever saved a rule was answering the very question that `ask` puts.
-        let is_answered = self.script.doubt.is_none() && all.clone().any(|rule| rule.is_exact);
-        all.filter(move |rule| !(is_answered && rule.decision == Decision::Ask))
-    }
-
-    fn apply_restrictions(&mut self) {
-        for command in &self.script.commands {
-            for rule in self.rules_for(command).filter(|rule| rule.decision != Decision::Allow) {
-                let verb = if rule.decision == Decision::Ask { "asks first" } else { "forbids it" };
-                self.findings.push((rule.decision, format!("{rule} {verb}")));
-            }
-        }
-    }
-
-    /// Returns all that the job is to have: what it wants, and what its rules carry.
-    fn weigh_grants(&mut self, wanted: Grant, host: &dyn Surroundings) -> Grant {
-        let from_rules = self.grant_of_rules(host);
-        let place =
-            |permission: &Permission| expand(permission.path()?, self.places.workspace, self.places.home);
-        let mut permissions = from_rules.as_ref().map(|grant| grant.permissions.clone()).unwrap_or_default();
-        for permission in wanted.permissions {
-            if !permissions.iter().any(|held| access::is_same(held, &permission, place)) {
-                self.findings.push((Decision::Ask, format!("it asks for {permission}")));
-                permissions.push(permission);
-            }
-        }
-        let may_escalate =
-            self.config.mode == Mode::Workspace && from_rules.as_ref().is_some_and(|grant| grant.escalate);
-        if wanted.escalate && !may_escalate {
-            self.findings.push((Decision::Ask, "it asks to run outside the sandbox".into()));
-        }
-        if self.config.approvals == Approvals::Always && from_rules.is_none() {
-            self.findings.push((Decision::Ask, r#"no rule allows it, and approvals = "always""#.into()));
-        }
-        Grant { permissions, ..wanted }
-    }
-
-    /// What every command of the script has by a rule. `None` if one has no rule, or the rules do not apply.
-    fn grant_of_rules(&mut self, host: &dyn Surroundings) -> Option<Grant> {
-        let lenient = |command| self.rules_for(command).filter(|rule| rule.decision != Decision::Deny);
-        let first = self
-            .script
-            .commands
-            .iter()
-            .flat_map(lenient)
-            .find(|rule| rule.decision == Decision::Allow || rule.grants())?;
-        let (mut shared, mut obstacle) = (None::<Grant>, None);
-        for command in borrowing::substantial(self.script) {
-            let program = &command.words[0].text;
-            // In another folder, `./deploy.sh` is another program.
-            let is_meant = !program.contains('/')
-                || program.starts_with('/')
-                || command.folders.certain() == Some(self.places.workspace);
-            let as_written = |rule: &&Rule| rule.prefix[0] == *program && (is_meant || rule.folder.is_some());
-            let rules: Vec<&Rule> = lenient(command).filter(as_written).collect();
-            if rules.is_empty() {
-                obstacle
-                    .get_or_insert_with(|| format!("the script also runs `{:.80}`", command.words[0].text));
-            }
-            let permissions: Vec<Permission> =
-                rules.iter().flat_map(|rule| rule.permissions.clone()).collect();
-            let escalate = rules.iter().any(|rule| rule.escalate);
-            let shared = shared.get_or_insert_with(|| Grant {
-                permissions: permissions.clone(),
-                escalate,
-                ..Grant::default()
-            });
-            shared.permissions.retain(|permission| permissions.contains(permission));
-            shared.escalate &= escalate;
-        }
-        let obstacle = obstacle.or_else(|| borrowing::borrower(self.request, self.script, host));
-        let remark = match &obstacle {
-            Some(obstacle) => format!("{first} gives nothing, because {obstacle}"),
-            None => format!("{first} applies"),
-        };
-        self.findings.push((Decision::Allow, remark));
-        shared.filter(|_| obstacle.is_none())
-    }
-
-    /// Returns whether any of them knows the script to be destructive.
-    fn apply_built_ins(&mut self, grant: &Grant) -> bool {
-        let is_confined = self.config.mode != Mode::FullAccess && !grant.escalate;
-        let granted =
-            self.config.allow.iter().chain(&grant.permissions).filter_map(|permission| match permission {
-                Permission::Write(path) => {
-                    expand(path, self.places.workspace, self.places.home).map(|path| normalize(&path))
-                }
-                _ => None,
-            });
-        let granted: Vec<_> = granted.collect();
-        let is_real = |danger: &Danger| match &danger.reach {
-            Reach::Workspace | Reach::Remote => true,
-            Reach::Outside(path) => !is_confined || granted.iter().any(|granted| path.starts_with(granted)),
-            Reach::Host => !is_confined,
-        };
-        let mut is_destructive = false;
-        for command in &self.script.commands {
-            let Some(danger) = dangers::of(command, self.places)
-                .or_else(|| dangers::of_fed(command, self.script, self.places))
-                .filter(is_real)
-            else {
-                continue;
-            };
-            is_destructive = true;
-            let said = format!("`{:.80}` {}", show(command), danger.effect);
-            self.findings.push(match self.rules_for(command).find(|rule| self.overrides(rule, command)) {
-                Some(rule) => (Decision::Allow, format!("{said}, which {rule} allows")),
-                None if is_confined
-                    && self.config.mode == Mode::ReadOnly
-                    && danger.reach != Reach::Remote =>
-                {
-                    (Decision::Allow, format!("{said}, which read-only mode prevents"))
-                }
-                None => (Decision::Ask, said),
-            });
-        }
-        let to_disk =
-            self.script.redirections.iter().any(|each| each.writes && dangers::is_disk(&each.target.text));
-        if to_disk && !is_confined {
-            self.findings.push((Decision::Ask, format!("a redirection {}", dangers::DISK.effect)));
-        }
-        if let Some(doubt) = self.script.doubt {
-            let decision =
-                if self.script.is_abandoned && !is_confined { Decision::Ask } else { Decision::Allow };
-            self.findings.push((decision, format!("the script is not understood: {doubt}")));
-        }
-        is_destructive || to_disk && !is_confined
-    }
-
-    /// A rule for `git push` is not one for a forced push: its prefix must itself name the danger.
-    fn overrides(&self, rule: &Rule, command: &Command) -> bool {
-        let named = || Command { words: command.words[..rule.prefix.len()].into(), ..command.clone() };
-        let is_whole_verb =
-            matches!(&rule.prefix[..], [git, verb] if git == "git" && (verb == "clean" || verb == "reset"));
-        rule.decision == Decision::Allow
-            && self.script.doubt.is_none()
-            && (is_whole_verb
-                || dangers::of(&named(), self.places)
-                    .is_some_and(|named| Some(named) == dangers::of(command, self.places)))
-    }
 }
 
 fn show(command: &Command) -> String {
@@ -310,6 +155,11 @@ impl Verdict {
         }
         if self.request.has_input() {
             return Err("the command is given input".into());
+        }
+        // Saved rules are read as the configuration's are.
+        let is_misread = |held: &&Permission| held.to_string().parse().as_ref() != Ok(*held);
+        if let Some(permission) = self.grant.permissions.iter().find(is_misread) {
+            return Err(format!("a rule cannot name {:.200}", permission.to_string()));
         }
         match borrowing::substantial(&self.script).collect::<Vec<_>>()[..] {
             [command] if command.words.iter().all(|word| word.is_fixed()) => Ok(Rule {

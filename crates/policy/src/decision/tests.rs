@@ -50,7 +50,7 @@ fn ordinary_work_asks_nothing() {
         git stash push -m drop ¦ git branch -d done ¦ git push -u origin main ¦ git push --follow-tags ¦ sudo ls ¦ pkill x
         find . -name '*.o' -delete ¦ find . -name .git -prune -o -name x -exec rm {} + ¦ $what ¦ rm -rf "$dir"
         set -e; cd build; rm -rf * ¦ find .git -name '*.lock' -delete ¦ git stash -m drop ¦ git clean -fd -e*.txt
-        find . -name '*.o' | xargs rm ¦ sort -ro a a ¦ find . -type f ! -path './.git/*' -name x -delete"#,
+        find . -name '*.o' | xargs rm ¦ ls -A | xargs rm ¦ sort -ro a a ¦ find . -type f ! -path './.git/*' -name x -delete"#,
     );
 }
 
@@ -66,11 +66,19 @@ fn what_undo_cannot_cover_asks() {
         git stash clear ¦ git branch -df x ¦ git push -f ¦ git push origin +main ¦ git push --force-with-lease ¦ git push o :x
         find . -name .git -prune -exec /bin/rm -rf {} + ¦ find . -name .git | xargs rm -rf ¦ find . ! -name '*.rs' -delete
         ls -A | xargs rm -rf ¦ git submodule foreach git clean -fdx ¦ git clean -fdx -enode_modules
+        git submodule foreach 'rm -rf .git' ¦ ls -A | xargs rm; ls -A | xargs rm -r
         bash +x -c 'rm -rf .git' ¦ time { rm -rf .git; }"#,
     );
     expect("allow = ['write:~']", (Decision::Ask, Risk::Destructive), "rm -rf ~ ¦ rm -rf ~/other/.git");
     expect("mode = 'read-only'", (Decision::Allow, Risk::Destructive), "rm -rf .git");
     expect("approvals = 'never'", (Decision::Deny, Risk::Destructive), "rm -rf .git");
+}
+
+#[test]
+fn a_removal_that_there_was_no_time_to_judge_is_a_danger() {
+    let (script, places) = (Script::parse("rm a", Path::new("/w")), Places::new(Path::new("/w"), None));
+    let late = Places { deadline: std::time::Instant::now(), ..places };
+    assert_eq!(dangers::of(&script.commands[0], late).unwrap().reach, dangers::Reach::Workspace);
 }
 
 #[test]

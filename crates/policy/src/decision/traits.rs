@@ -1,4 +1,4 @@
-//! What well-known programs do. This only informs a person: the kernel is what confines.
+//! What well-known programs do. It rates a risk and keeps interpreters out of saved rules, and confines nothing.
 
 use stockade_shell::Command;
 

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::{Caller, Config, Environment, Mode, Permission, Refusal, Request};
+use crate::config::Environment;
+use crate::{Caller, Config, Mode, Permission, Refusal, Request};
 
 /// Set over whatever was inherited, so that no program waits for a person who is not there.
 const NON_INTERACTIVE: &[(&str, &str)] = &[

@@ -1,0 +1,161 @@
+//! Weighs a script against the host's rules and the built-in ones.
+
+use std::cell::LazyCell;
+
+use stockade_shell::{Command, Script};
+
+use super::dangers::{self, Danger, Feeds, Reach};
+use super::{Decision, Grant, Places, Rule, Surroundings, borrowing, show};
+use crate::{Approvals, Config, Mode, Permission, Request};
+
+pub(super) struct Judge<'a> {
+    pub request: &'a Request,
+    pub config: &'a Config,
+    pub script: &'a Script,
+    pub places: Places<'a>,
+    pub findings: Vec<(Decision, String)>,
+}
+
+impl<'a> Judge<'a> {
+    fn rules_for(&self, command: &'a Command) -> impl Iterator<Item = &'a Rule> + Clone + use<'a> {
+        // Whoever saved a rule has not seen this input.
+        let has_input = self.request.has_input();
+        let all = self
+            .config
+            .rules
+            .iter()
+            .filter(move |rule| rule.matches(command) && !(rule.is_exact && has_input));
+        // Whoever saved a rule was answering the very question that `ask` puts.
+        let is_answered = self.script.doubt.is_none() && all.clone().any(|rule| rule.is_exact);
+        all.filter(move |rule| !(is_answered && rule.decision == Decision::Ask))
+    }
+
+    pub fn apply_restrictions(&mut self) {
+        for command in &self.script.commands {
+            for rule in self.rules_for(command).filter(|rule| rule.decision != Decision::Allow) {
+                let verb = if rule.decision == Decision::Ask { "asks first" } else { "forbids it" };
+                self.findings.push((rule.decision, format!("{rule} {verb}")));
+            }
+        }
+    }
+
+    /// Returns all that the job is to have: what it wants, and what its rules carry.
+    pub fn weigh_grants(&mut self, wanted: Grant, host: &dyn Surroundings) -> Grant {
+        let from_rules = self.grant_of_rules(host);
+        let mut permissions = from_rules.as_ref().map(|grant| grant.permissions.clone()).unwrap_or_default();
+        for permission in wanted.permissions {
+            if !permissions.iter().any(|held| self.places.are_same(held, &permission)) {
+                self.findings.push((Decision::Ask, format!("it asks for {permission}")));
+                permissions.push(permission);
+            }
+        }
+        let may_escalate =
+            self.config.mode == Mode::Workspace && from_rules.as_ref().is_some_and(|grant| grant.escalate);
+        if wanted.escalate && !may_escalate {
+            self.findings.push((Decision::Ask, "it asks to run outside the sandbox".into()));
+        }
+        if self.config.approvals == Approvals::Always && from_rules.is_none() {
+            self.findings.push((Decision::Ask, r#"no rule allows it, and approvals = "always""#.into()));
+        }
+        Grant { permissions, ..wanted }
+    }
+
+    /// What every command of the script has by a rule. `None` if one has no rule, or the rules do not apply.
+    fn grant_of_rules(&mut self, host: &dyn Surroundings) -> Option<Grant> {
+        let lenient = |command| self.rules_for(command).filter(|rule| rule.decision != Decision::Deny);
+        let first = self
+            .script
+            .commands
+            .iter()
+            .flat_map(lenient)
+            .find(|rule| rule.decision == Decision::Allow || rule.grants())?;
+        let (mut shared, mut obstacle) = (None::<Grant>, None);
+        for command in borrowing::substantial(self.script) {
+            let program = &command.words[0].text;
+            // In another folder, `./deploy.sh` is another program.
+            let is_meant = !program.contains('/')
+                || program.starts_with('/')
+                || command.folders.certain() == Some(self.places.workspace);
+            let as_written = |rule: &&Rule| rule.prefix[0] == *program && (is_meant || rule.folder.is_some());
+            let rules: Vec<&Rule> = lenient(command).filter(as_written).collect();
+            if rules.is_empty() {
+                obstacle
+                    .get_or_insert_with(|| format!("the script also runs `{:.80}`", command.words[0].text));
+            }
+            let permissions: Vec<Permission> =
+                rules.iter().flat_map(|rule| rule.permissions.clone()).collect();
+            let escalate = rules.iter().any(|rule| rule.escalate);
+            let shared = shared.get_or_insert_with(|| Grant {
+                permissions: permissions.clone(),
+                escalate,
+                ..Grant::default()
+            });
+            shared.permissions.retain(|permission| permissions.contains(permission));
+            shared.escalate &= escalate;
+        }
+        let obstacle = obstacle.or_else(|| borrowing::borrower(self.request, self.script, host));
+        let remark = match &obstacle {
+            Some(obstacle) => format!("{first} gives nothing, because {obstacle}"),
+            None => format!("{first} applies"),
+        };
+        self.findings.push((Decision::Allow, remark));
+        shared.filter(|_| obstacle.is_none())
+    }
+
+    /// Returns whether any of them knows the script to be destructive.
+    pub fn apply_built_ins(&mut self, grant: &Grant) -> bool {
+        let is_confined = self.config.mode != Mode::FullAccess && !grant.escalate;
+        let held = self.config.allow.iter().chain(&grant.permissions);
+        let writable = held.filter(|permission| matches!(permission, Permission::Write(_)));
+        let granted: Vec<_> = writable.filter_map(|permission| self.places.of(permission)).collect();
+        let is_real = |danger: &Danger| match &danger.reach {
+            Reach::Workspace | Reach::Remote => true,
+            Reach::Outside(path) => !is_confined || granted.iter().any(|granted| path.starts_with(granted)),
+            Reach::Host => !is_confined,
+        };
+        let (feeds, mut is_destructive) = (LazyCell::new(|| Feeds::of(self.script, self.places)), false);
+        for command in &self.script.commands {
+            let Some(danger) = dangers::of(command, self.places)
+                .or_else(|| (command.program() == "xargs").then(|| feeds.danger_of(command))?)
+                .filter(is_real)
+            else {
+                continue;
+            };
+            is_destructive = true;
+            let said = format!("`{:.80}` {}", show(command), danger.effect);
+            self.findings.push(match self.rules_for(command).find(|rule| self.overrides(rule, command)) {
+                Some(rule) => (Decision::Allow, format!("{said}, which {rule} allows")),
+                None if is_confined
+                    && self.config.mode == Mode::ReadOnly
+                    && danger.reach != Reach::Remote =>
+                {
+                    (Decision::Allow, format!("{said}, which read-only mode prevents"))
+                }
+                None => (Decision::Ask, said),
+            });
+        }
+        let to_disk =
+            self.script.redirections.iter().any(|each| each.writes && dangers::is_disk(&each.target.text));
+        if to_disk && !is_confined {
+            self.findings.push((Decision::Ask, format!("a redirection {}", dangers::DISK.effect)));
+        }
+        if let Some(doubt) = self.script.doubt {
+            let decision =
+                if self.script.is_abandoned && !is_confined { Decision::Ask } else { Decision::Allow };
+            self.findings.push((decision, format!("the script is not understood: {doubt}")));
+        }
+        is_destructive || to_disk && !is_confined
+    }
+
+    /// A rule for `git push` is not one for a forced push: its prefix must itself name the danger.
+    fn overrides(&self, rule: &Rule, command: &Command) -> bool {
+        let named = || Command { words: command.words[..rule.prefix.len()].into(), ..command.clone() };
+        let is_whole_verb =
+            matches!(&rule.prefix[..], [git, verb] if git == "git" && (verb == "clean" || verb == "reset"));
+        rule.decision == Decision::Allow
+            && self.script.doubt.is_none()
+            && (is_whole_verb
+                || dangers::of(&named(), self.places)
+                    .is_some_and(|named| Some(named) == dangers::of(command, self.places)))
+    }
+}
