@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sha2::{Digest, Sha256};
+use stockade_blobs::Hash;
 use stockade_changes::Step;
 use stockade_files::{Draft, View};
 use stockade_jobs::{Question, Session, Status, Writer};
@@ -82,7 +82,6 @@ impl Files<'_> {
     /// Commits the steps that `plan` makes under the write lock, each with its path as a command sees it.
     pub fn write(
         &self,
-
         intent: Intent<'_>,
         plan: impl FnOnce(&Writer<'_>, &mut ToolResult) -> Result<(String, Vec<(PathBuf, Step)>), Refusal>,
     ) -> Result<ToolResult, Refusal> {
@@ -136,8 +135,8 @@ impl Files<'_> {
                 .collect();
             question
         };
-        let digest =
-            hex::encode(Sha256::digest(format!("{:?}", (&intent.cause, intent.details, self.config.mode))));
+        let digest = Hash::of(format!("{:?}", (&intent.cause, intent.details, self.config.mode)).as_bytes())
+            .to_string();
         self.toolbox.seek_once(
             &self.config,
             &digest,

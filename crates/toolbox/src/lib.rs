@@ -4,12 +4,14 @@
 
 mod approval;
 mod arguments;
+mod budget;
 mod catalog;
 mod context;
 mod control;
 mod files;
 mod history;
 mod host;
+mod host_ports;
 mod observe;
 mod report;
 mod result;
@@ -18,10 +20,10 @@ mod text;
 mod tools;
 mod wait;
 
-pub use approval::{Approver, Authorization, Check, Patience, describe, fields_of};
-pub use catalog::{INSTRUCTIONS, Tool, tools};
+pub use approval::{Approver, Authorization, Patience, describe, fields_of};
+pub use catalog::{INSTRUCTIONS, tools};
 pub use control::{CallControl, Handover, Progress};
-pub use history::{ChangeList, ChangeSummary, Window};
+pub use history::Window;
 pub use host::{Launched, Options, Toolbox};
 pub use observe::watch;
 pub use report::summarize;

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use stockade_jobs::{Job, Wake};
 
+use crate::budget::MAX_BUDGET;
 use crate::report::{Report, Since, add_output};
-use crate::wait::MAX_BUDGET;
 use crate::{ToolResult, Toolbox};
 
 impl Toolbox {

@@ -1,14 +1,12 @@
 //! What a call returns.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 use stockade_changes::Changes;
 use stockade_files::Image;
 use stockade_jobs::{Backend, Job, Limit, Record, SandboxInfo, Status};
-use stockade_output::plain_ends;
 use stockade_policy::{Mode, Refusal};
-use stockade_sandbox::inspect::listeners;
+
+use crate::host_ports;
 
 /// The result of any tool. In JSON, fields that say nothing are left out.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -153,27 +151,6 @@ pub struct JobSummary {
     pub error: Option<Refusal>,
 }
 
-/// The host's loopback ports that a confined job failed to connect to. Only a caller can see the host's network.
-fn host_ports(job: &Job, record: &Record) -> BTreeSet<String> {
-    let logs = job
-        .logs()
-        .ok()
-        .filter(|_| record.sandbox.backend == Backend::Namespaces && record.status() == Status::Failed);
-    let output: String = logs.iter().flatten().flat_map(|log| plain_ends(log, 4096)).collect();
-    let refusals = output.lines().filter(|line| {
-        ["onnection refused", "ECONNREFUSED", "Failed to connect"].iter().any(|text| line.contains(text))
-    });
-    let local = refusals.filter(|line| line.contains("localhost") || line.contains("127.0.0.1"));
-    let ports = local
-        .flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '.'))
-        .flat_map(str::parse::<u16>);
-    ports
-        .take(20)
-        .filter(|&port| !listeners(port).is_empty())
-        .map(|port| format!("net:localhost:{port}"))
-        .collect()
-}
-
 fn is_zero(number: &u64) -> bool {
     *number == 0
 }
@@ -246,7 +223,7 @@ impl ToolResult {
                 result.left_running.clone_from(&record.left_running);
                 result.denied.clone_from(&record.denied);
                 result.likely_denied.clone_from(&record.likely_denied);
-                result.denied.extend(host_ports(job, record));
+                result.denied.extend(host_ports::denied(job, record));
                 notes.extend_from_slice(&record.notes);
                 if let Some(outcome) = &record.outcome {
                     (result.exit_code, result.signal, result.limit) =

@@ -40,6 +40,12 @@ pub(crate) enum Block {
     Opaque(Map<String, Value>),
 }
 
+impl Block {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct ToolOutput {
     pub call_id: String,

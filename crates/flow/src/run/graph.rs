@@ -1,6 +1,7 @@
 //! Which tasks are ready, and what each step comes to.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde_json::Value;
 use stockade_blobs::Hash;
@@ -98,12 +99,15 @@ impl<'a> Graph<'a> {
             return Err((StepStatus::Skipped, format!("it needs {:?}, which did not complete", unmet.name)));
         }
         let inputs = needed().filter(|report| Some(&report.name) != step.each.as_ref());
+        let inputs: BTreeMap<_, _> = inputs.map(|report| (report.name.clone(), report.value())).collect();
+        let asked = (&inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
         let task = Task {
             name: step.name.clone(),
             identity: step.name.clone(),
-            step: step.clone(),
+            digest: Hash::of(&serde_json::to_vec(&asked).unwrap_or_default()).to_string(),
+            step: Arc::new(step.clone()),
             item: None,
-            inputs: inputs.map(|report| (report.name.clone(), report.value())).collect(),
+            inputs: Arc::new(inputs),
         };
         let Some(source) = step.each.as_ref().and_then(|name| self.report(name)) else {
             return Ok(vec![task]);

@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use stockade_toolbox::{CallControl, ErrorCode, Refusal, Toolbox};
+use stockade_toolbox::{CallControl, ErrorCode, Refusal, ToolResult, Toolbox};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -83,7 +83,13 @@ pub fn run(
     trace.scrub = Box::new(move |text| scrubber.without_key(text));
     trace.listener = options.listener;
     for (session, job) in past.jobs.values().flatten() {
-        toolbox.in_session(session)?.stop_all([*job]);
+        if let Some(survivor) =
+            toolbox.in_session(session)?.stop_all([*job]).into_iter().find(ToolResult::is_live)
+        {
+            let message =
+                format!("Nothing ran: a job that the run left could not be ended: {}", survivor.text);
+            return Err(Refusal::new(ErrorCode::Conflict, message));
+        }
     }
 
     let finished = Arc::new(CallControl::new().map_err(failed)?);

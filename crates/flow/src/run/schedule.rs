@@ -4,8 +4,6 @@ use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 
-use stockade_blobs::Hash;
-
 use super::Run;
 use super::graph::{Graph, Place};
 use crate::money::Usd;
@@ -48,8 +46,7 @@ pub(super) fn run_all(run: &Run<'_>, past: &Past) -> (Vec<StepReport>, Usd) {
                 for (place, task) in ready {
                     // What it needs may have left other files, even with the same words.
                     let stands = |(asked, line, _): &&(String, usize, _)| {
-                        *asked == digest(&task)
-                            && task.inputs.keys().all(|need| started.get(need) < Some(line))
+                        *asked == task.digest && task.inputs.keys().all(|need| started.get(need) < Some(line))
                     };
                     match past.completed.get(&task.identity).filter(stands) {
                         Some((.., report)) => {
@@ -113,7 +110,7 @@ fn carry_out(run: &Run<'_>, launch: &Launch, past: &Past) -> Option<Ended> {
     let event = Event::StepEnded {
         step: task.name.clone(),
         identity: task.identity.clone(),
-        digest: digest(task),
+        digest: task.digest.clone(),
         report: ended.report.clone().into(),
     };
     if let Err(error) = run.trace.write(event) {
@@ -133,11 +130,4 @@ fn with_past(mut report: StepReport, task: &Task, past: &Past) -> StepReport {
         report.usage += *usage;
     }
     report
-}
-
-/// Of what the task asks for. Its limits are left out, so that raising one repeats no finished work.
-fn digest(task: &Task) -> String {
-    let Task { step, inputs, .. } = task;
-    let asked = (inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
-    Hash::of(&serde_json::to_vec(&asked).unwrap_or_default()).to_string()
 }

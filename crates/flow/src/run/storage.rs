@@ -8,6 +8,8 @@ use stockade_toolbox::{ErrorCode, Mode, Refusal, Toolbox};
 
 use crate::StepReport;
 
+const MAX_NAMED: usize = 10;
+
 pub(crate) struct Storage<'a> {
     /// `None` when the mode lets nothing change.
     toolbox: Option<&'a Toolbox>,
@@ -32,15 +34,17 @@ impl<'a> Storage<'a> {
         let notes = pulled
             .kept
             .iter()
-            .take(10)
+            .take(MAX_NAMED)
             .map(|path| format!("storage/{path} differs from the store, and was kept."));
         Ok((Self { toolbox: Some(toolbox), claims }, notes.collect()))
     }
 
     /// `paths` start at the workspace.
-    pub fn claim<'p>(&self, task: &str, paths: impl Iterator<Item = &'p String>) {
-        let claimed =
-            paths.filter_map(|path| path.strip_prefix("storage/")).map(|path| (path.into(), task.into()));
+    pub fn claim(&self, task: &str, paths: &[String]) {
+        let claimed = paths
+            .iter()
+            .filter_map(|path| path.strip_prefix("storage/"))
+            .map(|path| (path.into(), task.into()));
         self.claims.lock().unwrap_or_else(PoisonError::into_inner).extend(claimed);
     }
 
@@ -51,20 +55,17 @@ impl<'a> Storage<'a> {
         let maker = Maker::Step { run: run.into(), step: report.name.clone() };
         let is_anothers = |path: &str| claims().get(path).is_some_and(|task| *task != report.name);
         let pushed = toolbox.store().and_then(|store| store.made_by(maker).push_except(&is_anothers));
-        let is_own = |path: &str| claims().get(path) == Some(&report.name);
-        let problems: Vec<(bool, String)> = match pushed {
-            Ok(pushed) => pushed
-                .failed
-                .into_iter()
-                .take(10)
-                .map(|problem| (is_own(&problem.path), problem.error.message))
-                .collect(),
-            Err(refusal) => vec![(true, refusal.message)],
+        let (own, others): (Vec<_>, Vec<_>) = match pushed {
+            Ok(pushed) => {
+                let claims = claims();
+                let failed = pushed.failed.into_iter().map(|problem| (problem.path, problem.error));
+                failed.partition(|(path, _)| claims.get(path) == Some(&report.name))
+            }
+            Err(refusal) => (vec![(String::new(), refusal)], Vec::new()),
         };
         claims().retain(|_, task| *task != report.name);
-        for (is_own, problem) in problems {
-            let problem = format!("storage/ was not all pushed: {problem}");
-            if is_own { report.fail(problem) } else { report.notes.push(problem) }
-        }
+        let describe = |(_, refusal): (String, Refusal)| format!("storage/ was not all pushed: {refusal}");
+        own.into_iter().take(MAX_NAMED).map(describe).for_each(|problem| report.fail(problem));
+        report.notes.extend(others.into_iter().take(MAX_NAMED).map(describe));
     }
 }

@@ -8,9 +8,9 @@ mod tools;
 mod verify;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::model::{Block, Conversation, Message};
@@ -21,21 +21,23 @@ use crate::{Step, StepReport, StepStatus};
 use halt::Halt;
 use purse::Purse;
 use tools::Tools;
-use verify::{Answer, Verifier};
+use verify::{Answer, Verifier, add_paragraph};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const DEFAULT_TURNS: u32 = 50;
 
 /// All that one run of a step depends on, besides the model and the files.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone)]
 pub(crate) struct Task {
     pub name: String,
     /// What it is known by across resumes: its name, or for an item its step and its value, wherever that stands.
     pub identity: String,
-    pub step: Step,
+    /// Of what it asks for. Its limits are left out, so that raising one repeats no finished work.
+    pub digest: String,
+    pub step: Arc<Step>,
     pub item: Option<Value>,
     /// What the steps that it needs have given.
-    pub inputs: BTreeMap<String, Value>,
+    pub inputs: Arc<BTreeMap<String, Value>>,
 }
 
 pub(crate) struct Ended {
@@ -78,17 +80,17 @@ fn converse(
     let verifier = Verifier { step, prompt: &prompt, checks };
     let mut conversation = Conversation::new(system, tools.connect()?, step.effort.clone(), prompt.clone());
 
-    let (turns, mut retries, mut texts) = (step.max_turns.unwrap_or(DEFAULT_TURNS), step.retries, Vec::new());
+    let (turns, mut retries, mut answer) =
+        (step.max_turns.unwrap_or(DEFAULT_TURNS), step.retries, Answer::default());
     let (mut last_failure, mut has_worked) = (String::new(), false);
     for turn in 1..=turns {
         let (mut blocks, outcome) = purse.ask(&mut conversation);
-        let mut calls = Vec::new();
+        let (mut texts, mut calls) = (Vec::new(), Vec::new());
         for (index, block) in blocks.iter_mut().enumerate() {
             match block {
                 Block::Text(text) if !text.trim().is_empty() => {
                     report.conclusion = purse.run.client.without_key(text.trim());
-                    report.result += if report.result.is_empty() { "" } else { "\n\n" };
-                    report.result += &report.conclusion;
+                    add_paragraph(&mut report.result, &report.conclusion);
                     texts.push(report.conclusion.clone());
                 }
                 Block::Call(call) => {
@@ -101,6 +103,7 @@ fn converse(
             }
         }
         outcome.map_err(|cause| cause + &last_failure)?;
+        answer.add_reply(&texts);
         conversation.messages.push(Message::Assistant(blocks));
         if !calls.is_empty() {
             has_worked = true;
@@ -111,13 +114,11 @@ fn converse(
             continue;
         }
         // An earlier attempt's text must not pass for this one's.
-        let is_empty = !std::mem::take(&mut has_worked) && texts.is_empty();
-        report.conclusion = texts.last().cloned().unwrap_or_default();
-        let verdict = match is_empty {
+        let answer = std::mem::take(&mut answer);
+        report.conclusion.clone_from(&answer.conclusion);
+        let verdict = match !std::mem::take(&mut has_worked) && answer.all.is_empty() {
             true => Err("the reply was empty".into()),
-            false => {
-                verifier.verify(&Answer::of(std::mem::take(&mut texts)), &mut report.data, purse, tools)?
-            }
+            false => verifier.verify(&answer, &mut report.data, purse, tools)?,
         };
         let Err(failure) = verdict else { return Ok(()) };
         let Some(left) = retries.checked_sub(1) else { return Err(failure) };
@@ -137,7 +138,7 @@ fn prompt(task: &Task) -> Result<String, String> {
     if let Some(item) = task.item.as_ref().filter(|_| !template::mentions_item(&step.prompt)) {
         prompt += &format!("\n\nThe item to work on, as JSON:\n{item}");
     }
-    for (name, value) in &task.inputs {
+    for (name, value) in task.inputs.iter() {
         prompt += &format!("\n\nThe result of the step {name:?}, as JSON:\n{value}");
     }
     if step.gives_json() {

@@ -134,11 +134,7 @@ impl<'a> Purse<'a> {
         if reply.is_counted {
             conversation.note_usage(usage);
         }
-        let text = reply
-            .blocks
-            .iter()
-            .filter_map(|block| if let Block::Text(text) = block { Some(&**text) } else { None });
-        let text = text.collect::<Vec<_>>().join("\n\n");
+        let text = reply.blocks.iter().filter_map(Block::text).collect::<Vec<_>>().join("\n\n");
         let _ = self.run.trace.write(Event::Reply { step, cost_usd: cost.dollars(), usage, text });
         Ok((cap, sent))
     }

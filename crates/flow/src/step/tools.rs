@@ -200,14 +200,17 @@ impl<'a> Tools<'a> {
         let result = self
             .once_approved(|| self.toolbox.call(&call.name, arguments.clone().into(), Some(&self.control)));
         if let Some(changes) = &result.changes {
-            self.run.storage.claim(&self.task.name, changes.added.iter().chain(&changes.modified));
+            let recorded = result.change_id.and_then(|id| self.toolbox.written_paths(id).ok());
+            let written = recorded.unwrap_or_else(|| [&changes.added[..], &changes.modified].concat());
+            self.run.storage.claim(&self.task.name, &written);
             let mut own = self.own();
             own.latest_change = own.latest_change.max(result.change_id);
         }
         Ok(self.present(result))
     }
 
-    /// Steps share the session with each other and with people, and must leave their jobs and changes alone.
+    /// Steps share the session with each other and with people. So a step can only read another's job, undoes its
+    /// own latest change by default, and has keys and contexts of its own.
     fn keep_to_step(&self, tool: &str, arguments: &mut Map<String, Value>) -> Result<(), String> {
         let number = |name: &str| {
             let value = arguments.get(name)?;

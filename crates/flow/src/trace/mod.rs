@@ -1,5 +1,6 @@
 //! A run's events, as JSON Lines. They are for people, and are also all that a resume needs.
 
+mod past;
 mod runs;
 mod timeline;
 
@@ -13,8 +14,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{StepReport, StepStatus, Usage};
-pub(crate) use runs::{Past, open_run};
-pub use runs::{RunLog, recent_runs, remove_old_runs};
+pub(crate) use past::Past;
+pub(crate) use runs::open_run;
+pub use runs::{recent_runs, remove_old_runs};
 pub use timeline::Timeline;
 
 const FORMAT: u32 = 1;

@@ -1,77 +1,18 @@
-//! The traces of a workspace's runs, and what a resumed run takes from its own.
+//! The traces of a workspace's runs.
 
-use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use stockade_toolbox::{ErrorCode, Refusal, Toolbox};
 
-use super::{Event, FORMAT, Line, Timeline, Trace};
-use crate::money::Usd;
-use crate::{RunOptions, StepReport, StepStatus, Usage};
+use super::{Event, FORMAT, Line, Past, Timeline, Trace};
+use crate::RunOptions;
 
 const RUNS: &str = "runs";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
-
-#[derive(Debug, Default)]
-pub(crate) struct Past {
-    /// By identity, or by name for an attempt that never ended.
-    pub spent: HashMap<String, (Usd, Usage)>,
-    /// By identity: those whose latest attempt completed, each with its digest and its line.
-    pub completed: HashMap<String, (String, usize, StepReport)>,
-    /// By step: the line at which it, or one of its items, last began.
-    pub started: HashMap<String, usize>,
-    /// Those of tasks that never ended, each with its session.
-    pub jobs: HashMap<String, Vec<(String, u64)>>,
-}
-
-impl Past {
-    pub(super) fn of(lines: Vec<Line>) -> Self {
-        let (mut past, mut session, mut reserved) = (Self::default(), String::new(), HashMap::new());
-        for (line, Line { event, .. }) in lines.into_iter().enumerate() {
-            match event {
-                Event::RunStarted { session: name, .. } => session = name,
-                Event::StepStarted { step, .. } => {
-                    past.completed.remove(&step);
-                    past.started.insert(step.split('[').next().unwrap_or_default().into(), line);
-                }
-                Event::Request { step, reserved_usd, .. } => {
-                    past.spent.entry(step.clone()).or_default().0 += Usd::of(reserved_usd);
-                    reserved.insert(step, Usd::of(reserved_usd));
-                }
-                Event::Reply { step, cost_usd, usage, .. } => {
-                    let released = reserved.remove(&step).unwrap_or_default();
-                    let (spent, tokens) = past.spent.entry(step).or_default();
-                    *spent = *spent - released + Usd::of(cost_usd);
-                    *tokens += usage;
-                }
-                Event::Job { step, job_id } => {
-                    past.jobs.entry(step).or_default().push((session.clone(), job_id))
-                }
-                Event::StepEnded { step, identity, digest, report } => {
-                    past.jobs.remove(&step);
-                    let (spent, usage) = past.spent.remove(&step).unwrap_or_default();
-                    let sum = past.spent.entry(identity.clone()).or_default();
-                    sum.0 += spent;
-                    sum.1 += usage;
-                    match report.status {
-                        StepStatus::Completed => past.completed.insert(identity, (digest, line, *report)),
-                        _ => past.completed.remove(&identity),
-                    };
-                }
-                _ => {}
-            }
-        }
-        past
-    }
-
-    pub fn total(&self) -> Usd {
-        self.spent.values().fold(Usd::ZERO, |sum, (spent, _)| sum + *spent)
-    }
-}
 
 /// Starts a trace, or takes over that of the run to resume.
 pub(crate) fn open_run(
@@ -80,18 +21,9 @@ pub(crate) fn open_run(
     options: &RunOptions,
 ) -> Result<(Trace, Past), Refusal> {
     let folder = toolbox.shared_folder(RUNS)?;
-    let is_wanted = |path: &PathBuf| match &options.run {
-        Some(run) => id_of(path) == *run,
-        None => flow.is_some() && started_from(path).as_deref() == flow,
-    };
     let is_resumed = options.resume || options.run.is_some();
     let path = match is_resumed {
-        true => newest_first(&folder).into_iter().find(is_wanted).ok_or_else(|| {
-            Refusal::new(
-                ErrorCode::NotFound,
-                "There is no such run in this workspace to resume. Start one without --resume.",
-            )
-        })?,
+        true => run_to_resume(&folder, flow, options.run.as_deref())?,
         false => {
             let time = humantime::format_rfc3339_millis(SystemTime::now())
                 .to_string()
@@ -133,7 +65,7 @@ fn lock(file: &File) -> Result<(), TryLockError> {
 }
 
 /// Also returns their length. A last line that a kill cut short was never acted on, and is left out.
-fn read_lines(file: &File) -> io::Result<(Vec<Line>, u64)> {
+fn read_lines(file: impl Read) -> io::Result<(Vec<Line>, u64)> {
     let (mut reader, mut lines, mut length, mut text) = (BufReader::new(file), Vec::new(), 0, Vec::new());
     while reader.read_until(b'\n', &mut text)? > 0 && text.ends_with(b"\n") {
         match serde_json::from_slice(&text) {
@@ -151,22 +83,48 @@ fn read_lines(file: &File) -> io::Result<(Vec<Line>, u64)> {
     Ok((lines, length))
 }
 
-fn started_from(trace: &Path) -> Option<PathBuf> {
-    match serde_json::from_str(&BufReader::new(File::open(trace).ok()?).lines().next()?.ok()?).ok()? {
-        Event::RunStarted { flow, .. } => flow,
-        _ => None,
+/// A trace that cannot be read may be the latest. Going on with an older one would forget what it spent.
+fn run_to_resume(folder: &Path, flow: Option<&Path>, run: Option<&str>) -> Result<PathBuf, Refusal> {
+    for trace in newest_first(folder)? {
+        let unsure = |error| {
+            let refusal = unreadable(&trace, error);
+            Refusal::new(refusal.code, format!("{refusal} Remove it, or name the run with --run."))
+        };
+        let is_wanted = match run {
+            Some(run) => id_of(&trace) == run,
+            None => flow.is_some() && started_from(&trace).map_err(unsure)?.as_deref() == flow,
+        };
+        if is_wanted {
+            return Ok(trace);
+        }
     }
+    let message = "There is no such run in this workspace to resume. Start one without --resume.";
+    Err(Refusal::new(ErrorCode::NotFound, message))
+}
+
+fn started_from(trace: &Path) -> io::Result<Option<PathBuf>> {
+    let mut first = Vec::new();
+    BufReader::new(File::open(trace)?).read_until(b'\n', &mut first)?;
+    Ok(match read_lines(&first[..])?.0.pop() {
+        Some(Line { event: Event::RunStarted { flow, .. }, .. }) => flow,
+        _ => None,
+    })
 }
 
 fn id_of(trace: &Path) -> String {
     trace.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
-fn newest_first(folder: &Path) -> Vec<PathBuf> {
-    let mut traces: Vec<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+fn newest_first(folder: &Path) -> Result<Vec<PathBuf>, Refusal> {
+    let listed = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut traces: Vec<PathBuf> = listed.map_err(|error| unreadable(folder, error))?;
+    traces.retain(|path| path.extension().is_some_and(|extension| extension == "jsonl"));
     traces.sort_unstable_by(|one, other| other.cmp(one));
-    traces
+    Ok(traces)
+}
+
+fn unreadable(path: &Path, error: io::Error) -> Refusal {
+    Refusal::new(ErrorCode::StateUnavailable, format!("{} cannot be read: {error}.", path.display()))
 }
 
 /// One run's trace, for someone who watches.
@@ -180,29 +138,30 @@ pub struct RunLog {
 }
 
 impl RunLog {
-    fn at(path: PathBuf) -> Option<Self> {
-        let file = File::open(&path).ok()?;
-        Some(Self {
-            run: id_of(&path),
-            is_alive: file.try_lock_shared().is_err(),
-            length: file.metadata().ok()?.len(),
-            path,
-        })
+    fn at(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let (is_alive, length) = (file.try_lock_shared().is_err(), file.metadata()?.len());
+        Ok(Self { run: id_of(path), is_alive, length, path: path.into() })
     }
 
-    pub fn timeline(&self) -> io::Result<Timeline> {
-        Ok(Timeline::of(self, read_lines(&File::open(&self.path)?)?.0))
+    pub fn timeline(&self) -> Result<Timeline, Refusal> {
+        let (lines, _) =
+            File::open(&self.path).and_then(read_lines).map_err(|error| unreadable(&self.path, error))?;
+        Ok(Timeline::of(self, lines))
     }
 }
 
-/// Newest first.
-pub fn recent_runs(toolbox: &Toolbox) -> Result<impl Iterator<Item = RunLog> + use<>, Refusal> {
-    Ok(newest_first(&toolbox.shared_folder(RUNS)?).into_iter().filter_map(RunLog::at))
+/// Newest first. One that cannot be opened is an error in its own entry.
+pub fn recent_runs(
+    toolbox: &Toolbox,
+) -> Result<impl Iterator<Item = Result<RunLog, Refusal>> + use<>, Refusal> {
+    let traces = newest_first(&toolbox.shared_folder(RUNS)?)?;
+    Ok(traces.into_iter().map(|path| RunLog::at(&path).map_err(|error| unreadable(&path, error))))
 }
 
 /// Returns the bytes freed.
 pub fn remove_old_runs(toolbox: &Toolbox) -> Result<u64, Refusal> {
     let age = |log: &RunLog| log.path.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let old = recent_runs(toolbox)?.filter(|log| !log.is_alive && age(log) > Some(KEPT_FOR));
+    let old = recent_runs(toolbox)?.flatten().filter(|log| !log.is_alive && age(log) > Some(KEPT_FOR));
     Ok(old.filter(|log| fs::remove_file(&log.path).is_ok()).map(|log| log.length).sum())
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 use stockade_toolbox::printable;
 
-use super::{Event, Line, Past, RunLog};
+use super::runs::RunLog;
+use super::{Event, Line, Past};
 use crate::StepStatus;
 
 const MAX_LANES: usize = 200;

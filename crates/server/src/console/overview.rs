@@ -1,6 +1,6 @@
 //! All that the page lists, which it asks for every second. Texts that a model chose are made printable.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
@@ -67,11 +67,11 @@ pub(super) async fn overview(State(console): Shared, Query(Choice { session }): 
                 .to_string(),
             workspace: printable(&toolbox.workspace().to_string_lossy()),
             now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
-            approvals: toolbox.open_questions()?.iter().map(approval).collect(),
             session: chosen.session_name().into(),
             ..Overview::default()
         };
         let added = [
+            overview.add_approvals(toolbox),
             overview.add_sessions(toolbox, sessions, &mut memo),
             overview.add_jobs(&chosen),
             overview.add_changes(&chosen),
@@ -95,6 +95,11 @@ fn approval(question: &Question) -> Value {
 }
 
 impl Overview {
+    fn add_approvals(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
+        self.approvals = toolbox.open_questions()?.iter().map(approval).collect();
+        Ok(())
+    }
+
     fn add_sessions(
         &mut self,
         toolbox: &Toolbox,
@@ -127,15 +132,12 @@ impl Overview {
     fn add_changes(&mut self, toolbox: &Toolbox) -> Result<(), Refusal> {
         let list = toolbox.recorded_changes(CHANGES)?;
         self.problems.extend(list.notes);
-        let mut undos = HashSet::new();
         for change in list.changes.iter().rev() {
-            let is_undone = undos.contains(&format!("undo of change {}", change.change_id));
-            undos.extend((!is_undone && change.job_id.is_none()).then_some(&change.cause));
             self.changes.push(json!({
                 "id": change.change_id,
                 "time": change.time,
                 "cause": printable(&change.cause),
-                "is_undone": is_undone,
+                "is_undone": change.is_undone,
                 "between_calls": change.between_calls,
                 "summary": change.summary,
             }));
@@ -146,15 +148,16 @@ impl Overview {
     fn add_runs(&mut self, toolbox: &Toolbox, memo: &mut Memo) -> Result<(), Refusal> {
         let mut known = std::mem::take(&mut memo.runs);
         for log in recent_runs(toolbox)?.take(RUNS) {
-            let key = (log.run.clone(), log.length, log.is_alive);
-            match known.remove(&key).map_or_else(|| log.timeline(), Ok) {
-                Ok(timeline) => {
+            let read = log.and_then(|log| {
+                let key = (log.run.clone(), log.length, log.is_alive);
+                Ok((known.remove(&key).map_or_else(|| log.timeline(), Ok)?, key))
+            });
+            match read {
+                Ok((timeline, key)) => {
                     self.runs.push(timeline.clone());
                     memo.runs.insert(key, timeline);
                 }
-                Err(error) => {
-                    self.problems.push(format!("The trace of run {} cannot be read: {error}.", log.run))
-                }
+                Err(refusal) => self.problems.push(refusal.message),
             }
         }
         Ok(())

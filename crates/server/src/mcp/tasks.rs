@@ -73,9 +73,9 @@ impl Tasks {
     /// Also returns the output budget that the call asked for.
     pub fn job(toolbox: &Toolbox, id: &str) -> Result<(Job, usize), ErrorData> {
         let unknown = || {
-            let session = toolbox.session_name();
+            let (session, id) = (toolbox.session_name(), format!("{id:?}"));
             let message =
-                format!("There is no task {id:.120?} in the session {session}, or its job has been pruned.");
+                format!("There is no task {id:.120} in the session {session}, or its job has been pruned.");
             ErrorData::invalid_params(message, None)
         };
         let [_, job_id, _, budget] = id.split(':').collect::<Vec<_>>()[..] else { return Err(unknown()) };

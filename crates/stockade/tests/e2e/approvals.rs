@@ -56,6 +56,22 @@ fn an_approved_request_runs_once_and_says_that_it_had_more() {
 }
 
 #[test]
+fn a_permission_can_lead_to_a_path_that_could_not_be_written_as_one() {
+    let scratch = Scratch::new();
+    scratch.shell(r"cd ../outside; mkdir '$a*?' $'\xff'; ln -s '$a*?' odd; ln -s $'\xff' raw");
+    let through = |link: &str| {
+        with(asking("touch ../outside/odd/new"), json!({"permissions": [format!("write:../outside/{link}")]}))
+    };
+    let id = pend(&scratch, "exec_command", &through("odd"));
+    assert_contains(&scratch.run(&["approve", &id, "--always"]).stderr, "a rule cannot name");
+    assert_fields(
+        &approved(&scratch, &through("odd"), &[]),
+        json!({"status": "completed", "granted": [scratch.permission("write", "outside/$a*?")]}),
+    );
+    assert_refused(&scratch.call("exec_command", through("raw")), "invalid_argument", "UTF-8");
+}
+
+#[test]
 fn any_difference_asks_again() {
     let scratch = Scratch::new();
     scratch.shell("mkdir a b; ln -s a here");

@@ -35,6 +35,12 @@ fn run_behaves_in_a_pipeline_as_the_command_would() {
 }
 
 #[test]
+fn run_does_not_pass_unreadable_input_off_as_empty() {
+    let printed = Scratch::new().shell("$STOCKADE run -- cat <. 2>&1; echo $?");
+    assert_contains(&printed, "standard input cannot be read: Is a directory (os error 21)\n125\n");
+}
+
+#[test]
 fn run_gives_no_hold_on_the_files_behind_its_streams() {
     let scratch = Scratch::new();
     scratch.write("outside/input", "kept");

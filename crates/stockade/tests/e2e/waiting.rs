@@ -33,6 +33,16 @@ fn wait_for_sees_what_was_printed_earlier_and_a_cursor_looks_past_it() {
 }
 
 #[test]
+fn a_wait_on_output_that_cannot_be_read_says_so() {
+    let scratch = Scratch::new();
+    let id = scratch.start("echo READY; read");
+    std::os::unix::fs::symlink("stdout.0", scratch.job_folder(id).join("stderr.9")).unwrap();
+    let result = scratch.call("write_stdin", json!({"job_id": id, "wait_for": "READY"}));
+    assert_fields(&result, json!({"status": "running", "matched": false}));
+    assert_contains(&result["text"], "The wait ended early, since the output cannot be read");
+}
+
+#[test]
 fn any_wait_ends_with_the_job() {
     let scratch = Scratch::new();
     for (name, value) in

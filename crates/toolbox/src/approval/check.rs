@@ -1,7 +1,7 @@
 //! Explains what the policy would decide, and runs nothing.
 
 use serde::Serialize;
-use stockade_policy::{Decision, Refusal, Request, Risk, Rule};
+use stockade_policy::{Decision, Refusal, Request, Risk};
 
 use crate::Toolbox;
 use crate::text::printable;
@@ -42,26 +42,5 @@ impl Toolbox {
             reasons: verdict.reasons,
             text,
         })
-    }
-
-    /// The rules that people have saved for this workspace, after forgetting the one at that place, from 1.
-    pub fn saved_rules(&self, forget: Option<usize>) -> Result<Vec<Rule>, Refusal> {
-        let session = self.session()?;
-        let desk = session.desk()?;
-        let mut rules = session.saved_rules()?;
-        if let Some(number) = forget {
-            if !(1..=rules.len()).contains(&number) {
-                return Err(Refusal::invalid(format!(
-                    "There is no saved rule {number}. `stockade rules` lists them."
-                )));
-            }
-            rules.remove(number - 1);
-            desk.save_rules(&rules)?;
-        }
-        Ok(rules)
-    }
-
-    pub fn audit_lines(&self) -> Result<impl Iterator<Item = String>, Refusal> {
-        self.session()?.audit_lines()
     }
 }

@@ -1,6 +1,6 @@
 //! Takes a command, or input for one, through the policy and if need be past a person.
 
-use sha2::{Digest, Sha256};
+use stockade_blobs::Hash;
 use stockade_jobs::{Answer, AuditEvent, Backend, Job, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{
@@ -135,7 +135,7 @@ impl Toolbox {
                 vec![(format!("input for job {}", job.id()), self.masker(&config).mask(chars))];
             question
         };
-        let digest = hex::encode(Sha256::digest(format!("input {} {chars}", job.id())));
+        let digest = Hash::of(format!("input {} {chars}", job.id()).as_bytes()).to_string();
         self.seek_once(&config, &digest, question, patience)
     }
 }

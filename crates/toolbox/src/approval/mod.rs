@@ -3,17 +3,17 @@
 mod check;
 mod commands;
 mod display;
+mod records;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use stockade_jobs::{Answer, Approval, AuditEvent, Question, Session, Status};
-use stockade_policy::{Approvals, Config, Decision, ErrorCode, Grant, Refusal};
+use stockade_policy::{Approvals, Config, Decision, ErrorCode, Grant, Permission, Refusal};
 
 use crate::text::printable;
 use crate::{CallControl, ToolResult, Toolbox};
-pub use check::Check;
 pub use commands::Authorization;
 pub use display::{describe, fields_of};
 
@@ -181,7 +181,7 @@ fn denied(reason: &str) -> Refusal {
 
 fn audit_question(session: &Session, config: &Config, approval: &Approval) -> Result<(), Refusal> {
     let grant = Grant {
-        permissions: approval.permissions.iter().flat_map(|permission| permission.parse()).collect(),
+        permissions: approval.permissions.iter().flat_map(|text| Permission::granted(text)).collect(),
         escalate: approval.escalate,
         approval_id: Some(approval.approval_id.clone()),
         covers_input: false,

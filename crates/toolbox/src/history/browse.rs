@@ -1,5 +1,6 @@
 //! The history as a person reads it.
 
+use std::collections::HashSet;
 use std::io;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +9,7 @@ use stockade_changes::{Change, Changes, DiffOptions, write_diff};
 use stockade_jobs::Session;
 use stockade_policy::{ErrorCode, Refusal};
 
-use super::in_words;
+use super::{cause_of_undo, in_words};
 use crate::Toolbox;
 use crate::text::printable;
 
@@ -31,6 +32,9 @@ pub struct ChangeSummary {
     pub job_id: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub between_calls: bool,
+    /// A later change took it back, and still stands.
+    #[serde(skip)]
+    pub is_undone: bool,
     /// The paths in words, with secrets masked.
     #[serde(skip)]
     pub summary: String,
@@ -51,12 +55,16 @@ impl Toolbox {
     pub fn recorded_changes(&self, most: usize) -> Result<ChangeList, Refusal> {
         let (session, config) = (self.session()?, self.config()?);
         let (mut changes, mut notes, masker) = (Vec::new(), Vec::new(), self.masker(&config));
+        let mut undos = HashSet::new();
         for header in session.changes().take(most) {
             let Ok(header) = header.inspect_err(|refusal| notes.push(refusal.message.clone())) else {
                 continue;
             };
             let time = SystemTime::UNIX_EPOCH + Duration::from_millis(header.unix_ms);
+            let is_undone = undos.contains(&cause_of_undo(header.change_id));
+            undos.extend((!is_undone && header.job_id.is_none()).then(|| header.cause.clone()));
             changes.push(ChangeSummary {
+                is_undone,
                 change_id: header.change_id,
                 time: humantime::format_rfc3339_seconds(time).to_string(),
                 cause: header.cause,
@@ -75,6 +83,13 @@ impl Toolbox {
             (!config.track_changes).then(|| "Changes are not being recorded: track_changes = false.".into()),
         );
         Ok(ChangeList { changes, notes, text: masker.mask_whole(&lines.join("\n")) })
+    }
+
+    /// Every path that a change made or modified, where a result lists only the first.
+    pub fn written_paths(&self, change_id: u64) -> Result<Vec<String>, Refusal> {
+        let written =
+            self.session()?.change(change_id)?.entries.into_iter().filter(|entry| entry.after.is_some());
+        Ok(written.map(|entry| entry.path.to_string_lossy().into()).collect())
     }
 
     /// Gives `write` each file's part of the patch. Returns the change's id, and what the patch lacks.

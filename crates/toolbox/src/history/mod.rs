@@ -4,7 +4,6 @@ mod browse;
 mod tracking;
 
 pub(crate) use browse::chosen_change;
-pub use browse::{ChangeList, ChangeSummary};
 pub use tracking::Window;
 
 use stockade_changes::Changes;
@@ -12,6 +11,11 @@ use stockade_changes::Changes;
 use crate::text::printable;
 
 const SHOWN_PATHS: usize = 10;
+
+/// It is stored with the undo, and is how a listing tells what has been undone.
+pub(crate) fn cause_of_undo(id: u64) -> String {
+    format!("undo of change {id}")
+}
 
 /// Such as `added a, b; deleted c and 12 more`.
 pub(crate) fn in_words(changes: &Changes) -> String {

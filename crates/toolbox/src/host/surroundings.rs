@@ -41,6 +41,11 @@ impl Toolbox {
         {
             let names_folder = text.trim_end().ends_with('/');
             *path = stockade_policy::normalize(&resolve_missing(&expanded));
+            if path.to_str().is_none() {
+                return Err(Refusal::invalid(format!(
+                    "{text:.200} leads to a path that is not valid UTF-8. Ask for a folder above it."
+                )));
+            }
             if names_folder && !path.exists() {
                 path.push("");
             }

@@ -5,7 +5,7 @@ use stockade_files::{Page, Reading};
 use stockade_jobs::Status;
 use stockade_policy::Refusal;
 
-use crate::wait::budget;
+use crate::budget::budget;
 use crate::{ToolResult, Toolbox};
 
 /// The arguments of `read_file`.

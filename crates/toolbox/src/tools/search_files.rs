@@ -5,7 +5,7 @@ use stockade_files::{Query, search};
 use stockade_jobs::Status;
 use stockade_policy::Refusal;
 
-use crate::wait::{budget, clamp};
+use crate::budget::{budget, clamp};
 use crate::{CallControl, ToolResult, Toolbox};
 
 const DEFAULT_LIMIT: u64 = 100;

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use stockade_changes::{Change, Entry, Node, Step, describe_gaps, reverse};
@@ -6,7 +7,7 @@ use stockade_jobs::Writer;
 use stockade_policy::{Approvals, ErrorCode, Refusal};
 
 use crate::files::Intent;
-use crate::history::{chosen_change, in_words};
+use crate::history::{cause_of_undo, chosen_change, in_words};
 use crate::{CallControl, ToolResult, Toolbox};
 
 const SHOWN_CONFLICTS: usize = 10;
@@ -43,8 +44,7 @@ impl Toolbox {
             files.session.settle_history()?;
             let change = chosen_change(&files.session, id)?;
             let (id, summary) = (change.header.change_id, in_words(&change.header.changes));
-            let intent =
-                Intent { cause: format!("undo of change {id}"), details: &[("it had", &summary)], control };
+            let intent = Intent { cause: cause_of_undo(id), details: &[("it had", &summary)], control };
             files.write(intent, |writer, result| {
                 let steps = plan(&files.view, writer, &change, result)?;
                 let extent = if result.not_covered.is_empty() { "" } else { ", as far as it is covered" };
@@ -88,13 +88,14 @@ fn plan(
         let fix = "Undo the later changes first, or see `stockade diff` and edit by hand";
         return Err(refuse(ErrorCode::Conflict, format!("since change {id}, {}. {fix}.", all.join("; "))));
     }
-    let is_left = |entry: &&Entry| reversal.not_covered.iter().any(|(path, _)| *path == entry.path);
-    let way_back = change.entries.iter().filter(|entry| entry.is_blocked()).find(is_left).map(|entry| {
-        format!(
-            "The earlier {:.200} is kept: move the present one away, then undo change {id} again.",
-            view.show(&entry.path)
-        )
-    });
+    let left: HashSet<&PathBuf> = reversal.not_covered.iter().map(|(path, _)| path).collect();
+    let way_back =
+        change.entries.iter().find(|entry| entry.is_blocked() && left.contains(&entry.path)).map(|entry| {
+            format!(
+                "The earlier {:.200} is kept: move the present one away, then undo change {id} again.",
+                view.show(&entry.path)
+            )
+        });
     if reversal.entries.is_empty() && !reversal.not_covered.is_empty() {
         let gaps = crate::printable(&describe_gaps(reversal.not_covered).join(", "));
         return Err(refuse(

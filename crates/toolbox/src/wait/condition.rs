@@ -1,5 +1,6 @@
 //! The loop in which a call sleeps until its job has done what it waits for.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use stockade_jobs::{Job, Wake};
@@ -46,8 +47,7 @@ pub(crate) struct Position<'a> {
     pub seen: [Option<u64>; 2],
     /// Where to start looking for the pattern.
     pub search_from: [Option<u64>; 2],
-    /// What the call has just typed into a terminal.
-    /// With how often the terminal will echo it.
+    /// What the call has just typed into a terminal, and how often that will be echoed.
     pub typed: Option<(&'a str, u8)>,
 }
 
@@ -86,10 +86,14 @@ impl Condition {
             watchers: position.search_from.map(watcher),
             waited: Waited::default(),
         };
-        waiter.run(job, control);
+        let ended = waiter.run(job, control);
 
         let mut waited = waiter.waited;
-        if waited.matched.is_none() && (self.pattern.is_some() || self.port.is_some()) {
+        let is_unmet = waited.matched.is_none() && (self.pattern.is_some() || self.port.is_some());
+        if let Err(error) = ended {
+            waited.matched = waited.matched.or(is_unmet.then_some(false));
+            waited.note = Some(format!("The wait ended early, since the output cannot be read: {error}."));
+        } else if is_unmet {
             let missing = [
                 self.pattern.as_ref().map(|_| "wait_for did not match".into()),
                 self.port.map(|port| format!("port {port} has no listener")),
@@ -104,7 +108,7 @@ impl Condition {
 }
 
 impl Waiter<'_> {
-    fn run(&mut self, job: &mut Job, control: Option<&CallControl>) {
+    fn run(&mut self, job: &mut Job, control: Option<&CallControl>) -> io::Result<()> {
         let condition = self.condition;
         let mut reporter =
             control.and_then(|control| Reporter::new(control, self.started, self.position.seen));
@@ -118,13 +122,13 @@ impl Waiter<'_> {
         loop {
             let is_over = !job.is_live() || job.has_outcome() && !condition.outlasts_command;
             // The last output can arrive together with the news of the end.
-            let is_behind = (must_look || is_over && condition.pattern.is_some()) && self.look(job);
+            let is_behind = (must_look || is_over && condition.pattern.is_some()) && self.look(job)?;
             let now = Instant::now();
             if now >= self.deadline
                 || control.is_some_and(CallControl::is_interrupted)
                 || is_over && !is_behind
             {
-                return;
+                return Ok(());
             }
             must_look = is_behind;
             let next_report = reporter.as_mut().map(|reporter| reporter.report(job, now));
@@ -152,13 +156,13 @@ impl Waiter<'_> {
     }
 
     /// Reads what is new. Returns whether there is more to read already.
-    fn look(&mut self, job: &mut Job) -> bool {
-        let Ok(logs) = job.logs() else { return false };
+    fn look(&mut self, job: &mut Job) -> io::Result<bool> {
+        let logs = job.logs()?;
         let (mut found, mut is_behind) = (None, false);
         for (log, seen) in logs.iter().zip(self.position.seen) {
             let Some(watcher) = &mut self.watchers[log.stream() as usize] else { continue };
-            match watcher.advance(log, seen.unwrap_or(0)) {
-                Ok(Some(line)) if seen.is_some_and(|seen| watcher.position() <= seen) => {
+            match watcher.advance(log, seen.unwrap_or(0))? {
+                Some(line) if seen.is_some_and(|seen| watcher.position() <= seen) => {
                     let next = format!(
                         "To wait for a later match, call read_output with stream={} cursor={}.",
                         log.stream(),
@@ -167,14 +171,13 @@ impl Waiter<'_> {
                     found =
                         Some(format!("wait_for matched output that was returned earlier: {line:?}. {next}"));
                 }
-                Ok(Some(line)) => found = Some(format!("wait_for matched: {line:?}")),
-                Ok(None) => is_behind |= watcher.position() < log.end(),
-                Err(_) => {}
+                Some(line) => found = Some(format!("wait_for matched: {line:?}")),
+                None => is_behind |= watcher.position() < log.end(),
             }
         }
         if let Some(note) = found {
             self.on_match(job, note);
-            return false;
+            return Ok(false);
         }
         let has_news =
             logs.iter().zip(self.position.seen).any(|(log, seen)| seen.is_some_and(|seen| log.end() > seen));
@@ -182,7 +185,7 @@ impl Waiter<'_> {
             self.let_burst_finish();
         }
         job.wake_on_output(logs.iter().map(Log::end).sum());
-        is_behind
+        Ok(is_behind)
     }
 
     fn let_burst_finish(&mut self) {

@@ -10,6 +10,7 @@ use stockade_jobs::Job;
 use stockade_output::Pattern;
 use stockade_policy::Refusal;
 
+use crate::budget::{budget, clamp};
 use crate::{CallControl, Patience};
 use condition::{Condition, OnPrompt};
 pub(crate) use condition::{Position, Waited};
@@ -20,11 +21,6 @@ const WAIT_FOR_TERMINAL: Duration = Duration::from_secs(10);
 const WAIT_AFTER_INPUT: Duration = Duration::from_secs(5);
 const WAIT_BEFORE_HANDOVER: Duration = Duration::from_secs(2);
 const MAX_WAIT_MS: u64 = 600_000;
-
-const BYTES_PER_TOKEN: u64 = 4;
-const DEFAULT_TOKENS: u64 = 2048;
-const MAX_TOKENS: u64 = 16_384;
-pub(crate) const MAX_BUDGET: usize = (MAX_TOKENS * BYTES_PER_TOKEN) as usize;
 
 /// What a call waits for. Any wait also ends when the job does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -161,17 +157,4 @@ pub(crate) fn compile(argument: &str, pattern: &str) -> Result<Pattern, Refusal>
             "`{argument}` is not a usable regex: {cause:.200}. Simplify it, and put \\ before any of .*+?()[]{{}}|^$ that is meant literally."
         ))
     })
-}
-
-/// In bytes.
-pub(crate) fn budget(tokens: Option<u64>, notes: &mut Vec<String>) -> usize {
-    (clamp("max_output_tokens", tokens.unwrap_or(DEFAULT_TOKENS), MAX_TOKENS, notes) * BYTES_PER_TOKEN)
-        as usize
-}
-
-pub(crate) fn clamp(name: &str, asked: u64, most: u64, notes: &mut Vec<String>) -> u64 {
-    if asked > most {
-        notes.push(format!("{name} was clamped from {asked} to {most}."));
-    }
-    asked.min(most)
 }

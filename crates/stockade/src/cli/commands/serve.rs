@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use rustix::fs::FileType;
 use stockade_server::{HttpServer, Settings, Token};
-use stockade_toolbox::{Refusal, Toolbox};
+use stockade_toolbox::Toolbox;
 
 use crate::cli::{print_json, print_line, warn};
 
@@ -46,14 +46,6 @@ fn host_name(text: &str) -> Result<String, &'static str> {
     let is_address =
         text.starts_with('[') && text.trim_matches(['[', ']']).parse::<std::net::Ipv6Addr>().is_ok();
     (is_name || is_address).then(|| text.into()).ok_or("give one name, with no scheme, port or wildcard")
-}
-
-pub fn mcp(toolbox: Result<Toolbox, Refusal>, structured: bool) -> anyhow::Result<u8> {
-    match toolbox.as_ref().map_err(Clone::clone).and_then(Toolbox::config) {
-        Ok(config) => config.warnings.iter().for_each(warn),
-        Err(refusal) => warn(refusal),
-    }
-    stockade_server::serve_stdio(toolbox, structured).map(|()| 0)
 }
 
 pub fn serve(toolbox: &Toolbox, serve: Serve, json: bool) -> anyhow::Result<u8> {

@@ -70,6 +70,30 @@ fn storage_is_pulled_and_each_steps_files_carry_its_name() {
 }
 
 #[test]
+fn a_step_fails_if_any_of_its_files_is_not_stored() {
+    let scratch = Scratch::new();
+    scratch.configure("store.max_file = 8");
+    scratch.shell("mkdir storage; seq 9 | tee storage/a{1..12}");
+    let model = Model::replying(vec![exec("touch storage/b{1..60}; seq 9 >storage/last"), say("ok")]);
+    let step = run_step(&scratch, &model, "openai", "tools = ['exec_command']");
+    assert_failed(&step, "last was not stored");
+    assert_eq!(step["notes"].as_array().unwrap().len(), 10);
+}
+
+#[test]
+fn a_resume_does_not_pass_over_a_trace_that_it_cannot_read() {
+    let (scratch, model) = (Scratch::new(), Model::start(|_, _| say("ok")));
+    run_step(&scratch, &model, "openai", "");
+    let run = (&trace(&scratch)[0]["run"]).text();
+    scratch.shell("cd ../state/workspaces/*/runs; echo damaged >9.jsonl");
+    assert_refused(&report(flow_command(&scratch, &["--resume"])), "state_unavailable", "9.jsonl");
+    assert_fields(
+        &report(flow_command(&scratch, &["--resume", "--run", &run])),
+        json!({"status": "completed"}),
+    );
+}
+
+#[test]
 fn a_killed_run_resumes_with_no_step_repeated_and_no_spend_forgotten() {
     let scratch = Scratch::new();
     let (asked, heard) = std::sync::mpsc::channel();

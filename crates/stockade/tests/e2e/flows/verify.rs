@@ -73,6 +73,17 @@ fn an_empty_retry_does_not_pass_for_a_mended_answer() {
 }
 
 #[test]
+fn json_from_before_a_tool_call_is_not_the_answer() {
+    let (scratch, settings) = (Scratch::new(), "output = 'json'\ntools = ['list_commands']");
+    let ending_with = |last: &str| {
+        let draft = say("```json\n[1]\n```").call("list_commands", json!({}));
+        run_step(&scratch, &Model::replying(vec![draft, say(last)]), "openai", settings)
+    };
+    assert_fields(&ending_with("It is [2]"), json!({"status": "completed", "data": [2]}));
+    assert_fields(&ending_with("That was wrong."), json!({"status": "failed", "data": null}));
+}
+
+#[test]
 fn a_check_of_several_lines_is_the_same_in_a_crlf_file() {
     let (scratch, model) = (Scratch::new(), Model::replying(vec![say("Done.")]));
     scratch.write("workspace/out", "TODO");

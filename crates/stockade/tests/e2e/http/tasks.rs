@@ -64,6 +64,8 @@ fn cancelling_a_task_stops_its_job_but_not_from_another_session() {
         server.with_tasks(&["Stockade-Session: other"], "tasks/cancel", json!({"taskId": task["taskId"]}));
     assert_eq!(foreign["error"]["code"], -32602, "{foreign}");
     assert_eq!(server.task("tasks/get", &json!({"taskId": "default:1:0:8192"}))["error"]["code"], -32602);
+    let long = server.task("tasks/get", &json!({"taskId": "x".repeat(1000)}));
+    assert_contains(&long["error"]["message"], &format!("no task \"{} in", "x".repeat(119)));
     assert_fields(&server.task("tasks/get", &task), json!({"status": "working"}));
 
     server.task("tasks/cancel", &task);

@@ -12,7 +12,7 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use stockade_flow::{Fault, Flow, FlowReport, RunOptions, StepReport, StepStatus, read_flow};
-use stockade_toolbox::{CallControl, Toolbox, printable};
+use stockade_toolbox::{CallControl, Toolbox, printable, printable_lines};
 
 use super::run::ignores_hang_up;
 use crate::cli::{exit, print_json, print_line, warn};
@@ -112,7 +112,7 @@ fn word(status: StepStatus) -> String {
 
 /// A model's text must not be able to move the cursor.
 fn lines(text: &str) -> impl Iterator<Item = String> {
-    text.lines().map(|line| line.split('\t').map(printable).collect::<Vec<_>>().join("\t"))
+    text.lines().map(printable_lines)
 }
 
 fn describe(step: &StepReport) -> String {

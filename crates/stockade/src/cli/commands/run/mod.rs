@@ -95,8 +95,9 @@ fn attend(
         }
         let relayed = relay(&mut job, console.as_mut());
         drop(console);
-        stdin.return_unread();
+        let fed = stdin.finish();
         let code = conclude(&mut job, window, json)?;
+        fed.context("the command's input was cut short, since standard input cannot be read")?;
         return relayed.map(|()| code).context("cannot write the command's output");
     }
     drop(window);
