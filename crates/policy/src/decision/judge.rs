@@ -104,6 +104,8 @@ impl<'a> Judge<'a> {
 
     /// Returns whether any of them knows the script to be destructive.
     pub fn apply_built_ins(&mut self, grant: &Grant) -> bool {
+        // The time that a grant's checks spent on the disk does not count.
+        self.places = Places::new(self.places.workspace, self.places.home);
         let is_confined = self.config.mode != Mode::FullAccess && !grant.escalate;
         let held = self.config.allow.iter().chain(&grant.permissions);
         let writable = held.filter(|permission| matches!(permission, Permission::Write(_)));
@@ -157,5 +159,6 @@ impl<'a> Judge<'a> {
             && (is_whole_verb
                 || dangers::of(&named(), self.places)
                     .is_some_and(|named| Some(named) == dangers::of(command, self.places)))
+            && self.places.has_time()
     }
 }

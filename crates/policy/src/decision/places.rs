@@ -20,6 +20,10 @@ impl<'a> Places<'a> {
         Self { workspace, home, deadline: Instant::now() + MAX_TIME }
     }
 
+    pub fn has_time(self) -> bool {
+        Instant::now() < self.deadline
+    }
+
     pub fn of(self, permission: &Permission) -> Option<PathBuf> {
         expand(permission.path()?, self.workspace, self.home).map(|path| normalize(&path))
     }

@@ -1,7 +1,6 @@
 //! Whether removing a path takes a repository's history, the workspace or the home folder.
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use stockade_shell::{Command, Folders, Word, normalize};
 
@@ -43,7 +42,7 @@ pub(super) fn removal(
             None
         }
     };
-    alternatives(operand).iter().find_map(|name| match Instant::now() < places.deadline {
+    alternatives(operand).iter().find_map(|name| match places.has_time() {
         true => locate(name, folders, places).iter().find_map(|path| danger_at(name, path.as_deref())),
         false => Some(UNJUDGED),
     })
