@@ -165,7 +165,7 @@ fn size_and_depth_are_bounded() {
 
 #[test]
 fn braces_are_a_pattern_only_around_a_list_or_a_range() {
-    let script = Script::parse("a {b,c} x{1..3} {} HEAD@{1}..HEAD@{2} a,b} '{b,c}'", Path::new("/"));
+    let script = Script::parse("a {b,c} x{a..c} {} HEAD@{1}..HEAD@{2} a,b} '{b,c}'", Path::new("/"));
     let patterns: Vec<bool> = script.commands[0].words[1..].iter().map(|word| word.is_pattern).collect();
     assert_eq!(patterns, [true, true, false, false, false, false]);
 }
