@@ -63,7 +63,10 @@ pub fn start(scratch: &Scratch, samples: usize) -> Result<()> {
     compare_prepared(
         ("MCP start to tool list", BARE),
         Schedule::paced(samples / 2),
-        &mut || Ok(drop(latest.take())),
+        &mut || {
+            latest.take();
+            Ok(())
+        },
         &mut || listed().map(|client| drop(latest.replace(Some(client)))),
         &mut || bare_spawn(scratch),
     )?;

@@ -1,6 +1,7 @@
 //! What a command would inherit from its caller, were the caller its parent.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -33,7 +34,8 @@ impl Inherited {
     /// priority, groups and the like. Only a descendant of a process like this one has that.
     pub fn from_this_thread() -> io::Result<(Self, String)> {
         // The `umask` call can only read by writing, which other threads would see.
-        let status = std::fs::read("/proc/thread-self/status")?;
+        let mut status = Vec::with_capacity(4 << 10);
+        File::open("/proc/thread-self/status")?.read_to_end(&mut status)?;
         let status = String::from_utf8_lossy(&status);
         let umask =
             status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());

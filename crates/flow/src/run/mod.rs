@@ -84,7 +84,7 @@ pub fn run(
     trace.listener = options.listener;
     for (session, job) in past.jobs.values().flatten() {
         if let Some(survivor) =
-            toolbox.in_session(session)?.stop_all([*job]).into_iter().find(ToolResult::is_live)
+            toolbox.in_session(session)?.stop_all([*job])?.into_iter().find(ToolResult::is_live)
         {
             let message =
                 format!("Nothing ran: a job that the run left could not be ended: {}", survivor.text);

@@ -123,7 +123,11 @@ impl<'a> Tools<'a> {
         self.watchdog.abort();
         self.servers.clear();
         let jobs = std::mem::take(&mut self.own().jobs);
-        match self.toolbox.stop_all(jobs).into_iter().find(ToolResult::is_live) {
+        let stopped = self
+            .toolbox
+            .stop_all(jobs)
+            .map_err(|refusal| format!("its jobs could not be ended: {refusal}"))?;
+        match stopped.into_iter().find(ToolResult::is_live) {
             Some(survivor) => Err(format!("one of its jobs could not be ended: {}", survivor.text)),
             None => Ok(()),
         }

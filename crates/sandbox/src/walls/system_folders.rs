@@ -18,8 +18,10 @@ const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 pub const BASIC_DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
+type Options = &'static [(&'static str, &'static str)];
+
 /// The folders in `/dev` that each job has its own of, with their file systems and options. The rest is read-only.
-const OWN: [(&str, &str, &[(&str, &str)], MountAttrFlags); 3] = [
+const OWN: [(&str, &str, Options, MountAttrFlags); 3] = [
     ("/dev/.job", "tmpfs", &[("mode", "755")], PLAIN),
     ("/dev/shm", "tmpfs", &[("mode", "1777")], PLAIN),
     ("/dev/pts", "devpts", &[("mode", "620"), ("ptmxmode", "666")], NO_SUID.union(NO_EXEC)),

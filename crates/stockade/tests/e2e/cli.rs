@@ -136,6 +136,14 @@ fn a_detached_job_can_be_listed_followed_and_waited_for() {
 }
 
 #[test]
+fn stop_all_does_not_pass_over_jobs_for_want_of_descriptors() {
+    let scratch = Scratch::new();
+    (0..12).for_each(|_| _ = scratch.start("echo begun; sleep 600"));
+    let script = r#"(ulimit -Sn 20; "$STOCKADE" stop --all >/dev/null 2>&1); echo $?; "$STOCKADE" stop --all >/dev/null"#;
+    assert_eq!(scratch.shell(script), "125\n");
+}
+
+#[test]
 fn stop_all_ends_this_sessions_jobs_only() {
     let scratch = Scratch::new();
     for session in ["default", "default", "other"] {

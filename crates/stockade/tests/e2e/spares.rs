@@ -1,4 +1,4 @@
-//! A shell that was started ahead of its call must be no different from a fresh one.
+//! A sandbox and a shell that were prepared ahead of their call must be no different from a fresh one.
 
 use serde_json::json;
 
@@ -68,4 +68,63 @@ fn a_file_that_bash_reads_as_it_starts_runs_only_within_a_call() {
         scratch.call("exec_command", json!({"cmd": "true", "env": ["BASH_ENV=./start.sh"]}));
     }
     assert_eq!(scratch.read("workspace/started"), "one\ntwo\nthree\n");
+}
+
+/// Returns once a spare has been built from files that have settled, which is when it comes from a template.
+fn warm(scratch: &Scratch) {
+    let has_template = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", scratch.keeper())).unwrap().flatten();
+        let targets = descriptors.filter_map(|fd| std::fs::read_link(fd.path()).ok());
+        // The other is that of the session's caches.
+        targets.filter(|target| target.to_string_lossy().starts_with("mnt:")).count() == 2
+    };
+    let is_warm = |_| {
+        scratch.stdout("true");
+        waiting_shell(scratch);
+        has_template()
+    };
+    assert!((0..200).any(is_warm));
+}
+
+#[test]
+fn a_prepared_sandbox_is_thrown_away_when_what_it_was_built_from_changes() {
+    let scratch = Scratch::new();
+    scratch.shell("git init -q; echo one >notes; echo old >../home/.netrc");
+    for (on_host, attempt) in [
+        ("mkdir ~/.aws; echo key >~/.aws/credentials", "cat ~/.aws/credentials"),
+        ("echo new >~/new; mv ~/new ~/.netrc", "cat ~/.netrc"),
+        ("mv .git/hooks old-hooks; mkdir .git/hooks", "touch .git/hooks/pre-commit"),
+        ("git config user.name someone", "echo >>.git/config"),
+        ("echo 'deny = [\"read:notes\"]' >~/.config/stockade/config.toml", "cat notes"),
+        ("echo \"mode = 'read-only'\" >stockade.toml", "touch new"),
+    ] {
+        warm(&scratch);
+        scratch.shell(on_host);
+        assert_fields(&scratch.exec(attempt), json!({"status": "failed", "stdout": null}));
+    }
+}
+
+#[test]
+fn sandboxes_from_one_template_share_nothing_that_fresh_ones_would_not() {
+    let scratch = Scratch::new();
+    let look = "ls -A /dev /dev/shm /dev/pts; ipcs -q; cut -d' ' -f5,6 /proc/self/mountinfo | sort";
+    scratch.stdout("true");
+    scratch.kill(scratch.keeper());
+    let fresh = scratch.stdout(look);
+    warm(&scratch);
+    scratch.start("touch /dev/shm/mine /dev/mine; ipcmk -Q; read");
+    warm(&scratch);
+    assert_eq!(scratch.stdout(look), fresh);
+}
+
+#[test]
+fn a_mount_that_the_host_has_just_made_is_seen_and_is_read_only() {
+    let scratch = Scratch::new();
+    let script = r#"mkdir ../outside/disk; for _ in 1 2 3 4 5; do "$STOCKADE" run -- true; done
+        mount -t tmpfs none ../outside/disk; echo there >../outside/disk/file
+        "$STOCKADE" run -c 'cat ../outside/disk/file; touch ../outside/disk/new'; echo $?"#;
+    let mut unshare = scratch.command("unshare");
+    let output =
+        unshare.args(["-Urp", "--mount-proc", "--kill-child", "bash", "-c", script]).output().unwrap();
+    assert_eq!((&output.stdout).text(), "there\n1\n", "{output:?}");
 }

@@ -1,13 +1,15 @@
 use std::time::{Duration, Instant};
 
 use stockade_jobs::{Job, Wake};
-use stockade_policy::Refusal;
+use stockade_policy::{ErrorCode, Refusal};
 
 use crate::report::{Report, Since};
 use crate::{ToolResult, Toolbox, Wait};
 
 /// A process in an uninterruptible sleep can outlast `SIGKILL` for ever.
 const PATIENCE_AFTER_KILL: Duration = Duration::from_secs(40);
+/// Each takes two descriptors, and a process usually has 1,024.
+const STOPPED_AT_ONCE: usize = 250;
 
 impl Toolbox {
     pub fn stop_command(&self, job_id: u64) -> Result<ToolResult, Refusal> {
@@ -24,23 +26,45 @@ impl Toolbox {
         Ok(result.described())
     }
 
-    /// Stops those that are live. It asks them all first, so that their grace periods run side by side.
-    pub fn stop_all(&self, ids: impl IntoIterator<Item = u64>) -> Vec<ToolResult> {
-        let mut jobs: Vec<Job> = ids.into_iter().flat_map(|id| self.job(id)).filter(Job::is_live).collect();
-        jobs.iter_mut().for_each(Job::request_stop);
-        jobs.into_iter().map(stopped).collect()
+    /// Stops those that are live, with their grace periods side by side. A job that could not be reached is an
+    /// error, once the others have ended.
+    pub fn stop_all(&self, ids: impl IntoIterator<Item = u64>) -> Result<Vec<ToolResult>, Refusal> {
+        let (mut results, mut unreached) = (Vec::new(), Ok(()));
+        for batch in Vec::from_iter(ids).chunks(STOPPED_AT_ONCE) {
+            let mut jobs = Vec::new();
+            for job in batch.iter().map(|&id| self.job(id)) {
+                match job {
+                    Ok(job) => jobs.extend(job.is_live().then_some(job)),
+                    Err(refusal) if is_gone(&refusal) => {}
+                    Err(refusal) => unreached = Err(refusal),
+                }
+            }
+            jobs.iter_mut().for_each(Job::request_stop);
+            for mut job in jobs {
+                results.push(stopped(&mut job));
+                if let Some(refusal) = job.record().err().filter(|refusal| !is_gone(refusal)) {
+                    unreached = Err(refusal.clone());
+                }
+            }
+        }
+        unreached.map(|()| results)
     }
 
     /// Stops a job for a person, and leaves its output for the model.
     pub fn stop(&self, job_id: u64) -> Result<ToolResult, Refusal> {
-        self.job(job_id).map(stopped)
+        self.job(job_id).map(|mut job| stopped(&mut job))
     }
 }
 
-fn stopped(mut job: Job) -> ToolResult {
+/// A supervisor that lived would have supplied the record.
+fn is_gone(refusal: &Refusal) -> bool {
+    matches!(refusal.code, ErrorCode::NotFound | ErrorCode::CorruptRecord)
+}
+
+fn stopped(job: &mut Job) -> ToolResult {
     let mut notes = Vec::new();
-    stop(&mut job, &mut notes);
-    ToolResult::of_job(&job, notes).described()
+    stop(job, &mut notes);
+    ToolResult::of_job(job, notes).described()
 }
 
 pub(super) fn stop(job: &mut Job, notes: &mut Vec<String>) {

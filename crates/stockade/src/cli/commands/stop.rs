@@ -9,7 +9,7 @@ pub fn stop(toolbox: &Toolbox, id: Option<u64>, json: bool) -> anyhow::Result<u8
         None => {
             let jobs = toolbox.list(0)?.jobs.unwrap_or_default();
             jobs.iter().flat_map(|job| &job.error).for_each(warn);
-            toolbox.stop_all(jobs.iter().map(|job| job.job_id))
+            toolbox.stop_all(jobs.iter().map(|job| job.job_id))?
         }
     };
     match (json, id) {

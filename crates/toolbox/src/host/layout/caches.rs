@@ -58,9 +58,9 @@ impl Draft<'_> {
             return self.set(&path, Access::Cache { store, can_start_empty: is_pure });
         }
         if self.access(&path).shows_host() {
-            let Some(parent) =
-                path.ancestors().find(|above| above.is_dir()).filter(|parent| can_mirror(parent))
-            else {
+            let is_mirrored = |folder: &Path| self.layout.rules.get(folder) == Some(&Access::Mirror);
+            let parent = path.ancestors().skip(1).find(|above| is_mirrored(above) || above.is_dir());
+            let Some(parent) = parent.filter(|parent| is_mirrored(parent) || can_mirror(parent)) else {
                 return;
             };
             self.set(parent, Access::Mirror);

@@ -1,9 +1,8 @@
 //! Files that are hidden unless a permission names them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags};
-use rustix::io::Errno;
 use stockade_policy::Refusal;
 
 use super::{Draft, Reader};
@@ -78,16 +77,23 @@ const MOVED: &[(&str, &str)] = &[
     ("XDG_CONFIG_HOME", "/gh"),
 ];
 
+const MAX_LISTED_BYTES: u64 = 4 << 10;
+
 impl Draft<'_> {
     pub(super) fn hide_credentials(&mut self) {
         let toolbox = self.toolbox;
         let mut files: Vec<PathBuf> = Vec::new();
         for home in toolbox.home.iter().chain(&toolbox.account_home) {
-            files.extend(present_in(home, IN_HOME));
-            files.extend(
-                present_in(home, MIXED_IN_HOME)
-                    .filter(|file| self.reader.text(file).is_some_and(|text| holds_credential(&text))),
-            );
+            let names = names_in(home);
+            let likely = |files: &'static [&str]| {
+                let files =
+                    files.iter().filter(|file| names.as_ref().is_none_or(|names| has_top(names, file)));
+                files.map(|file| home.join(file))
+            };
+            files.extend(likely(IN_HOME));
+            let is_secret =
+                |file: &PathBuf| self.reader.text(file).is_some_and(|text| holds_credential(&text));
+            files.extend(likely(MIXED_IN_HOME).filter(is_secret));
         }
         let moved = MOVED.iter().filter_map(|(name, rest)| {
             Some(PathBuf::from(format!("{}{rest}", toolbox.variable(name)?.to_str()?)))
@@ -100,15 +106,16 @@ impl Draft<'_> {
     }
 }
 
-/// Most are absent, and asking from the folder is the cheapest way to learn that.
-fn present_in<'a>(home: &'a Path, files: &'a [&str]) -> impl Iterator<Item = PathBuf> + 'a {
-    let folder = rustix::fs::open(home, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
-    let is_absent = move |file: &str| {
-        folder.as_ref().is_ok_and(|folder| {
-            matches!(rustix::fs::statat(folder, file, AtFlags::SYMLINK_NOFOLLOW), Err(Errno::NOENT))
-        })
-    };
-    files.iter().filter(move |file| !is_absent(file)).map(|file| home.join(file))
+/// Most of the files are absent, and one listing shows that sooner than asking for each, unless it is long.
+fn names_in(home: &Path) -> Option<Vec<OsString>> {
+    home.metadata().ok().filter(|folder| folder.len() <= MAX_LISTED_BYTES)?;
+    std::fs::read_dir(home).ok()?.map(|entry| Some(entry.ok()?.file_name())).collect()
+}
+
+/// Some file systems ignore case.
+fn has_top(names: &[OsString], file: &str) -> bool {
+    let top = file.split_once('/').map_or(file, |(top, _)| top);
+    names.iter().any(|name| name.eq_ignore_ascii_case(top))
 }
 
 /// The account's own home, which `ssh` uses whatever `HOME` says.

@@ -25,7 +25,8 @@ impl Reader {
     }
 
     pub fn text_within(&self, path: &Path, most: u64) -> Option<String> {
-        let (flags, mut bytes) = (OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, Vec::new());
+        let (flags, mut bytes) =
+            (OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC, Vec::with_capacity(4 << 10));
         let file = rustix::fs::open(path, flags, 0.into()).map(File::from).map_err(io::Error::from);
         self.check(path, file.and_then(|file| file.take(most).read_to_end(&mut bytes)))?;
         Some(String::from_utf8_lossy(&bytes).into())

@@ -1,0 +1,130 @@
+//! Takes a cleared request to a supervisor, in the strongest sandbox that the machine allows.
+
+use std::path::PathBuf;
+
+use rustix::fs::Access;
+use stockade_jobs::{Job, Launcher, NotLaunched, Passthrough, Proxies};
+use stockade_policy::{
+    BackendChoice, Caller, Clearance, Config, ErrorCode, Mode, NetworkPolicy, Program, Refusal,
+};
+
+use super::{Toolbox, beyond_landlock, misconfigured};
+use crate::{CallControl, Window};
+
+#[derive(Debug)]
+pub struct Launched {
+    pub job: Job,
+    /// Where the plan departs from the request.
+    pub notes: Vec<String>,
+    pub window: Window,
+}
+
+impl Toolbox {
+    /// The one way in which a command starts.
+    pub fn launch(
+        &self,
+        clearance: &Clearance,
+        passthrough: Option<Passthrough<'_>>,
+        control: Option<&CallControl>,
+    ) -> Result<Launched, Refusal> {
+        let config = clearance.config();
+        let shell = match clearance.request().program {
+            Program::Script(_) => self.find_shell(&config.shell)?,
+            Program::Argv(_) => PathBuf::new(),
+        };
+        let is_root = rustix::process::geteuid().is_root();
+        let launch = |launcher: Launcher<'_>| {
+            let is_landlock = launcher.layout.is_some_and(|layout| !layout.uses_namespaces);
+            let tmp = if is_landlock { launcher.session.tmp()? } else { "/tmp".into() };
+            let caller = Caller {
+                workspace: &self.workspace,
+                home: self.home(),
+                environment: &self.environment,
+                masked: &self.masked,
+                shell: &shell,
+                is_root,
+                tmp: &tmp,
+            };
+            let plan = stockade_policy::plan(clearance, caller)?;
+            let place = match (self.job_limit.as_ref().map(|limit| limit.reserve(self)), &plan.plan().key) {
+                // A repeated key starts nothing.
+                (Some(Err(_)), Some((key, request)))
+                    if launcher.session.job_of_key(key, request)?.is_some() =>
+                {
+                    None
+                }
+                (place, _) => place.transpose()?,
+            };
+            let call = (&*plan.plan().program.preview(), None, true);
+            let open_window = || self.open_window(launcher.session, (config, launcher.layout), call, control);
+            let (job, mut window) = launcher.launch(&plan, passthrough, open_window)?;
+            window.started(&job);
+            if let Some(place) = place.filter(|_| job.is_new()) {
+                place.fill(self.session_name(), job.id());
+            }
+            if let Some(listener) = control.and_then(|control| control.on_launch.as_ref()) {
+                listener(job.id());
+            }
+            Ok(Launched { job, notes: plan.plan().notes.clone(), window })
+        };
+        let (launched, _) = self.with_launcher(config, launch)?;
+        if let Some(id) = &clearance.grant().approval_id {
+            // Should this fail, the job's key still keeps it from running twice.
+            let _ = self.session().and_then(|session| session.desk()?.spend(id));
+        }
+        Ok(launched)
+    }
+
+    /// Tries namespaces, and then Landlock if the machine forbids them. Also returns why it did.
+    pub(crate) fn with_launcher<T>(
+        &self,
+        config: &Config,
+        action: impl Fn(Launcher<'_>) -> Result<T, NotLaunched>,
+    ) -> Result<(T, Option<String>), Refusal> {
+        let (session, proxies) = (self.session()?, Proxies::from_environment(&self.environment));
+        let attempt = |uses_namespaces: bool| {
+            let is_confined = config.mode != Mode::FullAccess;
+            if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()
+            {
+                return Err(beyond_landlock("grant net: or port: permissions").into());
+            }
+            let layout = is_confined.then(|| self.layout(&session, config, uses_namespaces)).transpose()?;
+            let (keeper_program, cgroup) = (&*self.keeper_program, self.cgroup());
+            action(Launcher {
+                session: &session,
+                keeper_program,
+                layout: layout.as_ref(),
+                cgroup,
+                proxies: &proxies,
+            })
+        };
+        match attempt(config.backend != BackendChoice::Landlock) {
+            Err(NotLaunched { without_namespaces: Some(why), .. })
+                if config.backend == BackendChoice::Auto =>
+            {
+                match attempt(false) {
+                    Ok(done) => Ok((done, Some(why))),
+                    Err(NotLaunched { refusal, .. }) if refusal.code == ErrorCode::SandboxUnavailable => Err(
+                        Refusal::new(refusal.code, format!("{refusal} Namespaces are unavailable: {why}")),
+                    ),
+                    Err(not_launched) => Err(not_launched.refusal),
+                }
+            }
+            result => result.map(|done| (done, None)).map_err(|not_launched| not_launched.refusal),
+        }
+    }
+
+    /// Uses the host's `PATH`, so that a call's `env` cannot swap the shell.
+    fn find_shell(&self, shell: &str) -> Result<PathBuf, Refusal> {
+        let folders = std::env::split_paths(self.variable("PATH").unwrap_or_default());
+        let candidates = folders.chain(["/usr/bin".into(), "/bin".into()]).map(|folder| folder.join(shell));
+        candidates
+            .filter(|candidate| candidate.is_absolute())
+            .find(|candidate| rustix::fs::access(candidate, Access::EXEC_OK).is_ok() && candidate.is_file())
+            .ok_or_else(|| {
+                misconfigured(format!(
+                    "The shell {shell:?} was not found. Install it, or set `shell` in the user's config file."
+                ))
+            })
+    }
+}
