@@ -19,7 +19,7 @@ pub use config::{
 };
 pub use decision::{Clearance, Decision, Grant, Risk, Rule, Surroundings, Verdict, decide};
 pub use environment::secrets;
-pub use permission::{Denials, Host, NetRule, NetworkPolicy, Permission, Reach, WEB_PORTS, expand};
+pub use permission::{Denials, Host, NetRule, NetworkPolicy, Permission, Reach, expand};
 pub use plan::{AuthorizedPlan, Caller, ContextPlan, Plan, plan};
 pub use refusal::{ErrorCode, Refusal};
 pub use request::{

@@ -1,6 +1,7 @@
 //! One string that means the same in flags, configuration and denials.
 
 mod network;
+mod network_policy;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-pub use network::{Host, NetRule, NetworkPolicy, Reach, WEB_PORTS};
+pub use network::{Host, NetRule};
+pub use network_policy::{NetworkPolicy, Reach};
 
 use crate::{ErrorCode, Refusal, normalize};
 
