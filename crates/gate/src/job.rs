@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use stockade_policy::{Host, NetworkPolicy, Reach};
 
 use crate::Proxies;
 use crate::block::Block;
-use crate::dns::{Answer, Query};
-use crate::link::{Findings, Registration, answer_locally};
+use crate::dns::Answer;
+use crate::link::{Findings, Registration};
 use crate::relay::{self, Listener};
+use crate::resolver::take_queries;
 use crate::session::{Forward, Session, host_loopback, lock};
 
 const MAX_LOOKUPS_AT_ONCE: usize = 64;
@@ -23,7 +23,7 @@ pub(crate) struct Job {
     policy: NetworkPolicy,
     proxies: Proxies,
     session: Arc<Session>,
-    lookups: AtomicUsize,
+    lookups: Slots,
     findings: Mutex<Findings>,
     /// `None` once the job has ended.
     open: Mutex<Option<Open>>,
@@ -35,6 +35,16 @@ struct Open {
     /// Each with the addresses that the name's latest lookup checked.
     routes: HashMap<(Host, u16), (Listener, Vec<SocketAddr>)>,
     forwards: Vec<Forward>,
+}
+
+/// Counts the lookups under way. Dropping a slot frees it, even if its thread never starts or panics.
+#[derive(Default)]
+struct Slots(Arc<()>);
+
+impl Slots {
+    fn take(&self) -> Option<Arc<()>> {
+        (Arc::strong_count(&self.0) <= MAX_LOOKUPS_AT_ONCE).then(|| Arc::clone(&self.0))
+    }
 }
 
 impl Job {
@@ -113,28 +123,17 @@ impl Job {
     }
 
     pub fn answer_queries(self: &Arc<Self>) {
-        for query in std::iter::from_fn(|| Query::receive(&self.resolver)).take(MAX_LOOKUPS_AT_ONCE) {
-            let (Some(host), None) = (query.host.clone(), answer_locally(query.host.as_ref())) else {
-                query.answer(
-                    &self.resolver,
-                    answer_locally(query.host.as_ref()).unwrap_or(Answer::NoSuchName),
-                );
+        let refused = |host| lock(&self.findings).refuse(host, None);
+        for (host, pending) in take_queries(&self.resolver, &self.policy, refused) {
+            let Some(slot) = self.lookups.take() else {
+                pending.answer(&self.resolver, Answer::Failure);
                 continue;
             };
-            if self.policy.ports(&host).is_empty() {
-                // Before any resolver outside hears of it: a name can carry data out.
-                lock(&self.findings).refuse(host, None);
-                query.answer(&self.resolver, Answer::NoSuchName);
-            } else if self.lookups.load(Ordering::SeqCst) >= MAX_LOOKUPS_AT_ONCE {
-                query.answer(&self.resolver, Answer::Failure);
-            } else {
-                self.lookups.fetch_add(1, Ordering::SeqCst);
-                let job = Arc::clone(self);
-                relay::spawn(move || {
-                    query.answer(&job.resolver, job.look_up(&host));
-                    job.lookups.fetch_sub(1, Ordering::SeqCst);
-                });
-            }
+            let job = Arc::clone(self);
+            relay::spawn(move || {
+                pending.answer(&job.resolver, job.look_up(&host));
+                drop(slot);
+            });
         }
     }
 
@@ -226,4 +225,18 @@ fn connect(
 fn looks_public(name: &str) -> bool {
     let private = ["arpa", "corp", "home", "internal", "intranet", "lan", "local", "localdomain", "svc"];
     name.rsplit_once('.').is_some_and(|(_, top)| !private.contains(&top))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookup_that_never_runs_frees_its_slot() {
+        let slots = Slots::default();
+        let mut tasks: Vec<_> = std::iter::from_fn(|| slots.take()).map(|slot| move || drop(slot)).collect();
+        assert_eq!(tasks.len(), MAX_LOOKUPS_AT_ONCE);
+        tasks.pop();
+        assert!(slots.take().is_some());
+    }
 }

@@ -12,9 +12,14 @@ mod job;
 mod link;
 mod proxy;
 mod relay;
+mod resolver;
 mod server;
 mod session;
 
 pub use link::{Findings, JobNetwork, Registration};
 pub use proxy::Proxies;
 pub use server::serve;
+
+// For the fuzzer.
+#[doc(hidden)]
+pub use dns::{Answer, Query, Verdict};

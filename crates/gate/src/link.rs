@@ -1,7 +1,7 @@
 //! The supervisor's side: a job's resolver, and its standing with the gate.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use stockade_sandbox::sys::Channel;
 
 use crate::Proxies;
 use crate::block::Block;
-use crate::dns::{Answer, Query};
+use crate::resolver::take_queries;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_FINDINGS: usize = 10;
@@ -91,12 +91,8 @@ impl JobNetwork {
     }
 
     pub fn refuse_queries(&mut self) {
-        for query in std::iter::from_fn(|| Query::receive(&self.resolver)).take(64) {
-            query.answer(&self.resolver, answer_locally(query.host.as_ref()).unwrap_or(Answer::NoSuchName));
-            if let Some(host) = query.host.filter(|host| answer_locally(Some(host)).is_none()) {
-                self.findings.refuse(host, None);
-            }
-        }
+        // The empty policy leaves nothing to look up.
+        take_queries(&self.resolver, &NetworkPolicy::default(), |host| self.findings.refuse(host, None));
     }
 
     /// `is_last` also ends the job's access, before it returns.
@@ -115,14 +111,5 @@ impl JobNetwork {
         }
         self.gate.take_if(|_| is_last);
         &self.findings
-    }
-}
-
-/// For a question that is about no other machine.
-pub(crate) fn answer_locally(host: Option<&Host>) -> Option<Answer> {
-    match host {
-        Some(Host::Name(name)) if !name.ends_with(".localhost") => None,
-        Some(_) => Some(Answer::Address(Ipv4Addr::LOCALHOST)),
-        None => Some(Answer::NoSuchName),
     }
 }
