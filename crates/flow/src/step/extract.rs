@@ -3,14 +3,28 @@
 use serde_json::Value;
 
 const FENCE: &str = "```";
+/// `serde_json` reads 128 levels, and a trace or a request holds the value a few levels down.
+const MAX_DEPTH: usize = 100;
 
 /// The last JSON fence, else the trailing value. A broken last fence is an error, whatever came before it.
 pub(super) fn last_json(text: &str) -> Result<Value, String> {
-    match last_fence(text) {
+    let value = match last_fence(text) {
         Some(content) => serde_json::from_str(&content)
             .map_err(|error| format!("the last JSON fence is not valid JSON: {error}")),
         None => trailing(text.trim_end())
             .ok_or_else(|| "the answer has no JSON fence, and does not end with a JSON value".into()),
+    }?;
+    if depth(&value) > MAX_DEPTH {
+        return Err(format!("the JSON is nested over {MAX_DEPTH} levels deep"));
+    }
+    Ok(value)
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -109,6 +123,15 @@ mod tests {
             ("", None),
         ] {
             assert_eq!(last_json(text).ok(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_value_too_deep_to_read_back_from_a_trace_is_refused() {
+        let nested = |pairs: usize| format!("{}1{}", "[{\"a\":".repeat(pairs), "}]".repeat(pairs));
+        assert_eq!(last_json(&nested(50)).map(|value| depth(&value)), Ok(100));
+        for text in [format!("[{}]", nested(50)), format!("```json\n{}\n```", nested(63))] {
+            assert_eq!(last_json(&text), Err("the JSON is nested over 100 levels deep".into()));
         }
     }
 
