@@ -5,6 +5,7 @@
 mod emulator;
 mod mask;
 mod page;
+mod pattern;
 mod render;
 mod search;
 mod store;
@@ -16,12 +17,17 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use emulator::{Emulator, Screen, View};
-pub use mask::Masker;
-pub use page::{Page, page};
+pub use mask::{Masker, secret_marker};
+pub use page::page;
+pub use pattern::{MAX_PATTERN_BYTES, Pattern, regex_fault};
 pub use render::{Excerpt, Size, excerpts, latest, lines_in};
-pub use search::{Matches, Pattern, grep, plain_ends};
+pub use search::{grep, plain_ends};
 pub use store::{Log, LogWriter, Piece, Replay};
 pub use watch::Watcher;
+
+// For the fuzzer.
+#[doc(hidden)]
+pub use render::render_text;
 
 /// One of a job's two output streams.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,9 @@
 //! Replaces secrets in a stream before it is stored, wherever the chunks happen to end.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
@@ -9,10 +11,18 @@ use memchr::memmem::Finder;
 /// prompt or an echo that merely ends the same way is not held back.
 const MAX_RELEASED: usize = 3;
 
+/// A line of a secret is masked on its own from this length. Shorter ones, such as `}`, are everywhere.
+const MIN_LINE: usize = 16;
+
+/// What stands in for the value of this variable.
+pub fn secret_marker(name: &str) -> String {
+    format!("[secret:{name}]")
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Masker {
-    /// Longest first, so that a secret which holds another is masked whole.
-    secrets: Vec<(Finder<'static>, String)>,
+    /// Each with its marker. Longest first, so that a secret which holds another is masked whole.
+    secrets: Arc<[(Finder<'static>, String)]>,
     /// The stream's end, while it could be the start of a secret.
     held: Vec<u8>,
     /// How much of `held` has been passed on already.
@@ -29,12 +39,15 @@ impl Masker {
             // An unquoted `$X` has each run of white space turned into one space.
             let words = value.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
             let unquoted = words.collect::<Vec<_>>().join(&b' ');
-            let forms = BTreeSet::from([value, &on_terminal, &unquoted]);
+            let mut forms = BTreeSet::from([value, &on_terminal, &unquoted]);
+            // A page of a file, a search and `head` each show only some of its lines.
+            let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+            forms.extend(lines.filter(|line| line.len() >= MIN_LINE));
             let forms = forms.into_iter().filter(|form| !form.is_empty());
-            all.extend(forms.map(|form| (Finder::new(form).into_owned(), format!("[secret:{name}]"))));
+            all.extend(forms.map(|form| (Finder::new(form).into_owned(), secret_marker(name))));
         }
-        all.sort_by_key(|(finder, _)| std::cmp::Reverse(finder.needle().len()));
-        Self { secrets: all, ..Self::default() }
+        all.sort_by_key(|(finder, _)| Reverse(finder.needle().len()));
+        Self { secrets: all.into(), ..Self::default() }
     }
 
     /// Whether a marker stands in this text.
@@ -100,22 +113,25 @@ impl Masker {
         let unsure_from = |from: usize| {
             (from.max(bytes.len().saturating_sub(longest))..bytes.len()).find(may_grow).filter(|_| !is_over)
         };
-        let mut found: Vec<(usize, usize)> = Vec::new();
-        for (index, (finder, _)) in self.secrets.iter().enumerate() {
-            found.extend(finder.find_iter(bytes).map(|start| (start, index)));
-        }
-        found.sort_unstable();
+        let next = |index: usize, from: usize| {
+            self.secrets[index].0.find(&bytes[from..]).map(|at| Reverse((from + at, index)))
+        };
+        // Where each secret comes next.
+        let mut found: BinaryHeap<_> = (0..self.secrets.len()).filter_map(|index| next(index, 0)).collect();
 
         let (mut out, mut done, mut unsure) = (Vec::with_capacity(bytes.len()), 0, unsure_from(0));
-        for (start, index) in found {
+        while let Some(Reverse((start, index))) = found.pop()
+            && unsure.is_none_or(|unsure| start < unsure)
+        {
             let (finder, marker) = &self.secrets[index];
-            if start >= done && unsure.is_none_or(|unsure| start < unsure) {
+            if start >= done {
                 out.extend(&bytes[done.max(self.released).min(start)..start]);
                 out.extend(marker.as_bytes());
                 done = start + finder.needle().len();
                 unsure =
                     unsure.and_then(|unsure| if unsure < done { unsure_from(done) } else { Some(unsure) });
             }
+            found.extend(next(index, done));
         }
         let end = unsure.unwrap_or(bytes.len());
         out.extend(&bytes[done.max(self.released).min(end)..end]);
@@ -156,6 +172,18 @@ mod tests {
             Masker::new([("KEY", &b"first\n  second\n"[..])]).mask("<first second>"),
             "<[secret:KEY]>"
         );
+    }
+
+    #[test]
+    fn each_long_line_of_a_secret_is_masked_alone() {
+        let masker = Masker::new([("KEY", &b"{\r\n  0123456789abcdef\r\n  0123456789\r\n}"[..])]);
+        assert_eq!(masker.mask_whole("2:0123456789abcdef\n} 0123456789"), "2:[secret:KEY]\n} 0123456789");
+    }
+
+    #[test]
+    fn a_secret_is_masked_right_after_one_that_overlaps_it() {
+        let masker = Masker::new([("A", &b"xa"[..]), ("B", b"aa")]);
+        assert_eq!(masker.mask_whole("xaaa"), "[secret:A][secret:B]");
     }
 
     #[test]

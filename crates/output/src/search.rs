@@ -6,9 +6,9 @@ use std::io;
 use std::ops::{ControlFlow, Range};
 
 use anstream::adapter::StripBytes;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
-use crate::{Log, utf8};
+use crate::{Log, Pattern, utf8};
 
 const CHUNK: u64 = 1 << 20;
 /// The longest match that is still found across the pieces of an endless line.
@@ -16,33 +16,8 @@ pub(crate) const MAX_MATCH: usize = 8 << 10;
 /// How much of a long line is shown, and how much of that comes before the match.
 const SHOWN: usize = 300;
 const LEAD: usize = 100;
-const MAX_PATTERN_BYTES: usize = 16 << 10;
 /// One call to `grep` reads no more than this.
 const MAX_GREPPED: u64 = 256 << 20;
-
-/// A regular expression that runs in linear time. `^` and `$` match at each line.
-#[derive(Debug, Clone)]
-pub struct Pattern(pub(crate) Regex);
-
-impl Pattern {
-    pub fn new(pattern: &str) -> Result<Self, String> {
-        if pattern.len() > MAX_PATTERN_BYTES {
-            return Err("it is longer than 16 KiB".into());
-        }
-        let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
-        // The last line has the cause; those before it draw the whole pattern.
-        built.map(Self).map_err(|error| {
-            error
-                .to_string()
-                .lines()
-                .last()
-                .unwrap_or_default()
-                .replace("error: ", "")
-                .trim_end_matches('.')
-                .into()
-        })
-    }
-}
 
 /// A line that was found, or the part of a long one around the match.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -70,8 +45,7 @@ impl Hit {
             part.end =
                 part.start + utf8::complete_length(&plain[part.start..plain.len().min(part.start + SHOWN)]);
         }
-        let shown = String::from_utf8_lossy(&plain[part.clone()]);
-        let shown = shown.trim_end_matches(['\r', '\n']).replace(|c: char| c.is_control() && c != '\t', " ");
+        let shown = printable(&plain[part.clone()]);
         let text = format!(
             "{}{shown}{}",
             if part.start > frame { "…" } else { "" },
@@ -80,6 +54,12 @@ impl Hit {
         let offset = |position| cursor + raw_position(line, plain.len(), position) as u64;
         Self { text, range: offset(part.start)..offset(part.end) }
     }
+}
+
+/// One line without its end, and with a space for each control character.
+pub(crate) fn printable(line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line);
+    line.trim_end_matches(['\r', '\n']).replace(|c: char| c.is_control() && c != '\t', " ")
 }
 
 fn without_escapes(line: &[u8]) -> Cow<'_, [u8]> {
@@ -161,7 +141,8 @@ fn scan_chunk(
         let line = line_at(start);
         let next = start + line.len();
         let plain = without_escapes(line);
-        let found = regex.find(plain.strip_suffix(b"\n").unwrap_or(&plain));
+        let body = plain.strip_suffix(b"\n").unwrap_or(&plain);
+        let found = regex.find(body.strip_suffix(b"\r").unwrap_or(body));
         if let Some(found) = found.filter(|found| start + found.start() < step) {
             let next_line = || (next < bytes.len()).then(|| Hit::new(line_at(next), cursor + next as u64, 0));
             visit(Hit::new(line, cursor + start as u64, found.start()), &next_line)
@@ -228,6 +209,7 @@ mod tests {
     fn lines_are_matched_without_their_colours_or_line_ends() {
         assert_eq!(found(b"ok\r\n\x1b[31merror\x1b[0m: x\r\n", "^error: x$"), "[cursor=4] error: x\n");
         assert_eq!(found(b"a\nb\na b", r"a\sb"), "[cursor=4] a b\n");
+        assert_eq!(found(b"\x1b[1ma\r\n\r\nb\r\n", "^$"), "[cursor=7] \n");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::io;
 
 use anstream::adapter::StripBytes;
 
-use crate::search::MAX_MATCH;
+use crate::search::{MAX_MATCH, printable};
 use crate::{Log, Pattern};
 
 const CHUNK: u64 = 1 << 20;
@@ -69,7 +69,7 @@ impl Watcher {
             let start = memchr::memrchr2(b'\n', b'\r', &text[..found.start()]).map_or(0, |last| last + 1);
             let line = &text[start.max(found.start().saturating_sub(SHOWN / 2))..];
             let line = &line[..memchr::memchr2(b'\n', b'\r', line).unwrap_or(line.len()).min(SHOWN)];
-            return Ok(Some(String::from_utf8_lossy(line).into()));
+            return Ok(Some(printable(line)));
         }
         if self.window.len() > MAX_MATCH {
             self.window.drain(..self.window.len() - MAX_MATCH);
@@ -82,7 +82,9 @@ impl Watcher {
         // A sequence that was cut off must not swallow the lines after it.
         self.escapes = StripBytes::new();
         while self.window.pop_if(|byte| *byte == b'\r').is_some() {}
-        let shown = self.window.trim_ascii_end();
+        // Only this line is trimmed, or each blank line would go back over all those before it.
+        let start = memchr::memrchr(b'\n', &self.window).map_or(0, |last| last + 1);
+        let shown = &self.window[..start + self.window[start..].trim_ascii_end().len()];
         let is_echo = |(echo, is_second): &mut (Vec<u8>, bool)| {
             shown.strip_suffix(&echo[..]).is_some_and(|before| !*is_second || !before.ends_with(b"\n"))
         };
@@ -118,6 +120,23 @@ mod tests {
     #[test]
     fn a_match_spans_reads_colours_and_lines() {
         assert_eq!(matched_after("RE\x1b[1mADY é\r\nnow", "READY é\nn", ""), Some(15));
+    }
+
+    fn first_match(output: &[u8], pattern: &str) -> Option<String> {
+        let (_folder, [log, _]) = stored([output, b""], 64 << 20);
+        Watcher::new(Pattern::new(pattern).unwrap(), 0, "typed\n", 1).advance(&log, 0).unwrap()
+    }
+
+    /// At a quadratic cost this would take many minutes.
+    #[test]
+    fn a_match_is_found_after_a_flood_of_blank_lines() {
+        let output = "\n".repeat(500_000) + "ready";
+        assert_eq!(first_match(output.as_bytes(), "ready").unwrap(), "ready");
+    }
+
+    #[test]
+    fn the_line_is_shown_without_control_characters() {
+        assert_eq!(first_match("a\x0cready\u{9b}b".as_bytes(), "ready").unwrap(), "a ready b");
     }
 
     #[test]

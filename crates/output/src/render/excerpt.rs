@@ -92,7 +92,7 @@ impl<'a> Rendered<'a> {
         } else {
             Vec::new()
         };
-        let mut selection = Selection::new(budget, render_text(&bytes, size));
+        let mut selection = Selection::new(budget, render_text(&bytes, size), cursor);
         selection.is_partial = !is_whole;
         let start = cursor - bytes.len() as u64;
         bytes.extend(log.read(head.clone())?);
@@ -215,14 +215,16 @@ impl<'a> Rendered<'a> {
 
     /// Renders ever shorter pieces until one fits. `shorten` drops that many more bytes.
     fn fit<'b>(&self, room: usize, mut shorten: impl FnMut(usize) -> &'b [u8]) -> String {
-        let mut excess = 0;
+        let (mut excess, mut least) = (0, 1);
         loop {
             let bytes = shorten(excess);
             let text = render_text(bytes, self.size);
             if text.len() <= room {
                 return text;
             }
-            excess = (bytes.len() - bytes.len() * room / text.len()).max(1);
+            // What is dropped may not have shown at all, so the least step doubles.
+            excess = (bytes.len() - bytes.len() * room / text.len()).max(least);
+            least *= 2;
         }
     }
 
@@ -317,6 +319,25 @@ mod tests {
         ];
         prop::collection::vec((piece, 1..4usize), 0..120)
             .prop_map(|all| all.iter().flat_map(|(p, n)| p.repeat(*n)).collect())
+    }
+
+    #[test]
+    fn a_line_that_is_both_a_detail_and_a_failure_is_listed_once() {
+        // Counted twice, its escapes would be more bytes than were left out.
+        let (start, escapes, end) = ("a".repeat(150), "\x1b[m".repeat(5000), "b".repeat(200));
+        let failure = format!("panicked at x\n{start}{escapes} error: y {end}\n");
+        let filler = |name: &str| (0..500).map(|n| format!("{name} {n}\n")).collect::<String>();
+        let text = [filler("head"), failure, filler("tail")].concat();
+        let (_folder, logs) = stored([text.as_bytes(), b""], 1 << 20);
+        let [excerpt, _] = excerpts(&logs, [0, 0], 4000, None).unwrap();
+        assert_eq!(excerpt.text.matches("error: y").count(), 1, "{}", excerpt.text);
+    }
+
+    #[test]
+    fn data_before_the_cursor_is_not_counted_again() {
+        let (_folder, logs) = stored([&[1; 100], b""], 1 << 20);
+        let [excerpt, _] = excerpts(&logs, [60, 0], 999, Some(Size { rows: 5, columns: 30 })).unwrap();
+        assert_eq!((&*excerpt.text, excerpt.omitted_bytes), ("[binary output: 40 bytes at cursor=60]\n", 40));
     }
 
     proptest! {

@@ -61,7 +61,8 @@ pub(super) fn find(log: &Log, range: Range<u64>, mut room: usize) -> io::Result<
         let detail = has_detail.then(next_line).flatten();
         let detail =
             detail.filter(|next| !hit.text.starts_with("error") || next.text.trim_start().starts_with("-->"));
-        let is_listed = found.lines.last().is_some_and(|last| last.range == hit.range);
+        // As the detail of the hit before, which may show another part of a long line.
+        let is_listed = found.lines.last().is_some_and(|last| hit.range.start < last.range.end);
         if is_listed || !seen.insert((hit.text.clone(), detail.as_ref().map(|next| next.text.clone()))) {
             return ControlFlow::Continue(());
         }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::rows::{Row, Rows};
+use super::rows::{Allowance, Row, Rows};
 use super::{Size, binary};
 
 /// Longer than any budget.
@@ -31,7 +31,7 @@ impl Sink for String {
 }
 
 /// Renders a few bytes on their own.
-pub(super) fn render_text(bytes: &[u8], size: Option<Size>) -> String {
+pub fn render_text(bytes: &[u8], size: Option<Size>) -> String {
     let mut text = String::new();
     render(bytes, 0, size, false, &mut text);
     text
@@ -46,13 +46,12 @@ pub(super) fn render(
     in_alternate_screen: bool,
     sink: &mut impl Sink,
 ) -> Option<u64> {
-    let mut renderer =
-        Renderer { parser: vte::Parser::new(), rows: Rows::new(start, size), size, joined: None, sink };
+    let rows = Rows::new(start, size, Allowance::for_input(bytes.len()));
+    let mut renderer = Renderer { parser: vte::Parser::new(), rows, joined: None, sink };
     renderer.rows.in_alternate_screen = in_alternate_screen;
     let mut painting_from = in_alternate_screen.then_some(start);
     let offset = |position: usize| start + position as u64;
-    let is_plain = size.is_none() && !bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0b..=0x1f | 0x7f));
-    let plain = is_plain.then(|| str::from_utf8(bytes).ok()).flatten();
+    let plain = size.is_none().then(|| as_plain(bytes)).flatten();
     let (mut position, mut data) = (0, None::<Range<usize>>);
 
     for line in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -82,10 +81,16 @@ pub(super) fn render(
     painting_from
 }
 
+/// The text, if it has no control character but tabs and line ends.
+fn as_plain(bytes: &[u8]) -> Option<&str> {
+    let has_c0 = bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0b..=0x1f | 0x7f));
+    let has_c1 = || memchr::memchr_iter(0xc2, bytes).any(|at| matches!(bytes.get(at + 1), Some(0x80..0xa0)));
+    if has_c0 || has_c1() { None } else { str::from_utf8(bytes).ok() }
+}
+
 struct Renderer<'a, S> {
     parser: vte::Parser,
     rows: Rows,
-    size: Option<Size>,
     /// The rows so far of a line that wraps.
     joined: Option<(String, u64)>,
     sink: &'a mut S,
@@ -129,7 +134,7 @@ impl<S: Sink> Renderer<'_, S> {
 
     /// Passes on every row, and starts afresh at `next`.
     fn flush(&mut self, next: u64) {
-        let rows = std::mem::replace(&mut self.rows, Rows::new(next, self.size)).finish();
+        let rows = self.rows.restart(next);
         for (index, row) in rows.iter().enumerate() {
             self.emit(row, index + 1 < rows.len());
         }
@@ -164,10 +169,20 @@ mod tests {
             ("b\x08bold\t\x07\n", "bold\t\n"),
             ("\x1b]0;title\x07\x1b]8;;http://a.example\x1b\\link\x1b]8;;\x1b\\", "link"),
             ("\x1b]0;never ended\nnext\n", "\nnext\n"),
+            ("a\u{9b}31m\u{a0}\n", "a\u{fffd}31m\u{a0}\n"),
             ("one\0two\0", "one␀two␀"),
         ] {
             assert_eq!(render_text(bytes.as_bytes(), None), shown, "{bytes:?}");
         }
+    }
+
+    #[test]
+    fn a_few_bytes_cannot_keep_filling_long_rows() {
+        let size = Some(Size { rows: 24, columns: u16::MAX });
+        let text = render_text("\x1b[60000Cx\n".repeat(1000).as_bytes(), size);
+        assert!(text.len() < 2 << 20, "{} bytes", text.len());
+        assert!(text.starts_with(&" ".repeat(60_000)) && text.ends_with("\n x\n"));
+        assert_eq!(text.matches('x').count(), 1000);
     }
 
     #[test]

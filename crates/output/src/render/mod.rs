@@ -10,6 +10,7 @@ mod selection;
 use std::io;
 
 pub use excerpt::{Excerpt, excerpts, lines_in};
+pub use lines::render_text;
 
 use crate::{Log, utf8};
 
@@ -26,6 +27,6 @@ pub fn latest(log: &Log, cursor: u64, budget: usize) -> io::Result<String> {
         return Ok(String::new());
     };
     let bytes = log.read(run)?;
-    let text = lines::render_text(&bytes[utf8::partial_start(&bytes)..], None);
+    let text = render_text(&bytes[utf8::partial_start(&bytes)..], None);
     Ok(text[text.ceil_char_boundary(text.len().saturating_sub(budget))..].into())
 }

@@ -14,6 +14,20 @@ const MAX_JUMP: usize = 512;
 /// How far up a progress display can reach, where no terminal size says.
 const REACH: usize = 64;
 
+/// How many more cells escape sequences may fill, blank or shift. A few bytes can ask for a whole row.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Allowance(usize);
+
+impl Allowance {
+    pub fn for_input(bytes: usize) -> Self {
+        Self((1 << 20) + 8 * bytes)
+    }
+
+    fn spend(&mut self, cells: usize) -> bool {
+        self.0.checked_sub(cells).map(|left| self.0 = left).is_some()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Row {
     cells: Vec<char>,
@@ -42,10 +56,11 @@ pub(super) struct Rows {
     pub in_alternate_screen: bool,
     /// Line feeds since the cursor was last sent to a place on the screen.
     feeds_since_addressed: Option<usize>,
+    allowance: Allowance,
 }
 
 impl Rows {
-    pub fn new(start: u64, size: Option<Size>) -> Self {
+    pub fn new(start: u64, size: Option<Size>, allowance: Allowance) -> Self {
         Self {
             rows: [Row { range: start..start, ..Row::default() }].into(),
             row: 0,
@@ -54,6 +69,7 @@ impl Rows {
             size,
             in_alternate_screen: false,
             feeds_since_addressed: None,
+            allowance,
         }
     }
 
@@ -85,8 +101,13 @@ impl Rows {
         self.rows.pop_front()
     }
 
-    /// The remaining rows. The last has no line end, and keeps the spaces that end a prompt.
-    pub fn finish(mut self) -> VecDeque<Row> {
+    /// Takes the remaining rows, and starts afresh at `next`.
+    pub fn restart(&mut self, next: u64) -> VecDeque<Row> {
+        std::mem::replace(self, Self::new(next, self.size, self.allowance)).finish()
+    }
+
+    /// The last row has no line end, and keeps the spaces that end a prompt.
+    fn finish(mut self) -> VecDeque<Row> {
         while self.rows.len() > self.row + 1
             && let Some(blank) = self.rows.pop_back_if(|row| row.cells.is_empty())
             && let Some(last) = self.rows.back_mut()
@@ -120,10 +141,13 @@ impl Rows {
 
     fn erase_in_row(&mut self, part: usize) {
         let column = self.column;
-        let row = self.current();
+        let row = &mut self.rows[self.row];
         match part {
             0 => row.cells.truncate(column),
-            1 => row.cells.iter_mut().take(column + 1).for_each(|cell| *cell = ' '),
+            1 if self.allowance.spend(row.cells.len().min(column + 1)) => {
+                row.cells.iter_mut().take(column + 1).for_each(|cell| *cell = ' ')
+            }
+            1 => {}
             _ => row.cells.clear(),
         }
         row.wraps &= part == 1;
@@ -145,12 +169,14 @@ impl vte::Perform for Rows {
             self.go_down();
             self.column = 0;
         }
-        let column = self.column;
-        let row = self.current();
+        let (column, row) = (self.column, &mut self.rows[self.row]);
         if let Some(cell) = row.cells.get_mut(column) {
             (*cell, row.redrawn) = (character, true);
         } else if column < MAX_ROW_CHARS {
-            row.cells.resize(column, ' ');
+            if !self.allowance.spend(column - row.cells.len()) {
+                self.column = row.cells.len() + 1;
+            }
+            row.cells.resize(self.column, ' ');
             row.cells.push(character);
         }
         self.column += 1;
@@ -202,7 +228,7 @@ impl vte::Perform for Rows {
             (_, 's') => self.esc_dispatch(&[], false, b'7'),
             (_, 'u') => self.esc_dispatch(&[], false, b'8'),
             (_, 'K') => self.erase_in_row(first),
-            (_, 'J') if first == 0 => {
+            (_, 'J') if first == 0 && self.allowance.spend(self.rows.len() - self.row - 1) => {
                 self.erase_in_row(0);
                 self.rows
                     .iter_mut()
@@ -210,9 +236,11 @@ impl vte::Perform for Rows {
                     .for_each(|row| (row.cells, row.wraps) = (Vec::new(), false));
             }
             (_, 'P') => {
-                let column = self.column;
-                let cells = &mut self.current().cells;
-                cells.drain(column.min(cells.len())..(column + count).min(cells.len()));
+                let cells = &mut self.rows[self.row].cells;
+                let [start, end] = [self.column, self.column + count].map(|column| column.min(cells.len()));
+                if self.allowance.spend(cells.len() - end) {
+                    cells.drain(start..end);
+                }
             }
             (_, 'H' | 'f' | 'd') => {
                 self.feeds_since_addressed = Some(0);
@@ -234,6 +262,28 @@ impl vte::Perform for Rows {
             ([], b'8') => (self.row, self.column, self.feeds_since_addressed) = self.saved,
             ([], b'M') => self.row = self.row.saturating_sub(1),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_sequence_that_touches_many_cells_is_paid_for() {
+        for (bytes, paid, unpaid) in [
+            ("a\x1b[4Cb", "a    b", "a b"),
+            ("abc\x1b[2D\x1b[1K", "  c", "abc"),
+            ("abc\r\x1b[P", "bc", "abc"),
+            ("a\nb\x1b[A\x1b[J", "a", "ab"),
+        ] {
+            let shown = [4, 0].map(|cells| {
+                let mut rows = Rows::new(0, None, Allowance(cells));
+                vte::Parser::new().advance(&mut rows, bytes.as_bytes());
+                rows.finish().iter().map(Row::text).collect::<String>()
+            });
+            assert_eq!(shown, [paid, unpaid]);
         }
     }
 }

@@ -29,10 +29,12 @@ pub(super) struct Selection {
     run: Option<(Content, Range<u64>, u64)>,
     /// Already shown, as the start of the first line.
     shown_prefix: String,
+    /// The bytes before this are only rendered for that prefix.
+    cursor: u64,
 }
 
 impl Selection {
-    pub fn new(budget: usize, shown_prefix: String) -> Self {
+    pub fn new(budget: usize, shown_prefix: String, cursor: u64) -> Self {
         let (head, tail) = (Vec::new(), VecDeque::new());
         Self {
             budget,
@@ -44,6 +46,7 @@ impl Selection {
             is_partial: false,
             run: None,
             shown_prefix,
+            cursor,
         }
     }
 
@@ -57,7 +60,9 @@ impl Selection {
         let Some((content, range, count)) = self.run.take() else { return };
         let text = match content {
             Content::Text(text) => text,
+            Content::Binary if range.end <= self.cursor => return,
             Content::Binary => {
+                let range = range.start.max(self.cursor)..range.end;
                 let text =
                     format!("[binary output: {} bytes at cursor={}]\n", range.end - range.start, range.start);
                 return self.keep(Entry { text, range, is_binary: true });

@@ -56,12 +56,12 @@ impl Log {
     }
 
     /// Whether the stream can no longer grow.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.complete
     }
 
     /// The unbroken stretches that are stored from `cursor` on.
-    pub fn runs(&self, cursor: u64) -> Vec<Range<u64>> {
+    pub(crate) fn runs(&self, cursor: u64) -> Vec<Range<u64>> {
         let mut runs: Vec<Range<u64>> = Vec::new();
         for (range, _) in self.segments.iter().filter(|(range, _)| range.end > cursor.max(range.start)) {
             match runs.last_mut() {
@@ -78,7 +78,7 @@ impl Log {
     }
 
     /// Reads a range that lies within one of the [`Self::runs`].
-    pub fn read(&self, wanted: Range<u64>) -> io::Result<Vec<u8>> {
+    pub(crate) fn read(&self, wanted: Range<u64>) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; (wanted.end - wanted.start) as usize];
         for (range, file) in &self.segments {
             let (start, end) = (range.start.max(wanted.start), range.end.min(wanted.end));
