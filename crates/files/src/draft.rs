@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags, CWD, FileType};
 use stockade_blobs::{Blobs, Hash};
 use stockade_changes::{Content, Entry, Kind, MAX_FILE_BYTES, Node, Step, disk};
+use stockade_output::secret_marker;
 use stockade_policy::{ErrorCode, Refusal};
 
-use crate::View;
+use crate::{View, text};
 
 /// Of all the files that one call reads in order to change them.
-const MAX_TOTAL_BYTES: usize = 256 << 20;
-const MARKER: &[u8] = b"[secret:";
+const MAX_TOTAL_BYTES: u64 = 256 << 20;
 
 /// What a file is to hold, and its mode if that changes.
 type Wanted = (Vec<u8>, Option<u32>);
@@ -27,7 +27,7 @@ pub struct Draft<'a> {
     umask: u32,
     /// `None` removes it.
     files: BTreeMap<PathBuf, Option<Wanted>>,
-    bytes_read: usize,
+    bytes_read: u64,
 }
 
 pub(crate) fn too_large(name: &str) -> Refusal {
@@ -76,16 +76,13 @@ impl<'a> Draft<'a> {
     /// With the changes drafted so far.
     pub fn read(&mut self, path: &Path) -> Result<Vec<u8>, Refusal> {
         if let Some(drafted) = self.files.get(path) {
-            return drafted
-                .as_ref()
-                .map(|(bytes, _)| bytes.clone())
-                .ok_or_else(|| self.view.failed(path, &std::io::ErrorKind::NotFound.into()));
+            let missing = || self.view.failed(path, &std::io::ErrorKind::NotFound.into());
+            let bytes = drafted.as_ref().ok_or_else(missing)?.0.clone();
+            // A patch can name one file again and again.
+            return self.count_read(path, bytes.len() as u64).map(|()| bytes);
         }
         let (file, stat) = self.view.open(path)?;
-        self.bytes_read += stat.st_size as usize;
-        if stat.st_size as u64 > MAX_FILE_BYTES || self.bytes_read > MAX_TOTAL_BYTES {
-            return Err(too_large(&self.view.show(path)));
-        }
+        self.count_read(path, stat.st_size as u64)?;
         let mut bytes = Vec::with_capacity(stat.st_size as usize);
         file.take(MAX_FILE_BYTES + 1)
             .read_to_end(&mut bytes)
@@ -93,10 +90,24 @@ impl<'a> Draft<'a> {
         Ok(bytes)
     }
 
+    fn count_read(&mut self, path: &Path, size: u64) -> Result<(), Refusal> {
+        if size > MAX_FILE_BYTES {
+            return Err(too_large(&self.view.show(path)));
+        }
+        self.bytes_read += size;
+        if self.bytes_read > MAX_TOTAL_BYTES {
+            return Err(Refusal::new(
+                ErrorCode::TooLarge,
+                "One call changes up to 256 MiB of files. Send it in parts.",
+            ));
+        }
+        Ok(())
+    }
+
     /// For matching text in.
     pub fn read_text(&mut self, path: &Path) -> Result<Vec<u8>, Refusal> {
         let bytes = self.read(path)?;
-        if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
+        if text::is_utf16(&bytes) {
             let message = format!(
                 "{} is UTF-16, which cannot be edited in part. Convert it with `iconv -f utf-16 -t utf-8`.",
                 self.view.show(path)
@@ -151,16 +162,8 @@ impl<'a> Draft<'a> {
     }
 
     fn markers(&self, text: &[u8]) -> BTreeSet<String> {
-        let named = |at: usize| {
-            let rest = &text[at + MARKER.len()..];
-            self.secrets
-                .iter()
-                .find(|name| rest.strip_prefix(name.as_bytes()).is_some_and(|end| end.starts_with(b"]")))
-        };
-        memchr::memmem::find_iter(text, MARKER)
-            .filter_map(named)
-            .map(|name| format!("[secret:{name}]"))
-            .collect()
+        let markers = self.secrets.iter().map(|name| secret_marker(name));
+        markers.filter(|marker| memchr::memmem::find(text, marker.as_bytes()).is_some()).collect()
     }
 
     pub(crate) fn remove(&mut self, path: PathBuf) -> Result<(), Refusal> {

@@ -6,6 +6,8 @@ use memchr::memmem;
 use stockade_changes::MAX_FILE_BYTES;
 use stockade_policy::{ErrorCode, Refusal};
 
+use crate::effort::Effort;
+use crate::nearest::nearest;
 use crate::text::{self, LOOSENESS};
 
 const SHOWN_MATCHES: usize = 10;
@@ -25,9 +27,7 @@ pub fn edit(name: &str, file: &[u8], old: &str, new: &str, replace_all: bool) ->
             "`old` must be some of the file's text, and differ from `new`. write_file makes a new file.",
         ));
     }
-    // Half of a CRLF is no exact match.
-    let is_whole = |at: &usize| !(old.starts_with('\n') && file[..*at].ends_with(b"\r"));
-    let exact = starts(file, old.as_bytes()).filter(is_whole).take(SHOWN_MATCHES + 1).collect::<Vec<_>>();
+    let exact: Vec<usize> = exact_starts(file, old).take(SHOWN_MATCHES + 1).collect();
     match exact[..] {
         [] => edit_loosely(name, file, old, new),
         [_, _, ..] if !replace_all => Err(ambiguous(
@@ -40,11 +40,21 @@ pub fn edit(name: &str, file: &[u8], old: &str, new: &str, replace_all: bool) ->
     }
 }
 
-/// Overlapping ones too.
+/// Half of a CRLF is no exact match.
+fn exact_starts<'a>(file: &'a [u8], old: &'a str) -> impl Iterator<Item = usize> + 'a {
+    starts(file, old.as_bytes()).filter(|&at| !(old.starts_with('\n') && file[..at].ends_with(b"\r")))
+}
+
+/// Overlapping ones too, in linear time.
 fn starts<'a>(haystack: &'a [u8], needle: &'a [u8]) -> impl Iterator<Item = usize> + 'a {
-    let finder = memmem::Finder::new(needle);
-    std::iter::successors(finder.find(haystack), move |last| {
-        finder.find(haystack.get(last + 1..)?).map(|at| last + 1 + at)
+    let (finder, mut period) = (memmem::Finder::new(needle), None);
+    std::iter::successors(finder.find(haystack), move |&last| {
+        // A needle that repeats itself matches one period on if that much more of it follows.
+        let goes_on =
+            |period: &usize| haystack[last + needle.len()..].starts_with(&needle[needle.len() - period..]);
+        let step = period.filter(goes_on).or_else(|| Some(1 + finder.find(haystack.get(last + 1..)?)?))?;
+        period = period.or((2 * step <= needle.len()).then_some(step));
+        Some(last + step)
     })
 }
 
@@ -54,9 +64,10 @@ fn edit_exactly(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited,
     let (with_crlf, mut edited) =
         (new.replace('\n', "\r\n"), Edited { bytes: Vec::new(), replacements: 0, note: None });
     let (mut done, mut is_crlf) = (0, None);
-    for at in
-        memmem::find_iter(file, old).filter(|&at| !(old.starts_with('\n') && file[..at].ends_with(b"\r")))
-    {
+    for at in exact_starts(file, old) {
+        if at < done {
+            continue;
+        }
         is_crlf.take_if(|_| file[done..at].contains(&b'\n'));
         let new = if adapts && *is_crlf.get_or_insert_with(|| text::is_crlf_at(file, at)) {
             &with_crlf
@@ -100,7 +111,7 @@ fn edit_loosely(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited,
         [] => {
             return Err(Refusal::new(
                 ErrorCode::NoMatch,
-                format!("`old` is not in {name}. {}", text::nearest(file, &old)),
+                format!("`old` is not in {name}. {}", nearest(file, &old)),
             ));
         }
         [only] => on_disk(only.start)..on_disk(only.end),
@@ -115,15 +126,16 @@ fn edit_loosely(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited,
 
     if wanted.starts_with('\n') {
         // The space before that line end is no part of the match.
-        let line = file[region.start..].split(|&byte| byte == b'\n').next().unwrap_or_default();
-        region.start += line.strip_suffix(b"\r").unwrap_or(line).len();
+        let line = text::lines(&file[region.start..]).next().unwrap_or_default();
+        region.start += text::split_end(line).0.len();
     }
-    let mut original: Vec<&[u8]> = file[region.clone()].split_inclusive(|&byte| byte == b'\n').collect();
+    let mut original: Vec<&[u8]> = text::lines(&file[region.clone()]).collect();
     original.extend(wanted.ends_with('\n').then_some(&b""[..]));
     let lines = text::rewrite(
         &original,
         &wanted.split('\n').collect::<Vec<_>>(),
         &new.split('\n').collect::<Vec<_>>(),
+        &mut Effort::new(),
     );
     let usual_end: &[u8] = if text::is_crlf_at(file, region.start) { b"\r\n" } else { b"\n" };
     let mut bytes = file[..region.start].to_vec();
@@ -168,6 +180,7 @@ mod tests {
             (b"caf\xe9 1 \xe8", "caf\u{fffd} 1 \u{fffd}", "caf\u{fffd} 2 \u{fffd}", b"caf\xe9 2 \xe8"),
             ("it’s “1”".as_bytes(), "it's \"1\"", "it's \"2\"", "it’s “2”".as_bytes()),
             (b"a\nend 1", "end 1\n", "end 2\n", b"a\nend 2"),
+            (b"\r\n\n\n", "\n\n", "x", b"\r\nx"),
             (b"x 1\ny\n", "x 1 ", "x 2 ", b"x 2\ny\n"),
         ] {
             let edited = edit("f", file, old, new, false).unwrap().bytes;
@@ -187,8 +200,21 @@ mod tests {
         assert!(missed.message.ends_with("    2|if·a:\n    3|→return·1"), "{missed}");
     }
 
+    /// At a quadratic cost this would take many minutes.
+    #[test]
+    fn a_long_text_that_almost_matches_everywhere_is_refused() {
+        let (file, old) = ("a".repeat(400_000) + "b", "a".repeat(200_000) + " ");
+        assert_eq!(edit("f", file.as_bytes(), &old, "", false).unwrap_err().code, ErrorCode::NoMatch);
+    }
+
     proptest! {
         #![proptest_config(text::seeded())]
+
+        #[test]
+        fn every_start_is_found(haystack in "(a|b|ab|aab){0,30}", needle in "(a|ab|aab){1,4}") {
+            let expected: Vec<usize> = (0..haystack.len()).filter(|&at| haystack[at..].starts_with(&needle)).collect();
+            prop_assert_eq!(starts(haystack.as_bytes(), needle.as_bytes()).collect::<Vec<_>>(), expected);
+        }
 
         #[test]
         fn an_edit_of_a_crlf_file_is_that_of_its_clean_twin(file in "[ab’ \n]{0,20}", old in "[ab' \n]{1,5}", new in "[ac' \n]{0,6}") {

@@ -6,6 +6,8 @@
 
 mod draft;
 mod edit;
+mod effort;
+mod nearest;
 mod patch;
 mod picture;
 mod read;
@@ -14,9 +16,9 @@ mod text;
 mod view;
 
 pub use draft::Draft;
-pub use edit::{Edited, edit};
+pub use edit::edit;
 pub use patch::Patch;
 pub use picture::Image;
 pub use read::{Page, Reading, read};
-pub use search::{Found, Query, search};
+pub use search::{Query, search};
 pub use view::View;

@@ -9,7 +9,7 @@ use stockade_changes::MAX_FILE_BYTES;
 use stockade_output::Masker;
 use stockade_policy::{ErrorCode, Refusal};
 
-use crate::{Image, View, picture};
+use crate::{Image, View, picture, text};
 
 const MAX_IMAGE_BYTES: u64 = 128 << 20;
 const BUFFER: usize = 128 << 10;
@@ -21,7 +21,7 @@ pub struct Reading {
     pub size: u64,
     /// Only of a file that is small enough to edit.
     pub hash: Option<Hash>,
-    /// An image comes with its size on disk.
+    /// Text, or else an image with the width and height that it had before scaling.
     pub content: Result<Page, (Image, (u32, u32))>,
 }
 
@@ -68,8 +68,7 @@ pub fn read(
         return Ok(Reading { content: Err(picture::load(file, format, &name)?), name, size, hash });
     }
     let start = file.fill_buf().map_err(failed)?;
-    let is_utf16 = start.starts_with(b"\xff\xfe") || start.starts_with(b"\xfe\xff");
-    if start.contains(&0) && !is_utf16 {
+    if start.contains(&0) && !text::is_utf16(start) {
         return Err(Refusal::invalid(format!(
             "{name} is binary data, {size} bytes. Look at it with a command such as `file` or `od`."
         )));
@@ -102,8 +101,9 @@ fn page(
             page.has_more = true;
             break;
         }
-        page.has_invalid_bytes |= line.utf8_chunks().nth(1).is_some();
-        page.text += &shown[..shown.floor_char_boundary(room)];
+        let kept = &shown[..shown.floor_char_boundary(room)];
+        page.has_invalid_bytes |= !line.starts_with(kept.as_bytes());
+        page.text += kept;
         page.lines += 1;
         if shown.len() > room {
             page.cut_at = Some(page.text.len());
@@ -150,6 +150,27 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn invalid_bytes_are_noted_exactly_when_one_is_shown() {
+        for (bytes, expected) in [
+            (&b"caf\xe9"[..], true),
+            (b"\xe9\n", true),
+            (b"12345678\xe9\xe9", false),
+            ("123456789😀".as_bytes(), false),
+            ("\u{fffd}".as_bytes(), false),
+        ] {
+            let page = page(bytes, 0, 9, 8, true, &Masker::default()).unwrap();
+            assert_eq!(page.has_invalid_bytes, expected, "{}", bytes.escape_ascii());
+        }
+    }
+
+    #[test]
+    fn a_page_inside_a_secret_is_masked() {
+        let secret = &b"the first line of a key\nthe second line of a key\nthe third line of a key\n"[..];
+        let page = page(secret, 1, 1, 99, true, &Masker::new([("KEY", secret)])).unwrap();
+        assert_eq!(page.text, "[secret:KEY]\n");
+    }
 
     proptest! {
         #![proptest_config(crate::text::seeded())]

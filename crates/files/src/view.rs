@@ -121,23 +121,18 @@ impl View {
             .map_err(|error| self.failed(path, &error))
     }
 
+    pub(crate) fn check_regular(&self, path: &Path) -> Result<(), Refusal> {
+        let problem = match disk::kind(&self.stat(path)?) {
+            FileType::RegularFile => return Ok(()),
+            FileType::Directory => "is a folder. search_files lists it",
+            _ => "is not a regular file. Use a command for it",
+        };
+        Err(Refusal::invalid(format!("{} {problem}.", self.show(path))))
+    }
+
     pub(crate) fn open(&self, path: &Path) -> Result<(File, Stat), Refusal> {
         // Merely opening a device can do something.
-        match disk::kind(&self.stat(path)?) {
-            FileType::RegularFile => {}
-            FileType::Directory => {
-                return Err(Refusal::invalid(format!(
-                    "{} is a folder. search_files lists it.",
-                    self.show(path)
-                )));
-            }
-            _ => {
-                return Err(Refusal::invalid(format!(
-                    "{} is not a regular file. Use a command for it.",
-                    self.show(path)
-                )));
-            }
-        }
+        self.check_regular(path)?;
         disk::open_file(CWD, &self.on_host(path).unwrap_or_default(), OFlags::RDONLY)
             .map_err(|error| self.failed(path, &error))
     }

@@ -2,7 +2,7 @@
 
 use stockade_policy::Refusal;
 
-use super::{Hunk, Lines, Section, malformed};
+use super::{Hunk, Lines, Section, malformed, quoted};
 
 const HEADERS: &str =
     "`*** Add File: PATH`, `*** Update File: PATH`, `*** Delete File: PATH` or `*** End Patch`";
@@ -57,7 +57,7 @@ pub(super) fn parse<'a>(mut lines: Lines<'_, 'a>) -> Result<Vec<Section<'a>>, Re
                 }
                 Section { line, to: moved.or(from.clone()), from, hunks, ..Section::default() }
             }
-            _ => return Err(malformed(line, format!("expected {HEADERS}, and found {text:.80?}"))),
+            _ => return Err(malformed(line, format!("expected {HEADERS}, and found {}", quoted(text)))),
         });
     }
     Err(malformed(last, "`*** End Patch` is missing, so it may have been cut short"))
@@ -108,7 +108,7 @@ fn updates<'a>(lines: &mut Lines<'_, 'a>) -> Result<Vec<Hunk<'a>>, Refusal> {
             _ => {
                 return Err(malformed(
                     line,
-                    format!("a hunk's line starts with a space, `+` or `-`, and this is {text:.80?}"),
+                    format!("a hunk's line starts with a space, `+` or `-`, and this is {}", quoted(text)),
                 ));
             }
         }

@@ -1,7 +1,9 @@
 //! Patches, in the `*** Begin Patch` format and as unified diffs.
 
 mod envelope;
+mod haystack;
 mod hunks;
+mod place;
 #[cfg(test)]
 mod tests;
 mod unified;
@@ -12,6 +14,7 @@ use std::path::{Path, PathBuf};
 use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
 
 use crate::Draft;
+use crate::effort::Effort;
 use hunks::Hunk;
 
 const MAX_FILES: usize = 2000;
@@ -37,11 +40,18 @@ struct Section<'a> {
 /// A patch's lines, each with its number.
 type Lines<'l, 'a> = std::iter::Peekable<std::iter::Copied<std::slice::Iter<'l, (usize, &'a str)>>>;
 
+fn refuse_at(code: ErrorCode, line: usize, problem: impl Display) -> Refusal {
+    Refusal::new(code, format!("Line {line} of the patch: {problem}. No file was changed."))
+}
+
 fn malformed(line: usize, problem: impl Display) -> Refusal {
-    Refusal::new(
-        ErrorCode::InvalidPatch,
-        format!("Line {line} of the patch: {problem}. No file was changed."),
-    )
+    refuse_at(ErrorCode::InvalidPatch, line, problem)
+}
+
+/// The start of a line of the patch, for a message.
+fn quoted(text: &str) -> String {
+    let escaped = format!("{text:?}");
+    if escaped.chars().nth(80).is_some() { format!("{escaped:.80}…") } else { escaped }
 }
 
 impl<'a> Patch<'a> {
@@ -82,22 +92,30 @@ impl<'a> Patch<'a> {
 
     /// Returns what must be disclosed of its matches.
     pub fn draft(&self, draft: &mut Draft<'_>) -> Result<Vec<String>, Refusal> {
-        let mut notes = Vec::new();
+        let (mut notes, mut effort) = (Vec::new(), Effort::new());
         for section in &self.0 {
-            section.draft(draft, &mut notes).map_err(|refusal| match refusal.code {
+            section.draft(draft, &mut notes, &mut effort).map_err(|refusal| match refusal.code {
                 ErrorCode::PatchMismatch => refusal,
-                code => Refusal::new(
-                    code,
-                    format!("Line {} of the patch: {refusal} No file was changed.", section.line),
-                ),
+                code => refuse_at(code, section.line, refusal.message.trim_end_matches('.')),
             })?;
         }
         Ok(notes)
     }
+
+    /// What the first section's hunks make of these bytes, for tests and the fuzzer.
+    #[doc(hidden)]
+    pub fn apply_to(&self, file: &[u8]) -> Result<Vec<u8>, Refusal> {
+        hunks::apply("f", file, &self.0[0].hunks, &mut Vec::new(), &mut Effort::new())
+    }
 }
 
 impl Section<'_> {
-    fn draft(&self, draft: &mut Draft<'_>, notes: &mut Vec<String>) -> Result<(), Refusal> {
+    fn draft(
+        &self,
+        draft: &mut Draft<'_>,
+        notes: &mut Vec<String>,
+        effort: &mut Effort,
+    ) -> Result<(), Refusal> {
         let (mut from, mut to) = (self.from.as_deref(), self.to.as_deref());
         if let (Some(old), Some(new), true) = (from, to, self.is_one_file) {
             // `diff -r` puts the name of each tree first.
@@ -111,12 +129,7 @@ impl Section<'_> {
             .transpose()?;
         let target = to.map(|name| draft.target(name)).transpose()?;
         let name = source.iter().chain(&target).next().map(|path| draft.view.show(path)).unwrap_or_default();
-        let mismatch = |problem: String| {
-            Refusal::new(
-                ErrorCode::PatchMismatch,
-                format!("Line {} of the patch: {problem}. No file was changed.", self.line),
-            )
-        };
+        let mismatch = |problem: String| refuse_at(ErrorCode::PatchMismatch, self.line, problem);
         if source.as_ref().is_some_and(|path| !draft.exists(path)) {
             return Err(mismatch(format!("{name} does not exist")));
         }
@@ -132,7 +145,7 @@ impl Section<'_> {
             Some(path) if target.is_some() => draft.read(path)?,
             _ => Vec::new(),
         };
-        let new = hunks::apply(&name, &old, &self.hunks, notes)?;
+        let new = hunks::apply(&name, &old, &self.hunks, notes, effort)?;
         let mode = source.as_ref().and_then(|path| draft.mode(path)).unwrap_or(draft.new_mode(false));
         let mode = self.is_executable.map_or(mode, |is_executable| {
             if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 }

@@ -4,8 +4,7 @@ use super::*;
 
 /// Applies a patch of one file.
 fn patched(file: &[u8], patch: &str) -> Result<String, Refusal> {
-    let bytes = hunks::apply("f", file, &Patch::parse(patch)?.0[0].hunks, &mut Vec::new())?;
-    Ok(bytes.escape_ascii().to_string())
+    Ok(Patch::parse(patch)?.apply_to(file)?.escape_ascii().to_string())
 }
 
 fn update(hunks: &str) -> String {
@@ -62,6 +61,55 @@ fn a_format_error_and_a_mismatch_differ_and_name_their_line() {
         let refusal = patched(b"a\nx\nx\n", &patch).unwrap_err();
         assert!(refusal.code == code && refusal.message.contains(words), "{patch}: {refusal:?}");
     }
+}
+
+#[test]
+fn a_mark_or_a_bare_cr_in_a_line_is_text() {
+    for (file, hunk, expected) in [
+        ("a\n\u{feff}b\n", "@@ -2 +2 @@\n-\u{feff}b\n+\u{feff}c\n", "a\n\u{feff}c\n"),
+        ("\u{feff}a\nb\n", "@@ -2 +2 @@\n-b\n+\u{feff}c\n", "\u{feff}a\n\u{feff}c\n"),
+        ("\u{feff}a\n", "@@ -1 +1 @@\n-\u{feff}a\n+a\n", "a\n"),
+        ("\u{feff}a\n", "@@ -1 +1 @@\n-a\n+\u{feff}b\n", "\u{feff}b\n"),
+        ("a\nb\r", "@@ -1 +1 @@\n-a\n+c\n", "c\nb\r"),
+        ("a\n", "@@ -1 +1 @@\n-a\n+b\r\n\\\n", "b\r"),
+        ("a\r", "@@ -1 +1 @@\n-a\r\n\\\n+a\r\n", "a\r\n"),
+    ] {
+        let patched = patched(file.as_bytes(), &format!("--- f\n+++ f\n{hunk}")).unwrap();
+        assert_eq!(patched, expected.as_bytes().escape_ascii().to_string(), "{hunk:?}");
+    }
+}
+
+#[test]
+fn a_message_quotes_only_the_start_of_a_long_line() {
+    let long = "x".repeat(5000);
+    for patch in [update(&long), update(&format!("@@ {long}\n-a")), format!("*** Begin Patch\n{long}")] {
+        let message = patched(b"a\n", &patch).unwrap_err().message;
+        assert!(message.len() < 300 && message.contains("xxx…"), "{message}");
+    }
+}
+
+#[test]
+fn exact_hunks_cost_one_pass_and_others_are_cut_off() {
+    let file: String = (0..300).map(|n| format!("line {n};\n")).collect();
+    let apply = |hunk: fn(usize) -> String| {
+        let text = update(&(0..300).map(hunk).collect::<String>());
+        let (patch, mut effort) = (Patch::parse(&text).unwrap(), Effort::searching(2 * file.len()));
+        hunks::apply("f", file.as_bytes(), &patch.0[0].hunks, &mut Vec::new(), &mut effort)
+            .map_err(|refusal| refusal.code)
+    };
+    assert_eq!(apply(|n| format!("@@\n-line {n};\n")), Ok(Vec::new()));
+    assert_eq!(apply(|n| format!("@@\n-line {n}; \n")), Err(ErrorCode::TooLarge));
+    assert_eq!(apply(|n| format!("@@ line {n}\n+new\n")), Err(ErrorCode::TooLarge));
+}
+
+#[test]
+fn a_file_counts_each_time_that_it_is_read() {
+    let workspace = "/nonexistent".into();
+    let mode = stockade_policy::Mode::Workspace;
+    let view = crate::View { workspace, home: None, mode, layout: None, unreadable: Vec::new() };
+    let (mut draft, path) = (Draft::new(&view, &[], 0), Path::new("/nonexistent/f"));
+    draft.write(path.into(), vec![0; 1 << 20], None, b"").unwrap();
+    assert_eq!((0..300).take_while(|_| draft.read(path).is_ok()).count(), 256);
 }
 
 proptest! {

@@ -2,6 +2,8 @@
 //!
 //! Threads take turns at one walk in the order of the paths, so that a cap cuts at the same place every time.
 
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::collections::BTreeMap;
@@ -15,9 +17,9 @@ use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::overrides::{Override, OverrideBuilder};
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{CWD, FileType, OFlags};
 use stockade_changes::disk;
-use stockade_output::Masker;
+use stockade_output::{MAX_PATTERN_BYTES, Masker, regex_fault};
 use stockade_policy::Refusal;
 
 use crate::View;
@@ -25,7 +27,6 @@ use walk::Walk;
 
 const MAX_TIME: Duration = Duration::from_secs(30);
 const MAX_LINE_BYTES: usize = 16 << 20;
-const MAX_PATTERN_BYTES: usize = 16 << 10;
 const SHOWN_BYTES: usize = 300;
 const MAX_THREADS: usize = 8;
 /// Names that a thread takes in one turn.
@@ -78,6 +79,10 @@ pub fn search(
     let matcher = query.pattern.map(|pattern| compile(pattern, query.is_literal)).transpose()?;
     let start = view.resolve(query.path, true)?;
     let is_folder = view.has_rules_below(&start) || disk::kind(&view.stat(&start)?).is_dir();
+    if !is_folder && matcher.is_some() {
+        // Refuses a FIFO or a device, which may never end.
+        view.check_regular(&start)?;
+    }
     let globs =
         query.glob.iter().flat_map(|glob| [&start, &view.workspace].map(|root| compile_glob(glob, root)));
     let walk = Walk::new(view, &start, is_folder, globs.collect::<Result<_, _>>()?);
@@ -128,10 +133,9 @@ fn compile(pattern: &str, is_literal: bool) -> Result<RegexMatcher, Refusal> {
         .fixed_strings(is_literal)
         .size_limit(32 << 20);
     builder.build(pattern).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        let cause = regex_fault(&error);
         Refusal::invalid(format!(
-            "`pattern` is not a usable regex: {cause:.200}. To search for it as text, set `literal`."
+            "`pattern` is not a usable regex: {cause}. To search for it as text, set `literal`."
         ))
     })
 }
@@ -194,7 +198,9 @@ impl<'a> Search<'a> {
         path: &Path,
         lines: &mut Vec<String>,
     ) {
-        let Some(Ok(file)) = self.view.on_host(path).map(|host| disk::open(&host, OFlags::RDONLY)) else {
+        let Some(Ok((file, _))) =
+            self.view.on_host(path).map(|host| disk::open_file(CWD, &host, OFlags::RDONLY))
+        else {
             return self.shared().unreadable += 1;
         };
         let sink = sinks::Bytes(|number, line| {
@@ -206,11 +212,7 @@ impl<'a> Search<'a> {
             ));
             Ok(lines.len() <= self.query.limit)
         });
-        match searcher.search_reader(
-            matcher,
-            Stoppable { file: file.into(), must_stop: self.must_stop, reads: 0 },
-            sink,
-        ) {
+        match searcher.search_reader(matcher, Stoppable { file, must_stop: self.must_stop, reads: 0 }, sink) {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::TimedOut => self.shared().is_stopped = true,
             Err(error) if error.raw_os_error().is_some() => self.shared().unreadable += 1,
@@ -220,7 +222,8 @@ impl<'a> Search<'a> {
 
     /// Masked before it is cut, so that no part of a secret is left at either end.
     fn excerpt(&self, line: &[u8], at: usize) -> String {
-        let line = self.masker.mask_whole(&String::from_utf8_lossy(line));
+        let line = self.masker.mask_bytes(line);
+        let line = String::from_utf8_lossy(&line);
         let line = line.trim_end_matches(['\r', '\n']);
         let start = line.floor_char_boundary(
             at.saturating_sub(SHOWN_BYTES / 3).min(line.len().saturating_sub(SHOWN_BYTES)),
