@@ -23,3 +23,9 @@ pub use state::{
 };
 pub use stockade_gate::Proxies;
 pub use tracker::protocol::{Call, Tracked};
+// For the fuzzer.
+#[doc(hidden)]
+pub use {
+    protocol::{Control, Hello, Launch, Update},
+    tracker::protocol::Ask,
+};

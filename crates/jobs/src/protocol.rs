@@ -14,7 +14,7 @@ pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
 
 /// A caller's first message. A keeper that cannot read it, or has another version, steps down.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Hello {
+pub struct Hello {
     pub version: String,
     /// What the caller's children would inherit and could not undo. A keeper with another steps down too.
     pub lineage: String,
@@ -49,7 +49,7 @@ impl From<SetupError> for NotLaunched {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Launch {
+pub struct Launch {
     pub plan: Plan,
     pub inherited: Inherited,
     /// Send all output to the caller, at the pace that it reads.
@@ -72,7 +72,7 @@ pub(crate) enum Admission {
 
 /// To a supervisor. Jobs outlive upgrades, so variants are only ever added, at the end.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Control {
+pub enum Control {
     Stop,
     Signal(i32),
     Input {
@@ -101,7 +101,7 @@ pub(crate) enum Control {
 
 /// From a supervisor, under the same rule as [`Control`].
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Update {
+pub enum Update {
     /// The record as it is stored, sent on connecting and on each change.
     Record(String),
     Output,

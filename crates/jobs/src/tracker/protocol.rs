@@ -26,7 +26,7 @@ pub struct Call {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Ask {
+pub enum Ask {
     /// With the session's name. What changes from the answer on is this call's.
     Begin(String, Box<Call>),
     /// The job that the call has launched. It gets no answer.

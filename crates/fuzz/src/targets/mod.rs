@@ -1,0 +1,30 @@
+//! Each module has a `check` and its `seeds`.
+
+use crate::Target;
+
+mod diff;
+mod dns;
+mod edit;
+mod emulator;
+mod excerpt;
+mod frames;
+mod grep;
+mod json;
+mod mask;
+mod page;
+mod patch;
+mod permission;
+mod read;
+mod render;
+mod watch;
+
+macro_rules! targets {
+    ($($name:ident),*) => {
+        &[$(Target { name: stringify!($name), check: $name::check, seeds: $name::seeds }),*]
+    };
+}
+
+pub const TARGETS: &[Target] = targets![
+    diff, dns, edit, emulator, excerpt, frames, grep, json, mask, page, patch, permission, read, render,
+    watch
+];
