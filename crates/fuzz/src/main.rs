@@ -1,4 +1,6 @@
 //! Runs the target that `FUZZ_TARGET` names under libFuzzer, which takes the arguments. See `scripts/fuzz`.
+//!
+//! Without that variable it lists the targets. The seeds are written to the folder `FUZZ_CORPUS`, if that is set.
 
 #![no_main]
 

@@ -14,12 +14,15 @@ pub fn check(input: &[u8]) {
     for (part, has_ended) in parts.into_iter().zip([false, true]) {
         store.write(Stream::Stdout, part);
         let [log, _] = store.logs(has_ended);
+        has_gap |= log.missing(0) > 0;
         loop {
             let page = page(&log, cursor, budget).unwrap();
             assert!(page.text.len() <= budget && page.range.start >= cursor);
             assert_eq!(page.text, text(&bytes[page.range.start as usize..page.range.end as usize]));
             assert!(page.range.end > cursor || !page.has_more, "{page:?}");
-            has_gap |= page.gap.is_some();
+            // Right after lost bytes, what may be the rest of a character is passed over.
+            let resumed = page.gap.as_ref().map_or(cursor, |gap| gap.end);
+            assert!(page.range.start <= resumed + if has_gap { 3 } else { 0 }, "{page:?}");
             joined += &page.text;
             cursor = page.range.end;
             if !page.has_more {
