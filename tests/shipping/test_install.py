@@ -50,9 +50,8 @@ class Install(Place):
 
     def test_from_packaged_crates(self):
         shutil.rmtree(TARGET / "package", ignore_errors=True)
-        self.build(
-            "cargo", "package", "--workspace", "--exclude", "stockade-bench", "--no-verify", "--allow-dirty"
-        )
+        unpublished = ["--exclude", "stockade-bench", "--exclude", "stockade-fuzz"]
+        self.build("cargo", "package", "--workspace", *unpublished, "--no-verify", "--allow-dirty")
         crates = self.home / "crates"
         for crate in TARGET.glob("package/*.crate"):
             with tarfile.open(crate) as archive:

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use memchr::memmem;
 use stockade_changes::MAX_FILE_BYTES;
+use stockade_output::Masker;
 use stockade_policy::{ErrorCode, Refusal};
 
 use crate::effort::Effort;
@@ -20,8 +21,15 @@ pub struct Edited {
     pub note: Option<String>,
 }
 
-/// `name` is the file's, for messages.
-pub fn edit(name: &str, file: &[u8], old: &str, new: &str, replace_all: bool) -> Result<Edited, Refusal> {
+/// `name`, which is the file's, and `masker` are for messages.
+pub fn edit(
+    name: &str,
+    file: &[u8],
+    old: &str,
+    new: &str,
+    replace_all: bool,
+    masker: &Masker,
+) -> Result<Edited, Refusal> {
     if old.is_empty() || old == new {
         return Err(Refusal::invalid(
             "`old` must be some of the file's text, and differ from `new`. write_file makes a new file.",
@@ -29,7 +37,7 @@ pub fn edit(name: &str, file: &[u8], old: &str, new: &str, replace_all: bool) ->
     }
     let exact: Vec<usize> = exact_starts(file, old).take(SHOWN_MATCHES + 1).collect();
     match exact[..] {
-        [] => edit_loosely(name, file, old, new),
+        [] => edit_loosely(name, file, old, new, masker),
         [_, _, ..] if !replace_all => Err(ambiguous(
             name,
             file,
@@ -85,7 +93,7 @@ fn edit_exactly(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited,
     Ok(edited)
 }
 
-fn edit_loosely(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited, Refusal> {
+fn edit_loosely(name: &str, file: &[u8], old: &str, new: &str, masker: &Masker) -> Result<Edited, Refusal> {
     let (old, mut new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
     let haystack = text::loose(file);
     let find = |needle: &str, fits: &dyn Fn(&str) -> bool| {
@@ -111,7 +119,7 @@ fn edit_loosely(name: &str, file: &[u8], old: &str, new: &str) -> Result<Edited,
         [] => {
             return Err(Refusal::new(
                 ErrorCode::NoMatch,
-                format!("`old` is not in {name}. {}", nearest(file, &old)),
+                format!("`old` is not in {name}. {}", nearest(file, &old, masker)),
             ));
         }
         [only] => on_disk(only.start)..on_disk(only.end),
@@ -168,6 +176,10 @@ mod tests {
 
     use super::*;
 
+    fn edit(file: &[u8], old: &str, new: &str, replace_all: bool) -> Result<Edited, Refusal> {
+        super::edit("f", file, old, new, replace_all, &Masker::default())
+    }
+
     #[test]
     fn only_what_differs_between_old_and_new_changes() {
         for (file, old, new, expected) in [
@@ -183,20 +195,17 @@ mod tests {
             (b"\r\n\n\n", "\n\n", "x", b"\r\nx"),
             (b"x 1\ny\n", "x 1 ", "x 2 ", b"x 2\ny\n"),
         ] {
-            let edited = edit("f", file, old, new, false).unwrap().bytes;
+            let edited = edit(file, old, new, false).unwrap().bytes;
             assert_eq!(edited.escape_ascii().to_string(), expected.escape_ascii().to_string());
         }
     }
 
     #[test]
     fn an_exact_match_wins_and_any_other_must_be_unique() {
-        assert_eq!(edit("f", b"a \nb\na\nb\n", "a\nb", "c", false).unwrap().bytes, b"a \nb\nc\n");
-        assert_eq!(
-            edit("f", b"a \nb\na\t\nb\n", "a\nb", "c", true).unwrap_err().code,
-            ErrorCode::AmbiguousMatch
-        );
-        assert_eq!(edit("f", b"aaa", "aa", "b", false).unwrap_err().code, ErrorCode::AmbiguousMatch);
-        let missed = edit("f", b"x\nif a:\n\treturn 1\n", "if a:\n    return 1", "", false).unwrap_err();
+        assert_eq!(edit(b"a \nb\na\nb\n", "a\nb", "c", false).unwrap().bytes, b"a \nb\nc\n");
+        assert_eq!(edit(b"a \nb\na\t\nb\n", "a\nb", "c", true).unwrap_err().code, ErrorCode::AmbiguousMatch);
+        assert_eq!(edit(b"aaa", "aa", "b", false).unwrap_err().code, ErrorCode::AmbiguousMatch);
+        let missed = edit(b"x\nif a:\n\treturn 1\n", "if a:\n    return 1", "", false).unwrap_err();
         assert!(missed.message.ends_with("    2|if·a:\n    3|→return·1"), "{missed}");
     }
 
@@ -204,7 +213,7 @@ mod tests {
     #[test]
     fn a_long_text_that_almost_matches_everywhere_is_refused() {
         let (file, old) = ("a".repeat(400_000) + "b", "a".repeat(200_000) + " ");
-        assert_eq!(edit("f", file.as_bytes(), &old, "", false).unwrap_err().code, ErrorCode::NoMatch);
+        assert_eq!(edit(file.as_bytes(), &old, "", false).unwrap_err().code, ErrorCode::NoMatch);
     }
 
     proptest! {
@@ -219,8 +228,8 @@ mod tests {
         #[test]
         fn an_edit_of_a_crlf_file_is_that_of_its_clean_twin(file in "[ab’ \n]{0,20}", old in "[ab' \n]{1,5}", new in "[ac' \n]{0,6}") {
             let file = file + "\n";
-            let crlf = edit("f", file.replace('\n', "\r\n").as_bytes(), &old, &new, false);
-            if let (Ok(clean), Ok(crlf)) = (edit("f", file.as_bytes(), &old, &new, false), crlf) {
+            let crlf = edit(file.replace('\n', "\r\n").as_bytes(), &old, &new, false);
+            if let (Ok(clean), Ok(crlf)) = (edit(file.as_bytes(), &old, &new, false), crlf) {
                 prop_assert_eq!(text::loose(&crlf.bytes), text::loose(&clean.bytes));
                 prop_assert_eq!(memmem::find_iter(&crlf.bytes, "\r\n").count(), memmem::find_iter(&crlf.bytes, "\n").count());
             }

@@ -2,12 +2,14 @@
 
 use std::collections::HashMap;
 
+use stockade_output::Masker;
+
 use crate::text::straightened;
 
 const SHOWN_LINES: usize = 12;
 
 /// The place that is most like `wanted`, with its white space shown, as the end of a message.
-pub(crate) fn nearest(file: &[u8], wanted: &str) -> String {
+pub(crate) fn nearest(file: &[u8], wanted: &str, masker: &Masker) -> String {
     let squeezed =
         |line: &str| line.chars().filter(|c| !c.is_whitespace()).map(straightened).collect::<String>();
     let wanted: Vec<&str> = wanted.lines().collect();
@@ -47,6 +49,8 @@ pub(crate) fn nearest(file: &[u8], wanted: &str) -> String {
     let found = text.lines().enumerate().skip(start).take(wanted.len());
     let differing = found.clone().zip(&wanted).position(|((_, line), wanted)| line != *wanted).unwrap_or(0);
     let visible = |(number, line): (usize, &str)| {
+        // A secret that has been cut, or whose spaces have been rewritten, can no longer be found.
+        let line = masker.mask_whole(line);
         let cut = if line.chars().count() > 200 { "…" } else { "" };
         format!(
             "\n{:>5}|{}{cut}",

@@ -1,5 +1,6 @@
 //! Applies hunks to a file's bytes.
 
+use stockade_output::Masker;
 use stockade_policy::Refusal;
 
 use super::place::place;
@@ -60,6 +61,7 @@ pub(super) fn apply(
     name: &str,
     file: &[u8],
     hunks: &[Hunk<'_>],
+    masker: &Masker,
     notes: &mut Vec<String>,
     effort: &mut Effort,
 ) -> Result<Vec<u8>, Refusal> {
@@ -68,7 +70,7 @@ pub(super) fn apply(
     let spells_mark = first.old().next().is_some_and(|line| line.as_bytes().starts_with(BOM));
     let body = file.strip_prefix(BOM).filter(|_| !spells_mark).unwrap_or(file);
     let lines: Vec<&[u8]> = text::lines(body).collect();
-    let places = place(name, body, &lines, hunks, notes, effort)?;
+    let places = place(name, body, &lines, hunks, masker, notes, effort)?;
 
     let (mut result, mut done, mut ends_line) = (Vec::new(), 0, body.is_empty() || body.ends_with(b"\n"));
     let kept = |line: &&[u8]| {

@@ -11,6 +11,7 @@ mod unified;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use stockade_output::Masker;
 use stockade_policy::{ErrorCode, MAX_INPUT_BYTES, Refusal};
 
 use crate::Draft;
@@ -91,10 +92,10 @@ impl<'a> Patch<'a> {
     }
 
     /// Returns what must be disclosed of its matches.
-    pub fn draft(&self, draft: &mut Draft<'_>) -> Result<Vec<String>, Refusal> {
+    pub fn draft(&self, draft: &mut Draft<'_>, masker: &Masker) -> Result<Vec<String>, Refusal> {
         let (mut notes, mut effort) = (Vec::new(), Effort::new());
         for section in &self.0 {
-            section.draft(draft, &mut notes, &mut effort).map_err(|refusal| match refusal.code {
+            section.draft(draft, masker, &mut notes, &mut effort).map_err(|refusal| match refusal.code {
                 ErrorCode::PatchMismatch => refusal,
                 code => refuse_at(code, section.line, refusal.message.trim_end_matches('.')),
             })?;
@@ -105,7 +106,7 @@ impl<'a> Patch<'a> {
     /// What the first section's hunks make of these bytes, for tests and the fuzzer.
     #[doc(hidden)]
     pub fn apply_to(&self, file: &[u8]) -> Result<Vec<u8>, Refusal> {
-        hunks::apply("f", file, &self.0[0].hunks, &mut Vec::new(), &mut Effort::new())
+        hunks::apply("f", file, &self.0[0].hunks, &Masker::default(), &mut Vec::new(), &mut Effort::new())
     }
 }
 
@@ -113,6 +114,7 @@ impl Section<'_> {
     fn draft(
         &self,
         draft: &mut Draft<'_>,
+        masker: &Masker,
         notes: &mut Vec<String>,
         effort: &mut Effort,
     ) -> Result<(), Refusal> {
@@ -145,7 +147,7 @@ impl Section<'_> {
             Some(path) if target.is_some() => draft.read(path)?,
             _ => Vec::new(),
         };
-        let new = hunks::apply(&name, &old, &self.hunks, notes, effort)?;
+        let new = hunks::apply(&name, &old, &self.hunks, masker, notes, effort)?;
         let mode = source.as_ref().and_then(|path| draft.mode(path)).unwrap_or(draft.new_mode(false));
         let mode = self.is_executable.map_or(mode, |is_executable| {
             if is_executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 }

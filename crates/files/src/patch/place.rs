@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 
+use stockade_output::Masker;
 use stockade_policy::{ErrorCode, Refusal};
 
 use super::haystack::{Haystack, Search};
@@ -16,6 +17,7 @@ pub(super) fn place(
     file: &[u8],
     lines: &[&[u8]],
     hunks: &[Hunk<'_>],
+    masker: &Masker,
     notes: &mut Vec<String>,
     effort: &mut Effort,
 ) -> Result<Vec<usize>, Refusal> {
@@ -32,7 +34,7 @@ pub(super) fn place(
                 whole => whole,
             };
             let Some(at) = found else {
-                let (anchor, hint) = (quoted(anchor), nearest(file, anchor));
+                let (anchor, hint) = (quoted(anchor), nearest(file, anchor, masker));
                 let problem =
                     format!("has the anchor {anchor}, which is not in {name} after line {from}. {hint}");
                 return Err(mismatch(hunk, &problem));
@@ -58,7 +60,7 @@ pub(super) fn place(
                     "Its lines are at line {}, before its anchor or the hunk above it. Put hunks in the file's order.",
                     at + 1
                 ),
-                None => nearest(file, &old.join("\n")),
+                None => nearest(file, &old.join("\n"), masker),
             };
             return Err(mismatch(hunk, &format!("does not match {name}. {hint}")));
         };

@@ -94,8 +94,15 @@ fn exact_hunks_cost_one_pass_and_others_are_cut_off() {
     let apply = |hunk: fn(usize) -> String| {
         let text = update(&(0..300).map(hunk).collect::<String>());
         let (patch, mut effort) = (Patch::parse(&text).unwrap(), Effort::searching(2 * file.len()));
-        hunks::apply("f", file.as_bytes(), &patch.0[0].hunks, &mut Vec::new(), &mut effort)
-            .map_err(|refusal| refusal.code)
+        hunks::apply(
+            "f",
+            file.as_bytes(),
+            &patch.0[0].hunks,
+            &Default::default(),
+            &mut Vec::new(),
+            &mut effort,
+        )
+        .map_err(|refusal| refusal.code)
     };
     assert_eq!(apply(|n| format!("@@\n-line {n};\n")), Ok(Vec::new()));
     assert_eq!(apply(|n| format!("@@\n-line {n}; \n")), Err(ErrorCode::TooLarge));

@@ -1,6 +1,7 @@
 //! Replacing any text in any file.
 
 use stockade_files::edit;
+use stockade_output::Masker;
 use stockade_policy::ErrorCode::{AmbiguousMatch, InvalidArgument, NoMatch};
 
 use crate::input::{fields, numbers, seed, text};
@@ -10,7 +11,7 @@ pub fn check(input: &[u8]) {
     let ([old, new, file], replace_all) = (fields(rest), replace_all % 2 == 1);
     let (old, new) = (text(old), text(new));
     let plain = str::from_utf8(file).ok().filter(|file| !file.contains('\r'));
-    match edit("f", file, &old, &new, replace_all) {
+    match edit("f", file, &old, &new, replace_all, &Masker::default()) {
         Ok(edited) => {
             assert!(edited.replacements == 1 || replace_all && edited.replacements > 1, "{edited:?}");
             if let Some(file) = plain {

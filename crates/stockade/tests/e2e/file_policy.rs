@@ -147,3 +147,23 @@ fn a_write_waits_for_approval_where_everything_does() {
     assert_fields(&scratch.call("undo_changes", json!({})), json!({"status": "pending_approval"}));
     assert_contains(&scratch.run(&["undo"]).stdout, "deleted f");
 }
+
+#[test]
+fn the_nearest_match_shows_no_part_of_a_secret() {
+    let scratch = Scratch::new();
+    scratch.configure("allow = [\"secret:API_TOKEN\"]");
+    // One has its spaces rewritten, and the other is cut in the middle.
+    scratch
+        .write("workspace/f", &format!("key=hunter2 hunter2\n{}hunter2 hunter2\nport=1\n", "x".repeat(192)));
+    let patch = "*** Begin Patch\n*** Update File: f\n@@\n-key=x\n-y\n-port=1\n*** End Patch\n";
+    for (tool, arguments, code) in [
+        ("edit_file", json!({"path": "f", "old": "key=x\ny\nport=1", "new": ""}), "no_match"),
+        ("apply_patch", json!({"patch": patch}), "patch_mismatch"),
+    ] {
+        let mut stockade = scratch.stockade(&[]);
+        stockade.env("API_TOKEN", "hunter2 hunter2");
+        let result = call(stockade, tool, arguments.to_string().as_bytes());
+        assert_refused(&result, code, "1|key=[secret:API_TOKEN]");
+        assert!(!result.to_string().contains("hunter"), "{result}");
+    }
+}

@@ -13,7 +13,7 @@ impl Toolbox {
             files.draft(
                 Intent { cause: "apply_patch".into(), details: &[("patch", text)], control },
                 |draft, result| {
-                    result.notes = patch.draft(draft)?;
+                    result.notes = patch.draft(draft, &files.masker)?;
                     if let more @ 1.. = result.notes.len().saturating_sub(MAX_NOTES) {
                         result.notes.truncate(MAX_NOTES);
                         result.notes.push(format!("{more} more files had a match that was not exact."));

@@ -46,7 +46,14 @@ impl Toolbox {
                 let path = draft.target(&edit.path)?;
                 edit.expected_hash.iter().try_for_each(|expected| draft.check_hash(&path, expected))?;
                 let (name, before) = (files.view.show(&path), draft.read_text(&path)?);
-                let edited = stockade_files::edit(&name, &before, &edit.old, &edit.new, edit.replace_all)?;
+                let edited = stockade_files::edit(
+                    &name,
+                    &before,
+                    &edit.old,
+                    &edit.new,
+                    edit.replace_all,
+                    &files.masker,
+                )?;
                 result.notes.extend(edited.note);
                 result.hash = Some(Hash::of(&edited.bytes).to_string());
                 result.diff = Some(shortened(&hunks(
