@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use stockade_sandbox::Inherited;
@@ -35,8 +35,8 @@ pub(crate) fn spawn(
     name: &CStr,
     arguments: &[&OsStr],
     listener: UnixListener,
-) -> io::Result<()> {
-    let status = Command::new(program)
+) -> io::Result<Starting> {
+    Command::new(program)
         .arg0(OsStr::from_bytes(name.to_bytes()))
         .args(arguments)
         .env_clear()
@@ -45,12 +45,26 @@ pub(crate) fn spawn(
         .stdin(OwnedFd::from(listener))
         .stdout(Stdio::null())
         .stderr(Stdio::null())
-        .spawn()?
-        .wait();
-    match status {
-        Ok(status) if !status.success() => Err(io::Error::other(status.to_string())),
-        // A caller that ignores SIGCHLD gets no status.
-        _ => Ok(()),
+        .spawn()
+        .map(|child| Starting(Some(child)))
+}
+
+/// A process that has yet to leave its caller behind. Loading it takes a while, in which other work can be done.
+pub(crate) struct Starting(Option<Child>);
+
+impl Starting {
+    pub fn finish(&mut self) -> io::Result<()> {
+        match self.0.take().map(|mut child| child.wait()) {
+            Some(Ok(status)) if !status.success() => Err(io::Error::other(status.to_string())),
+            // A caller that ignores SIGCHLD gets no status.
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Starting {
+    fn drop(&mut self) {
+        let _ = self.finish();
     }
 }
 

@@ -47,7 +47,8 @@ impl Report {
         budget: usize,
         control: Option<&CallControl>,
     ) -> ToolResult {
-        let window = std::mem::take(&mut self.window);
+        let mut window = std::mem::take(&mut self.window);
+        window.prepare_to_close(job);
         let (mut result, terminal) = self.standing(job);
         window.close(&mut result, control);
         let is_read = !control.is_some_and(CallControl::is_unread);
@@ -73,7 +74,8 @@ impl Report {
 }
 
 /// How a job stands, for a person: what a model has yet to be shown is left as it is.
-pub fn summarize(job: &mut Job, window: Window, with_output: bool) -> ToolResult {
+pub fn summarize(job: &mut Job, mut window: Window, with_output: bool) -> ToolResult {
+    window.prepare_to_close(job);
     let (mut result, terminal) = if with_output {
         Report::default().standing(job)
     } else {

@@ -10,6 +10,7 @@ use stockade_policy::{AuthorizedPlan, ErrorCode, Mode, Refusal};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Confinement, Inherited, Layout};
 
+use crate::daemon::Starting;
 use crate::protocol::{Admission, Hello, Launch, Ready, VERSION};
 use crate::state::{KEEPER_SOCKET, unusable};
 use crate::{Job, NotLaunched, Proxies, Session, daemon, keeper};
@@ -18,6 +19,9 @@ use crate::{Job, NotLaunched, Proxies, Session, daemon, keeper};
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 /// A keeper can exit just as it is called, and so can the spare that it chose.
 const ATTEMPTS: usize = 20;
+
+/// A connection to the keeper, and the keeper if this caller had to start it.
+type Called = (Channel, Option<Starting>);
 
 /// For a caller that passes its own streams through to the job.
 #[derive(Debug, Clone, Copy)]
@@ -99,9 +103,13 @@ impl Launcher<'_> {
     fn supervisor(
         &self,
         hello: &Hello,
-        called: Option<Channel>,
+        called: Option<Called>,
     ) -> io::Result<Result<(Channel, Option<Confinement>), NotLaunched>> {
-        let mut channel = match called.map_or_else(|| self.call_keeper(hello), Ok) {
+        let started = |(channel, starting): Called| {
+            let finished = starting.map_or(Ok(()), |mut starting| starting.finish());
+            finished.map(|()| channel).map_err(|error| self.no_keeper(&error))
+        };
+        let mut channel = match called.map_or_else(|| self.call_keeper(hello), Ok).and_then(started) {
             Ok(channel) => channel,
             Err(refusal) => return Ok(Err(refusal.into())),
         };
@@ -109,7 +117,7 @@ impl Launcher<'_> {
         Ok(ready.map(|confinement| (channel, confinement)))
     }
 
-    fn call_keeper(&self, hello: &Hello) -> Result<Channel, Refusal> {
+    fn call_keeper(&self, hello: &Hello) -> Result<Called, Refusal> {
         let dir = &self.session.dir;
         let call = || {
             let mut channel = dir.connect(KEEPER_SOCKET).map_err(unusable)?.map(Channel::new);
@@ -118,24 +126,26 @@ impl Launcher<'_> {
             Ok::<_, Refusal>(channel)
         };
         if let Some(channel) = call()? {
-            return Ok(channel);
+            return Ok((channel, None));
         }
         let _starting = dir.lock().map_err(unusable)?;
         if let Some(channel) = call()? {
-            return Ok(channel);
+            return Ok((channel, None));
         }
         dir.remove(KEEPER_SOCKET);
         let listener = dir.listen(KEEPER_SOCKET).map_err(unusable)?;
         let channel = call()?.ok_or_else(|| failed(&io::ErrorKind::NotConnected.into()))?;
         let arguments = [&self.session.as_arguments()[..], &[hello.lineage.as_ref()]].concat();
-        daemon::spawn(self.keeper_program, keeper::NAME, &arguments, listener).map_err(|error| {
-            let program = self.keeper_program.display();
-            Refusal::new(
-                ErrorCode::Internal,
-                format!("Nothing ran: {program} did not start as a keeper: {error}."),
-            )
-        })?;
-        Ok(channel)
+        let starting = daemon::spawn(self.keeper_program, keeper::NAME, &arguments, listener);
+        Ok((channel, Some(starting.map_err(|error| self.no_keeper(&error))?)))
+    }
+
+    fn no_keeper(&self, error: &io::Error) -> Refusal {
+        let program = self.keeper_program.display();
+        Refusal::new(
+            ErrorCode::Internal,
+            format!("Nothing ran: {program} did not start as a keeper: {error}."),
+        )
     }
 }
 

@@ -24,6 +24,7 @@ pub type OnScan<'a> = &'a dyn Fn(Scanned) -> bool;
 pub struct Tracking {
     channel: Channel,
     identity: String,
+    is_ending: bool,
 }
 
 impl Session {
@@ -57,13 +58,17 @@ impl Session {
         }
         let listener = history.listen()?;
         let tracking = Tracking::connect(history)?.ok_or(io::ErrorKind::NotConnected)?;
-        daemon::spawn(program, tracker::NAME, &self.as_arguments(), listener).map(|()| tracking)
+        daemon::spawn(program, tracker::NAME, &self.as_arguments(), listener)?.finish().map(|()| tracking)
     }
 }
 
 impl Tracking {
     pub(crate) fn connect(history: &History) -> io::Result<Option<Self>> {
-        Ok(history.connect()?.map(|stream| Self { channel: Channel::new(stream), identity: identity() }))
+        Ok(history.connect()?.map(|stream| Self {
+            channel: Channel::new(stream),
+            identity: identity(),
+            is_ending: false,
+        }))
     }
 
     /// Has a tracker, if one runs, store what it has seen so far and then pass over these paths.
@@ -76,12 +81,21 @@ impl Tracking {
         let _ = self.channel.send(&(&self.identity, Ask::Started(job_id)));
     }
 
+    /// Lets the tracker look while the caller does something else. [`Self::end`] then takes its answer.
+    pub fn start_ending(&mut self) {
+        self.is_ending = self.is_ending || self.channel.send(&(&self.identity, Ask::End)).is_ok();
+    }
+
     pub fn end(mut self, on_scan: OnScan<'_>) -> io::Result<Tracked> {
-        self.ask(Ask::End, on_scan)
+        if self.is_ending { self.answer(on_scan) } else { self.ask(Ask::End, on_scan) }
     }
 
     pub(crate) fn ask(&mut self, ask: Ask, on_scan: OnScan<'_>) -> io::Result<Tracked> {
         self.channel.send(&(&self.identity, ask))?;
+        self.answer(on_scan)
+    }
+
+    fn answer(&mut self, on_scan: OnScan<'_>) -> io::Result<Tracked> {
         loop {
             match self.channel.receive(Some(Instant::now() + PATIENCE))? {
                 Reply::Done(tracked) => return Ok(*tracked),

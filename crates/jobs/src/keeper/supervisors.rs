@@ -18,6 +18,8 @@ use crate::supervisor::{self, Setting};
 const SPARE_DELAY: Duration = Duration::from_millis(5);
 /// ...unless calls come closer together than this, and the next would have to wait for it.
 const HURRIED: Duration = Duration::from_millis(15);
+/// About how much longer a call takes that found no spare.
+const BUILDING_TIME: Duration = Duration::from_millis(7);
 
 pub(super) struct Supervisors {
     session: Session,
@@ -64,7 +66,9 @@ impl Supervisors {
         }
         let pass = |mut supervisor: Channel| supervisor.send_with(&(), &[caller.as_fd()]).is_ok();
         self.ahead.take_if(|ahead| ahead.layout != layout || !ahead.is_current());
+        let mut delay = SPARE_DELAY;
         if !self.ahead.as_mut().and_then(|ahead| ahead.spare.take()).is_some_and(pass) {
+            delay += BUILDING_TIME;
             match self.fork(layout.as_ref(), false, None) {
                 Ok(supervisor) => drop(pass(supervisor)),
                 Err(refusal) => return drop(caller.post(&Ready::Err(refusal.into()))),
@@ -72,7 +76,7 @@ impl Supervisors {
         }
         let now = Instant::now();
         let is_hurried = self.last_call.replace(now).is_some_and(|last| now - last < HURRIED);
-        let due = if is_hurried { now } else { now + SPARE_DELAY };
+        let due = if is_hurried { now } else { now + delay };
         // Landlock alone is told each readable entry, so a sandbox built ahead would miss newer ones.
         self.wanted = (uses_namespaces || layout.is_none()).then_some(Wanted { layout, shell, due });
     }

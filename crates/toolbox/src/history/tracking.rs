@@ -113,6 +113,15 @@ impl Window {
         }
     }
 
+    /// A job that is over changes nothing more, so the tracker can look while the result is put together.
+    pub(crate) fn prepare_to_close(&mut self, job: &Job) {
+        if let Some(Ok(tracking)) = &mut self.tracking
+            && !job.is_live()
+        {
+            tracking.start_ending();
+        }
+    }
+
     pub(crate) fn close(self, result: &mut ToolResult, control: Option<&CallControl>) {
         let Some(tracking) = self.tracking else { return };
         match tracking.and_then(|tracking| tracking.end(&report_to(control))) {
