@@ -10,9 +10,6 @@ use rustix::fs::{FileType, Mode, OFlags, Stat};
 use crate::walls::SETTINGS;
 use crate::{Access, Layout};
 
-/// File times can be this coarse.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
-
 #[derive(Debug)]
 pub struct Snapshot {
     /// Each path, whether its entries count too, and what it led to.
@@ -31,7 +28,8 @@ struct Pinned {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Identity {
     file: (u64, u64),
-    owner: u32,
+    owner: (u32, u32),
+    mode: u32,
     changed: Option<Duration>,
 }
 
@@ -59,6 +57,9 @@ impl Layout {
 }
 
 impl Snapshot {
+    /// File times can be this coarse.
+    pub const CLOCK_TICK: Duration = Duration::from_millis(20);
+
     pub fn is_current(&self) -> bool {
         self.hostname == hostname()
             && self.paths.iter().all(|(path, with_entries, pinned)| {
@@ -70,7 +71,7 @@ impl Snapshot {
     /// False if a file had changed just before, so that one more change could have left its time as it was.
     pub fn is_settled(&self) -> bool {
         let mut times = self.paths.iter().filter_map(|(.., pinned)| pinned.as_ref()?.identity.changed);
-        times.all(|changed| SystemTime::UNIX_EPOCH + changed + CLOCK_TICK < self.taken)
+        times.all(|changed| SystemTime::UNIX_EPOCH + changed + Self::CLOCK_TICK < self.taken)
     }
 }
 
@@ -90,7 +91,8 @@ fn identity(stat: &Stat, with_entries: bool) -> Identity {
     let changed = Duration::new(stat.st_ctime.clamp(0, u32::MAX.into()) as u64, stat.st_ctime_nsec as u32);
     Identity {
         file: (stat.st_dev, stat.st_ino),
-        owner: stat.st_uid,
+        owner: (stat.st_uid, stat.st_gid),
+        mode: stat.st_mode,
         changed: changes_count.then_some(changed),
     }
 }

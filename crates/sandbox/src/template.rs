@@ -8,7 +8,8 @@ use rustix::process::WaitOptions;
 use crate::error::{SetupError, Step};
 use crate::{Layout, SessionNamespaces, sys, walls};
 
-/// A mount namespace in which nothing ever runs. All that it adds to the host's files is read-only.
+/// A mount namespace in which nothing ever runs. Every tmpfs in it is read-only, so jobs share nothing
+/// through it but the layout's own folders.
 #[derive(Debug)]
 pub struct Template {
     namespace: OwnedFd,

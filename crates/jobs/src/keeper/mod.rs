@@ -75,7 +75,7 @@ impl Keeper {
             let idle_at = self.last_used + IDLE_LIFE;
             let is_idle = Instant::now() >= idle_at;
             if is_idle {
-                self.supervisors.discard_spare();
+                self.supervisors.discard_ahead();
                 if !self.supervisors.any_alive() {
                     return Ok(());
                 }
@@ -90,7 +90,7 @@ impl Keeper {
                 .wait(self.supervisors.next_timer().or((!is_idle).then_some(idle_at)))?
                 .contains(&Source::Mounts)
             {
-                self.supervisors.discard_spare();
+                self.supervisors.discard_ahead();
             }
             while self.signals.take().is_some() {}
             self.supervisors.reap();
@@ -113,7 +113,7 @@ impl Keeper {
                         .wait(Some(Instant::now()))?
                         .is_empty()
                     {
-                        self.supervisors.discard_spare();
+                        self.supervisors.discard_ahead();
                     }
                     self.supervisors.hand_over(caller, hello);
                     self.last_used = Instant::now();

@@ -45,6 +45,7 @@ struct Wanted {
     layout: Option<Layout>,
     shell: Option<Command>,
     due: Instant,
+    was_put_off: bool,
 }
 
 impl Ahead {
@@ -78,7 +79,12 @@ impl Supervisors {
         let is_hurried = self.last_call.replace(now).is_some_and(|last| now - last < HURRIED);
         let due = if is_hurried { now } else { now + delay };
         // Landlock alone is told each readable entry, so a sandbox built ahead would miss newer ones.
-        self.wanted = (uses_namespaces || layout.is_none()).then_some(Wanted { layout, shell, due });
+        self.wanted = (uses_namespaces || layout.is_none()).then_some(Wanted {
+            layout,
+            shell,
+            due,
+            was_put_off: false,
+        });
     }
 
     fn prepare_session(&mut self, needs_gate: bool) -> Result<(), SetupError> {
@@ -107,27 +113,28 @@ impl Supervisors {
     }
 
     pub fn prepare_spare(&mut self) {
-        let Some(Wanted { layout, shell, .. }) = self.wanted.take_if(|wanted| wanted.due <= Instant::now())
-        else {
-            return;
-        };
+        let Some(wanted) = self.wanted.take_if(|wanted| wanted.due <= Instant::now()) else { return };
+        let layout = wanted.layout.as_ref();
         self.ahead.take_if(|ahead| ahead.template.is_none());
         if self.ahead.is_none() {
             // Taken first, so that a change made while the sandbox is built shows as a change.
-            let snapshot = layout.as_ref().map(Layout::snapshot);
-            let template = self.namespaces.as_ref().zip(layout.as_ref());
-            let template = template
-                .filter(|_| snapshot.as_ref().is_some_and(Snapshot::is_settled))
-                .and_then(|(namespaces, layout)| Template::build(namespaces, layout));
-            self.ahead = Some(Ahead { layout: layout.clone(), snapshot, template, spare: None });
+            let snapshot = layout.map(Layout::snapshot);
+            if snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_settled()) {
+                let due = Instant::now() + Snapshot::CLOCK_TICK;
+                self.wanted = (!wanted.was_put_off).then_some(Wanted { due, was_put_off: true, ..wanted });
+                return;
+            }
+            let template = self.namespaces.as_ref().zip(layout);
+            let template = template.and_then(|(namespaces, layout)| Template::build(namespaces, layout));
+            self.ahead = Some(Ahead { layout: layout.cloned(), snapshot, template, spare: None });
         }
-        let spare = self.fork(layout.as_ref(), true, shell.as_ref()).ok();
+        let spare = self.fork(layout, true, wanted.shell.as_ref()).ok();
         if let Some(ahead) = &mut self.ahead {
             ahead.spare = spare;
         }
     }
 
-    pub fn discard_spare(&mut self) {
+    pub fn discard_ahead(&mut self) {
         self.ahead = None;
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::net::UnixListener;
 
 use rustix::fs::{FlockOperation, OFlags};
@@ -62,6 +62,10 @@ impl Session {
 }
 
 impl Draft {
+    pub fn exists(&self) -> bool {
+        self.record.metadata().is_ok_and(|record| record.nlink() > 0)
+    }
+
     pub(super) fn into_job(self, jobs: Dir, id: u64, record: &Record) -> io::Result<NewJob> {
         let Self { lock, listener, record: file, mut reserve, mut place } = self;
         let json = serde_json::to_vec(record)?;

@@ -120,7 +120,7 @@ fn serve(
     }
 
     let record = Record::new(&launch.plan, Backend::of(sandbox.confinement()));
-    let draft = prepared.map_or_else(|| draft(setting, sandbox), Ok);
+    let draft = prepared.filter(Draft::exists).map_or_else(|| draft(setting, sandbox), Ok);
     let job = match setting.session.admit(draft, &record, launch.plan.key.as_ref()) {
         Ok(Admitted::New(job)) => job,
         Ok(Admitted::Existing(id)) => return caller.send(&Admission::Existing(id)),

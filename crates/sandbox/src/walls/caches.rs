@@ -28,7 +28,9 @@ pub(super) fn visit<T>(namespace: BorrowedFd<'_>, action: impl FnOnce() -> T) ->
 pub(super) fn overlay(host: &Path, store: &Path) -> io::Result<Tree> {
     let merged = store.join("merged");
     let is_mounted = || io::Result::Ok(merged.metadata()?.dev() != store.metadata()?.dev());
-    if !is_mounted().unwrap_or(false) {
+    if is_mounted().unwrap_or(false) {
+        forget(&merged);
+    } else {
         ["upper", "work", "merged"].iter().try_for_each(|part| fs::create_dir_all(store.join(part)))?;
         let lock = File::open(store)?;
         lock.lock()?;
@@ -45,15 +47,19 @@ pub(super) fn overlay(host: &Path, store: &Path) -> io::Result<Tree> {
     Tree::copy_of(merged, PLAIN)
 }
 
-/// An overlay remembers what it has looked up, and would go on showing a file that the host has since
-/// replaced. Reconfiguring it makes it forget. The caller stays in the session's mount namespace.
+/// The caller stays in the session's mount namespace.
 pub fn forget_lookups(session: &SessionNamespaces, layout: &Layout) -> io::Result<()> {
     for access in layout.rules.values() {
         if let Access::Cache { store, .. } = access {
             move_into_link_name_space(session.caches.as_fd(), Some(LinkNameSpaceType::Mount))?;
-            let overlay = fspick(rustix::fs::CWD, store.join("merged"), FsPickFlags::FSPICK_CLOEXEC);
-            let _ = overlay.and_then(fsconfig_reconfigure);
+            forget(&store.join("merged"));
         }
     }
     Ok(())
+}
+
+/// An overlay remembers what it has looked up, and would go on showing a file that the host has since
+/// replaced. Reconfiguring it makes it forget all that is not in use.
+fn forget(overlay: &Path) {
+    let _ = fspick(rustix::fs::CWD, overlay, FsPickFlags::FSPICK_CLOEXEC).and_then(fsconfig_reconfigure);
 }

@@ -1,4 +1,4 @@
-//! The job's own `/dev`, `/proc` and resolver settings.
+//! The job's own `/dev`, `/proc` and resolver settings, and the file in `/dev` that covers hidden ones.
 
 use std::fs::{self, File};
 use std::io;

@@ -75,6 +75,7 @@ fn apply_rules(
             trees.extend(at("open", path, || source(layout, path, access))?.map(|tree| (&**path, tree)));
         }
     }
+    let hidden_in_caches = hidden_in_caches(layout);
     let devices = Devices::collect().step("collect the host's basic devices")?;
 
     let mut unsealed = Vec::from_iter(make_root(layout).step("make the host read-only")?);
@@ -86,6 +87,12 @@ fn apply_rules(
     let stamp = Unreadable::create().step("build /dev")?;
     for (path, access) in layout.rules.iter().skip(1) {
         let tree = trees.remove(&**path);
+        // An overlay can miss a file of the host's now and find it later, so there must be something to cover.
+        if let Some(&is_folder) = hidden_in_caches.get(&**path)
+            && locate(path).is_err()
+        {
+            at("hide", path, || mount_point(path, is_folder))?;
+        }
         unsealed.extend(at("mount", path, || mount(layout, path, access, tree, &stamp))?);
     }
     stamp.remove().step("build /dev")?;
@@ -119,6 +126,14 @@ fn overlays<'a>(layout: &'a Layout, cache_namespace: BorrowedFd<'_>) -> io::Resu
     caches::visit(cache_namespace, || {
         wanted.filter_map(|(path, store)| Some((path, caches::overlay(path, store).ok()?))).collect()
     })
+}
+
+/// Each with whether the host has a folder there.
+fn hidden_in_caches(layout: &Layout) -> BTreeMap<&Path, bool> {
+    let hidden = layout.rules.iter().filter(|(path, access)| {
+        **access == Access::Hidden && matches!(layout.around(path), Access::Cache { .. })
+    });
+    hidden.filter_map(|(path, _)| Some((&**path, path.symlink_metadata().ok()?.is_dir()))).collect()
 }
 
 /// What to mount at `path`, unless that is made on the spot.
@@ -182,7 +197,7 @@ fn mount(
         Access::Mirror => mirror(path).map(Some),
         Access::Hidden => {
             let place = match locate(path) {
-                // A socket has gone since, or a cache that starts empty never had it.
+                // It has gone since, as a socket may.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 found => found?,
             };

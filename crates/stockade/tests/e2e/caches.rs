@@ -69,3 +69,28 @@ fn what_the_host_changes_in_a_cache_shows_in_the_next_job() {
     scratch.shell("cd ~/.npm/index; echo two >draft; mv draft old; echo three >new");
     assert_eq!(scratch.stdout(show), "two\nthree\n");
 }
+
+/// An overlay remembers that it found nothing, and keeps a replaced folder for as long as a job is in it.
+#[test]
+fn a_credential_that_appears_in_a_cache_is_hidden_though_a_job_has_looked_for_it() {
+    const TOKEN: &str = "~/.cache/huggingface/token";
+    for (first, on_host) in [("", ""), ("cd ~/.cache/huggingface;", "mv huggingface old; mkdir huggingface;")]
+    {
+        let scratch = Scratch::new();
+        scratch.write("home/.cache/huggingface/other", "");
+        scratch.gate("go");
+        let looker = scratch.start(&format!("{first} test -e {TOKEN}; echo looked; read"));
+        scratch.shell(&format!("cd ~/.cache; {on_host} echo secret >{TOKEN}"));
+        let reader = scratch.start(&format!("echo begun; read <go; cat {TOKEN} >seen"));
+        scratch.call("stop_command", json!({"job_id": looker}));
+        scratch.await_supervisor(looker);
+        scratch.open_gate("go");
+        scratch.run(&["wait", &reader.to_string()]);
+        assert_eq!(scratch.read("workspace/seen"), "", "{first}");
+        assert_fields(&scratch.exec(&format!("cat {TOKEN}")), json!({"status": "failed", "stdout": null}));
+        if first.is_empty() {
+            scratch.configure(&format!("allow = [\"read:{TOKEN}\"]"));
+            assert_eq!(scratch.stdout(&format!("cat {TOKEN}")), "secret\n");
+        }
+    }
+}

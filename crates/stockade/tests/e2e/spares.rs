@@ -70,18 +70,15 @@ fn a_file_that_bash_reads_as_it_starts_runs_only_within_a_call() {
     assert_eq!(scratch.read("workspace/started"), "one\ntwo\nthree\n");
 }
 
-/// Returns once a spare has been built from files that have settled, which is when it comes from a template.
+/// Returns once a spare has been built from a template.
 fn warm(scratch: &Scratch) {
-    let has_template = || {
+    let is_warm = |_| {
+        scratch.stdout("true");
+        waiting_shell(scratch);
         let descriptors = std::fs::read_dir(format!("/proc/{}/fd", scratch.keeper())).unwrap().flatten();
         let targets = descriptors.filter_map(|fd| std::fs::read_link(fd.path()).ok());
         // The other is that of the session's caches.
         targets.filter(|target| target.to_string_lossy().starts_with("mnt:")).count() == 2
-    };
-    let is_warm = |_| {
-        scratch.stdout("true");
-        waiting_shell(scratch);
-        has_template()
     };
     assert!((0..200).any(is_warm));
 }
@@ -102,6 +99,31 @@ fn a_prepared_sandbox_is_thrown_away_when_what_it_was_built_from_changes() {
         scratch.shell(on_host);
         assert_fields(&scratch.exec(attempt), json!({"status": "failed", "stdout": null}));
     }
+}
+
+#[test]
+fn a_waiting_shell_is_not_left_in_a_workspace_that_can_no_longer_be_entered() {
+    let scratch = Scratch::new();
+    let (mut server, workspace) = (Server::start(&scratch), scratch.path("workspace"));
+    let mut status = || server.call("exec_command", json!({"cmd": "true"}))["status"].take();
+    assert_eq!(status(), "completed");
+    waiting_shell(&scratch);
+    let set_mode = |mode: u32| rustix::fs::chmod(&workspace, mode.into()).unwrap();
+    set_mode(0o600);
+    let outcome = status();
+    set_mode(0o700);
+    assert_ne!(outcome, "completed");
+}
+
+#[test]
+fn a_spare_whose_folder_was_removed_makes_another() {
+    let scratch = Scratch::new();
+    warm(&scratch);
+    let drafts = scratch.session_folder().join("drafts");
+    let is_made = |draft: std::fs::DirEntry| draft.path().join("record.next").exists();
+    while !std::fs::read_dir(&drafts).unwrap().flatten().any(is_made) {}
+    std::fs::remove_dir_all(drafts).unwrap();
+    assert_eq!(scratch.stdout("echo ran"), "ran\n");
 }
 
 #[test]

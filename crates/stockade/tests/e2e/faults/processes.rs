@@ -77,13 +77,13 @@ impl Rest {
             workers.iter_mut().for_each(Worker::call_calmly);
             eventually(|| unexpected(&all()));
         }
+        // A spare starts its shell first, and opens its job's files after.
+        let has_draft =
+            |process: &Process| process.descriptors.values().any(|file| file.ends_with("record.next"));
+        eventually(|| (!all().iter().any(has_draft)).then(|| "the spare has no draft".into()));
         for process in all() {
             let most = descriptors.entry(process.name).or_default();
             *most = process.descriptors.len().max(*most);
-        }
-        // A keeper has a template only once the files that it is built from have settled.
-        for name in ["stockade-keeper", "stockade-job"] {
-            *descriptors.get_mut(name).unwrap() += 1;
         }
         Self { descriptors, mounts: mounts() }
     }
