@@ -38,13 +38,14 @@ fn the_state_of_this_build_opens_whole() {
     check(&scratch);
 }
 
-/// State goes by the workspace's path, so the scratch folder is shown at `/mnt`. No process outlives the command.
+/// State goes by the workspace's path, so the scratch folder is shown at `/mnt`. An approval goes by the
+/// environment, so that is fixed too. No process outlives the command.
 fn at_fixed_path(scratch: &Scratch) -> Command {
     let script = r#"mkdir -p ../bin && touch ../bin/stockade && mount --bind "$STOCKADE" ../bin/stockade &&
-        mount --rbind .. /mnt && cd /mnt/workspace && PATH=/mnt/bin:$PATH HOME=/mnt/home "$@"; exit $?"#;
+        mount --rbind .. /mnt && cd /mnt/workspace && env -i PATH=/mnt/bin:/usr/bin:/bin HOME=/mnt/home \
+        STOCKADE_STATE_DIR=/mnt/state LLM=key "$@"; exit $?"#;
     let mut command = scratch.command("unshare");
     command.args(["--map-root-user", "--mount-proc", "--pid", "--kill-child", "bash", "-c", script, "-"]);
-    command.env("STOCKADE_STATE_DIR", "/mnt/state").env("LLM", "key");
     command
 }
 
