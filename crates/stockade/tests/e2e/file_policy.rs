@@ -154,7 +154,7 @@ fn the_nearest_match_shows_no_part_of_a_secret() {
     scratch.configure("allow = [\"secret:API_TOKEN\"]");
     // One has its spaces rewritten, and the other is cut in the middle.
     scratch
-        .write("workspace/f", &format!("key=hunter2 hunter2\n{}hunter2 hunter2\nport=1\n", "x".repeat(192)));
+        .write("workspace/f", format!("key=hunter2 hunter2\n{}hunter2 hunter2\nport=1\n", "x".repeat(192)));
     let patch = "*** Begin Patch\n*** Update File: f\n@@\n-key=x\n-y\n-port=1\n*** End Patch\n";
     for (tool, arguments, code) in [
         ("edit_file", json!({"path": "f", "old": "key=x\ny\nport=1", "new": ""}), "no_match"),
