@@ -158,8 +158,10 @@ impl<'a> Worker<'a> {
         if self.round.lasting.len() < MAX_LASTING {
             let (script, tty) =
                 (format!("exec -a {name} bash -c 'echo begun; read -t 3600'"), self.random.bool());
-            let result =
-                self.launch(json!({"cmd": script, "background": true, "tty": tty, "wait_for": "begun"}))?;
+            // On a full disk the line is lost, and the wait for it would run to its default end.
+            let result = self.launch(json!({
+                "cmd": script, "background": true, "tty": tty, "wait_for": "begun", "yield_time_ms": 500
+            }))?;
             self.round.lasting.push((result["job_id"].as_u64()?, name.into()));
             return Some(());
         }
