@@ -7,7 +7,11 @@ pub const MAX_PATTERN_BYTES: usize = 16 << 10;
 
 /// A regular expression that runs in linear time. `^` and `$` match at each line.
 #[derive(Debug, Clone)]
-pub struct Pattern(pub(crate) Regex);
+pub struct Pattern {
+    pub(crate) regex: Regex,
+    /// Is in every line that matches, and is quicker to look for.
+    pub(crate) clue: Option<Regex>,
+}
 
 impl Pattern {
     pub fn new(pattern: &str) -> Result<Self, String> {
@@ -15,7 +19,7 @@ impl Pattern {
             return Err("it is longer than 16 KiB".into());
         }
         let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
-        built.map(Self).map_err(|error| regex_fault(&error))
+        built.map(|regex| Self { regex, clue: None }).map_err(|error| regex_fault(&error))
     }
 }
 

@@ -6,7 +6,6 @@ use std::io;
 use std::ops::{ControlFlow, Range};
 
 use anstream::adapter::StripBytes;
-use regex::bytes::Regex;
 
 use crate::{Log, Pattern, utf8};
 
@@ -107,7 +106,7 @@ pub(crate) fn scan(
                 step = memchr::memrchr(b'\n', &bytes).map_or(step - MAX_MATCH, |last| last + 1);
                 bytes.truncate(if bytes[step - 1] == b'\n' { step } else { bytes.len() });
             }
-            if let ControlFlow::Break(stopped) = scan_chunk(&bytes, cursor, step, &pattern.0, &mut visit) {
+            if let ControlFlow::Break(stopped) = scan_chunk(&bytes, cursor, step, pattern, &mut visit) {
                 return Ok(stopped);
             }
             cursor += step as u64;
@@ -122,7 +121,7 @@ fn scan_chunk(
     bytes: &[u8],
     cursor: u64,
     step: usize,
-    regex: &Regex,
+    Pattern { regex, clue }: &Pattern,
     visit: &mut impl FnMut(Hit, &dyn Fn() -> Option<Hit>) -> ControlFlow<()>,
 ) -> ControlFlow<u64> {
     let line_at = |start: usize| {
@@ -133,7 +132,7 @@ fn scan_chunk(
     let mut start = 0;
     while start < bytes.len() {
         if can_leap {
-            let Some(found) = regex.find_at(bytes, start) else { break };
+            let Some(found) = clue.as_ref().unwrap_or(regex).find_at(bytes, start) else { break };
             start += memchr::memrchr(b'\n', &bytes[start..found.start()]).map_or(0, |last| last + 1);
             // Leaping on with a pattern that spans lines would read the same bytes again and again.
             can_leap = !found.as_bytes().contains(&b'\n');

@@ -65,7 +65,7 @@ impl Watcher {
         }
 
         let text = &self.window[..self.window.len() - self.echo_in_progress()];
-        if let Some(found) = self.pattern.0.find_at(text, self.search_from.min(text.len())) {
+        if let Some(found) = self.pattern.regex.find_at(text, self.search_from.min(text.len())) {
             let start = memchr::memrchr2(b'\n', b'\r', &text[..found.start()]).map_or(0, |last| last + 1);
             let line = &text[start.max(found.start().saturating_sub(SHOWN / 2))..];
             let line = &line[..memchr::memchr2(b'\n', b'\r', line).unwrap_or(line.len()).min(SHOWN)];

@@ -14,28 +14,32 @@ const MAX_SCANNED: u64 = 64 << 20;
 /// Of lines that differ only in their numbers, as those of a retry loop do.
 const MAX_ALIKE: usize = 5;
 
-const FAILURE_LINES: &[&str] = &[
+/// Each kind of line, and a clue that it always holds. Plain words are found several times faster.
+const FAILURE_LINES: &[(&str, &str)] = &[
     // Compilers and linkers: `error:`, `error[E0308]:`, `error TS2322:`, `fatal:`.
-    r"\b(?i:error|fatal)(\[\w+\]| [A-Z]+\d+)?:",
-    r"undefined reference to",
+    (r"\b(?i:error|fatal)(\[\w+\]| [A-Z]+\d+)?:", "(?i:rror|fata)"),
+    (r"undefined reference to", "undefined r"),
     // Test runners and log levels.
-    r"\b(FAILED|FAIL|FAILURE|ERROR|FATAL|PANIC)\b",
-    r"^E  ",
-    r"^ *not ok \d",
-    r"^ *(?u:[✕✗✖●]) ",
-    r"[Aa]ssertion[^\n]{0,200} failed",
+    (r"\b(FAILED|FAIL|FAILURE|ERROR|FATAL|PANIC)\b", "FAIL|RROR|FATA|PANI"),
+    (r"^E  ", "E  "),
+    (r"^ *not ok \d", "t ok"),
+    (r"^ *(?u:[✕✗✖●]) ", "(?u:[✕✗✖●]) "),
+    (r"[Aa]ssertion[^\n]{0,200} failed", "ssertion"),
     // Tracebacks and crashes.
-    r"^Traceback \(most recent",
-    r#"^  File "[^"\n]*", line \d"#,
-    r"\w(Error|Exception)(: | \[|$)",
-    r"panicked at |^panic: |Segmentation fault",
+    (r"^Traceback \(most recent", "Traceback"),
+    (r#"^  File "[^"\n]*", line \d"#, r#"", line"#),
+    (r"\w(Error|Exception)(: | \[|$)", "rror|Exception"),
+    (r"panicked at |^panic: |Segmentation fault", "panic|Segmentation"),
     // Build tools.
-    r"^npm (ERR!|error)",
-    r"make(\[\d+\])?: \*\*\*",
+    (r"^npm (ERR!|error)", "ERR!|rror"),
+    (r"make(\[\d+\])?: \*\*\*", r": \*\*\*"),
 ];
 
-static FAILURE: LazyLock<Option<Pattern>> =
-    LazyLock::new(|| Pattern::new(&format!("(?-u){}", FAILURE_LINES.join("|"))).ok());
+static FAILURE: LazyLock<Option<Pattern>> = LazyLock::new(|| {
+    let (lines, clues): (Vec<_>, Vec<_>) = FAILURE_LINES.iter().copied().unzip();
+    let any = |choices: Vec<&str>| Pattern::new(&format!("(?-u){}", choices.join("|"))).ok();
+    Some(Pattern { clue: Some(any(clues)?.regex), ..any(lines)? })
+});
 
 #[derive(Debug, Default)]
 pub(super) struct Failures {
@@ -78,4 +82,35 @@ pub(super) fn find(log: &Log, range: Range<u64>, mut room: usize) -> io::Result<
         ControlFlow::Continue(())
     })?;
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::string::string_regex;
+
+    use super::*;
+    use crate::testing::{seeded, stored};
+
+    /// The generator knows no assertions, so they are left to where the text is put.
+    fn failure_line() -> impl Strategy<Value = String> {
+        prop::sample::select(FAILURE_LINES).prop_flat_map(|(line, _)| {
+            let line = line.replace(r"[^\n]", "[a-z ]").replace(r#"[^"\n]"#, "[a-z/]");
+            string_regex(&format!("(?-u){}", line.replace(r"\b", "").replace(['^', '$'], ""))).unwrap()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn every_kind_of_failure_holds_its_clue(lines in prop::collection::vec(failure_line(), 8)) {
+            for line in lines {
+                let text = format!("fine\n{line}\n");
+                let (_folder, logs) = stored([text.as_bytes(), b""], 1 << 20);
+                let found = find(&logs[0], 0..text.len() as u64, 9999).unwrap();
+                prop_assert_eq!(found.lines.len(), 1, "{}", line);
+            }
+        }
+    }
 }
