@@ -50,6 +50,10 @@ impl Masker {
         Self { secrets: all.into(), ..Self::default() }
     }
 
+    pub fn has_secrets(&self) -> bool {
+        !self.secrets.is_empty()
+    }
+
     /// Whether a marker stands in this text.
     pub fn marks(&self, bytes: &[u8]) -> bool {
         self.secrets.iter().any(|(_, marker)| memchr::memmem::find(bytes, marker.as_bytes()).is_some())
@@ -77,7 +81,7 @@ impl Masker {
 
     /// Returns what can be passed on now.
     pub fn feed<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.secrets.is_empty() {
+        if !self.has_secrets() {
             return chunk.into();
         }
         self.held.extend(chunk);

@@ -2,6 +2,7 @@
 
 mod clients;
 mod denials;
+mod flood;
 mod input;
 mod lifecycle;
 mod limits;

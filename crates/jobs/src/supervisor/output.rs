@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
@@ -9,12 +10,15 @@ use rustix::pipe::PipeFlags;
 use stockade_output::{LogWriter, Masker, Stream};
 use stockade_policy::{Limits, OnOutputLimit};
 
+use super::flood::Flood;
+
 const CHUNK: usize = 256 << 10;
 const LAST_WORDS: usize = 2 << 10;
 const DEFAULT_PIPE_SIZE: usize = 64 << 10;
 
 pub(super) struct OutputPipes {
     pipes: [Option<OwnedFd>; 2],
+    floods: [Flood; 2],
     buffer: Vec<u8>,
     maskers: [Masker; 2],
     pub log: LogWriter,
@@ -36,6 +40,7 @@ impl OutputPipes {
     pub fn new(folder: OwnedFd, limits: &Limits, masker: &Masker) -> Self {
         Self {
             pipes: [None, None],
+            floods: Default::default(),
             maskers: [masker.clone(), masker.clone()],
             buffer: Vec::with_capacity(CHUNK),
             log: LogWriter::new(folder, limits.stored_output),
@@ -63,6 +68,7 @@ impl OutputPipes {
 
     pub fn close(&mut self, stream: Stream) {
         self.pipes[stream as usize] = None;
+        self.floods[stream as usize] = Flood::default();
     }
 
     pub fn total(&self) -> u64 {
@@ -90,6 +96,39 @@ impl OutputPipes {
         self.store(stream, &masked, pass_on);
         self.buffer = buffer;
         read
+    }
+
+    /// Stores one chunk that nobody is shown as it comes.
+    pub fn pump_unseen(&mut self, stream: Stream) {
+        let must_be_read = self.stop_at_cap || self.maskers[stream as usize].has_secrets();
+        let moved = self.bypass(stream).unwrap_or_else(|| self.pump(stream, &mut |_, _| {}));
+        if let Some(pipe) = self.pipes[stream as usize].as_ref().filter(|_| !must_be_read) {
+            self.floods[stream as usize].count(pipe, moved);
+        }
+    }
+
+    fn bypass(&mut self, stream: Stream) -> Option<usize> {
+        let index = stream as usize;
+        let (relay, length) = self.floods[index].divert(self.pipes[index].as_ref()?)?;
+        let spliced = self.log.write_from(stream, relay, length.saturating_sub(LAST_WORDS));
+        // The last words go the ordinary way, and so does all that the disk has refused.
+        let mut rest = Vec::with_capacity(length - spliced);
+        // One read takes one packet, if the job has put its pipe into that mode.
+        while spliced + rest.len() < length
+            && matches!(rustix::io::read(relay, spare_capacity(&mut rest)), Ok(1..))
+        {}
+        self.store(stream, &rest, &mut |_, _| {});
+        Some(length)
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.floods.iter().filter_map(Flood::ends_at).min()
+    }
+
+    pub fn end_past_floods(&mut self) {
+        for (flood, pipe) in self.floods.iter_mut().zip(&self.pipes) {
+            pipe.iter().for_each(|pipe| flood.end_if_over(pipe));
+        }
     }
 
     fn store(&mut self, stream: Stream, mut bytes: &[u8], pass_on: &mut dyn FnMut(Stream, &[u8])) {

@@ -76,6 +76,7 @@ impl Running<'_> {
             if self.release_at.is_some_and(|at| at <= Instant::now()) {
                 self.take_output(|output, pass_on| output.release(false, pass_on));
             }
+            self.output.end_past_floods();
             let breach = self.watchdog.as_mut().and_then(|watchdog| watchdog.look(self.sandbox));
             if let Some(limit) = breach.or(self.output.overflowed.then_some(Limit::Output)) {
                 self.lifecycle.end(Reason::Limit(limit), self.sandbox);
@@ -124,6 +125,7 @@ impl Running<'_> {
         let timers = [
             Some(self.lifecycle.next_timer()),
             self.release_at,
+            self.output.next_timer(),
             self.watchdog.as_ref().map(Watchdog::next_timer),
             keyboard.and_then(|keyboard| keyboard.next_timer()),
             self.clients.any(|client| client.wants_prompt).then_some(self.prompt_lookout.next),
@@ -143,6 +145,11 @@ impl Running<'_> {
                         self.on_suspended();
                     }
                 }
+            }
+            Source::Output(stream)
+                if self.terminal.is_none() && !self.clients.any(|client| client.follows) =>
+            {
+                self.output.pump_unseen(stream);
             }
             Source::Output(stream) => self.take_output(|output, pass_on| _ = output.pump(stream, pass_on)),
             Source::Input => drop(self.input.flush()),

@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::pipe::{SpliceFlags, splice};
 
 use super::{ORDER_ENTRY, ORDER_FILE};
 use crate::Stream;
@@ -71,11 +72,9 @@ impl LogWriter {
 
     /// Never fails, since a full disk must not stop the job: see [`Self::lost`].
     pub fn write(&mut self, stream: Stream, mut bytes: &[u8]) {
-        if !bytes.is_empty() && self.latest.replace(stream).is_some_and(|latest| latest != stream) {
-            let _ = self.record_turn();
-        }
         while !bytes.is_empty() {
-            let taken = self.append(stream, bytes).unwrap_or_else(|error| {
+            let appended = self.append(stream, bytes.len(), |mut file, length| file.write(&bytes[..length]));
+            let taken = appended.unwrap_or_else(|error| {
                 // The next bytes start a new segment, which leaves these as a hole.
                 self.close(stream);
                 self.lost.get_or_insert((0, error)).0 += bytes.len() as u64;
@@ -84,6 +83,20 @@ impl LogWriter {
             self.produced[stream as usize] += taken as u64;
             bytes = &bytes[taken..];
         }
+    }
+
+    /// Moves up to `length` bytes that a pipe holds, without reading them. Returns how many. What an
+    /// error leaves in the pipe is not yet counted as lost.
+    pub fn write_from(&mut self, stream: Stream, pipe: &OwnedFd, length: usize) -> usize {
+        let put = |file: &File, length| Ok(splice(pipe, None, file, None, length, SpliceFlags::empty())?);
+        let mut moved = 0;
+        while moved < length
+            && let Ok(taken @ 1..) = self.append(stream, length - moved, put)
+        {
+            self.produced[stream as usize] += taken as u64;
+            moved += taken;
+        }
+        moved
     }
 
     pub fn sync(&self) -> io::Result<()> {
@@ -108,11 +121,20 @@ impl LogWriter {
         Ok(())
     }
 
-    fn append(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<usize> {
+    /// `put` writes up to the length that it is given, which is what fits in the open segment.
+    fn append(
+        &mut self,
+        stream: Stream,
+        offered: usize,
+        put: impl FnOnce(&File, usize) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        if self.latest.replace(stream).is_some_and(|latest| latest != stream) {
+            let _ = self.record_turn();
+        }
         let segment_size = self.cap.div_ceil(SEGMENTS_PER_CAP);
         let index = stream as usize;
         let used = self.open[index].as_ref().map_or(0, |(segment, _)| segment.length);
-        let length = (segment_size - used).min(bytes.len() as u64);
+        let length = (segment_size - used).min(offered as u64);
         self.evict_for(length)?;
 
         let (segment, file) = match &mut self.open[index] {
@@ -123,7 +145,7 @@ impl LogWriter {
                 slot.insert((Segment { stream, offset, length: 0 }, file))
             }
         };
-        let written = file.write(&bytes[..length as usize])?;
+        let written = put(file, length as usize)?;
         segment.length += written as u64;
         self.stored += written as u64;
         if segment.length == segment_size {

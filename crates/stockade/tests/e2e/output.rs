@@ -103,6 +103,59 @@ fn the_output_limit_can_kill_instead() {
 }
 
 #[test]
+fn a_flood_is_stored_exactly_and_gives_its_large_pipe_back() {
+    let script = r#"
+import fcntl, os, sys, time
+size = lambda: fcntl.fcntl(1, fcntl.F_GETPIPE_SZ)
+lines = 0
+def pour(times, each):
+    global lines
+    for _ in range(times):
+        os.write(1, b"".join(b"%099d\n" % n for n in range(lines, lines + each)))
+        lines += each
+for packets in (0, os.O_DIRECT):
+    fcntl.fcntl(1, fcntl.F_SETFL, packets)
+    while size() < 1 << 20:
+        pour(1, 1000)
+    pour(50, 1000)
+    pour(5000, 1)
+    while size() == 1 << 20:
+        time.sleep(0.01)
+print(lines, file=sys.stderr)
+"#;
+    let scratch = Scratch::new();
+    let result = scratch.call("exec_command", json!({"argv": ["python3", "-c", script]}));
+    assert_fields(&result, json!({"status": "completed"}));
+    let lines: usize = (&result["stderr"]).text().trim().parse().unwrap();
+    let expected: String = (0..lines).map(|n| format!("{n:099}\n")).collect();
+    assert!(scratch.run(&["logs", "1"]).stdout == expected.as_bytes());
+}
+
+#[test]
+fn the_limit_that_kills_is_exact_in_a_flood() {
+    let scratch = Scratch::new();
+    scratch.configure("[limits]\nstored_output = '16MiB'\non_output_limit = 'kill'");
+    assert_fields(&scratch.exec("yes"), json!({"status": "limit_exceeded", "limit": "output"}));
+    assert_eq!(scratch.run(&["logs", "1"]).stdout.len(), 16 << 20);
+}
+
+#[test]
+fn a_flood_that_fills_the_disk_has_every_lost_byte_counted() {
+    let scratch = Scratch::new();
+    let script = r#"mkdir ../state; mount -t tmpfs -o size=8m,mode=700 none ../state
+        "$STOCKADE" call exec_command '{"cmd": "yes | head -c 20000000"}' | grep -o '[0-9]* bytes of output were lost' | head -1
+        cat ../state/workspaces/*/sessions/default/jobs/1/stdout.* | wc -c
+        kill "$(cat ../state/workspaces/*/sessions/default/keeper.pid)""#;
+    let output = scratch.command("unshare").args(["-Urm", "bash", "-c", script]).output().unwrap();
+    let counts: Vec<u64> =
+        String::from_utf8_lossy(&output.stdout).split_whitespace().flat_map(str::parse).collect();
+    assert!(
+        matches!(counts[..], [lost, stored] if stored > 6 << 20 && lost + stored == 20_000_000),
+        "{output:?}"
+    );
+}
+
+#[test]
 fn a_flood_costs_the_supervisor_no_memory() {
     let scratch = Scratch::new();
     scratch.exec("yes | head -c 300M; sleep 600 &");

@@ -27,6 +27,14 @@ fn a_secret_is_masked_across_writes_on_pipes_and_terminals() {
 }
 
 #[test]
+fn a_secret_is_masked_in_a_flood() {
+    let scratch = Scratch::new();
+    let script = r#"yes "$(printf %01000d 0) $API_TOKEN" | head -n 12000"#;
+    assert_fields(&with_secret(&scratch, json!({"cmd": script})), json!({"status": "completed"}));
+    assert_eq!(scratch.shell(r"$STOCKADE logs 1 | grep -c '0 \[secret:API_TOKEN\]$'"), "12000\n");
+}
+
+#[test]
 fn a_secret_is_in_no_record_log_or_context() {
     let scratch = Scratch::new();
     let script = format!(
