@@ -14,13 +14,14 @@ const MAX_SCANNED: u64 = 64 << 20;
 /// Of lines that differ only in their numbers, as those of a retry loop do.
 const MAX_ALIKE: usize = 5;
 
-/// Each kind of line, and a clue that it always holds. Plain words are found several times faster.
+/// Each kind of line, and a clue that it always holds. Clues are found many times faster, but only while
+/// they spell out few enough words for `regex` to use its vector search: each `(?i)` letter doubles a word.
 const FAILURE_LINES: &[(&str, &str)] = &[
     // Compilers and linkers: `error:`, `error[E0308]:`, `error TS2322:`, `fatal:`.
-    (r"\b(?i:error|fatal)(\[\w+\]| [A-Z]+\d+)?:", "(?i:rror|fata)"),
+    (r"\b(?i:error|fatal)(\[\w+\]| [A-Z]+\d+)?:", "(?i:rro|fat)"),
     (r"undefined reference to", "undefined r"),
     // Test runners and log levels.
-    (r"\b(FAILED|FAIL|FAILURE|ERROR|FATAL|PANIC)\b", "FAIL|RROR|FATA|PANI"),
+    (r"\b(FAILED|FAIL|FAILURE|ERROR|FATAL|PANIC)\b", "FAIL|RRO|FAT|PANI"),
     (r"^E  ", "E  "),
     (r"^ *not ok \d", "t ok"),
     (r"^ *(?u:[✕✗✖●]) ", "(?u:[✕✗✖●]) "),
@@ -28,10 +29,10 @@ const FAILURE_LINES: &[(&str, &str)] = &[
     // Tracebacks and crashes.
     (r"^Traceback \(most recent", "Traceback"),
     (r#"^  File "[^"\n]*", line \d"#, r#"", line"#),
-    (r"\w(Error|Exception)(: | \[|$)", "rror|Exception"),
+    (r"\w(Error|Exception)(: | \[|$)", "rro|Exception"),
     (r"panicked at |^panic: |Segmentation fault", "panic|Segmentation"),
     // Build tools.
-    (r"^npm (ERR!|error)", "ERR!|rror"),
+    (r"^npm (ERR!|error)", "ERR!|rro"),
     (r"make(\[\d+\])?: \*\*\*", r": \*\*\*"),
 ];
 
