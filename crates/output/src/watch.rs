@@ -58,7 +58,7 @@ impl Watcher {
         let bytes = log.read(run.start..self.cursor)?;
         for line in bytes.split_inclusive(|&byte| byte == b'\n') {
             let body = line.strip_suffix(b"\n").unwrap_or(line);
-            self.escapes.strip_next(body).for_each(|text| self.window.extend(text));
+            self.add(body);
             if body.len() < line.len() {
                 self.end_line();
             }
@@ -76,6 +76,18 @@ impl Watcher {
             self.search_from = 1;
         }
         Ok(None)
+    }
+
+    fn add(&mut self, bytes: &[u8]) {
+        let is_movement = |byte: &u8| matches!(byte, b'\t' | b'\r' | 0x0c);
+        for piece in bytes.split_inclusive(is_movement) {
+            let before = self.window.len();
+            self.escapes.strip_next(piece).for_each(|text| self.window.extend(text));
+            // The stripper takes one of these to end a sequence, but forgets that at the end of a read.
+            if self.window[before..].last().is_some_and(is_movement) {
+                self.escapes = StripBytes::new();
+            }
+        }
     }
 
     fn end_line(&mut self) {
@@ -120,6 +132,15 @@ mod tests {
     #[test]
     fn a_match_spans_reads_colours_and_lines() {
         assert_eq!(matched_after("RE\x1b[1mADY é\r\nnow", "READY é\nn", ""), Some(15));
+    }
+
+    #[test]
+    fn a_sequence_that_is_cut_off_swallows_nothing_however_it_is_read() {
+        for output in ["\x1b[3\rready", "\x1b\tready", "\x1b[\x0cready"] {
+            assert_eq!(matched_after(output, "ready", ""), Some(output.len()));
+            assert!(first_match(output.as_bytes(), "ready").is_some());
+        }
+        assert_eq!(matched_after("\x1b]0;a\tready\x07", "ready", ""), None);
     }
 
     fn first_match(output: &[u8], pattern: &str) -> Option<String> {
