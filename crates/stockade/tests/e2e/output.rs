@@ -142,11 +142,9 @@ fn the_limit_that_kills_is_exact_in_a_flood() {
 #[test]
 fn a_flood_that_fills_the_disk_has_every_lost_byte_counted() {
     let scratch = Scratch::new();
-    let script = r#"mkdir ../state; mount -t tmpfs -o size=8m,mode=700 none ../state
-        "$STOCKADE" call exec_command '{"cmd": "yes | head -c 20000000"}' | grep -o '[0-9]* bytes of output were lost' | head -1
-        cat ../state/workspaces/*/sessions/default/jobs/1/stdout.* | wc -c
-        kill "$(cat ../state/workspaces/*/sessions/default/keeper.pid)""#;
-    let output = scratch.command("unshare").args(["-Urm", "bash", "-c", script]).output().unwrap();
+    let script = r#""$STOCKADE" call exec_command '{"cmd": "yes | head -c 20000000"}' | grep -o '[0-9]* bytes of output were lost' | head -1
+        cat ../state/workspaces/*/sessions/default/jobs/1/stdout.* | wc -c"#;
+    let output = scratch.on_small_disk("8m", script);
     let counts: Vec<u64> =
         String::from_utf8_lossy(&output.stdout).split_whitespace().flat_map(str::parse).collect();
     assert!(

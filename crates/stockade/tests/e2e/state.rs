@@ -190,17 +190,15 @@ fn gc_removes_a_session_only_when_it_is_stale_and_its_workspace_is_gone() {
 #[test]
 fn a_full_disk_refuses_a_launch_or_says_that_output_was_lost() {
     let scratch = Scratch::new();
-    let script = r#"mkdir ../state; mount -t tmpfs -o size=256k,mode=700 none ../state
-        call() { "$STOCKADE" call "$@"; }
+    let script = r#"call() { "$STOCKADE" call "$@"; }
         call exec_command '{"cmd": "seq 200000; exit 3"}'
         call read_output '{"job_id": 1}'
         cat /dev/zero >../state/filler 2>/dev/null
         call exec_command '{"cmd": "touch ran", "key": "k"}'
         test -e ran && exit 1
         rm -f ../state/filler; flock -s ../state/workspaces/*/sessions/default/jobs/1/lock true; "$STOCKADE" gc --all >/dev/null
-        call exec_command '{"cmd": "touch ran", "key": "k"}'
-        kill "$(cat ../state/workspaces/*/sessions/default/keeper.pid)""#;
-    let output = scratch.command("unshare").args(["-Urm", "bash", "-c", script]).output().unwrap();
+        call exec_command '{"cmd": "touch ran", "key": "k"}'"#;
+    let output = scratch.on_small_disk("256k", script);
     let results: Vec<Value> =
         serde_json::Deserializer::from_slice(&output.stdout).into_iter().flatten().collect();
     let [lost, reread, refused, recovered] = &results[..] else { panic!("{output:?}") };

@@ -141,6 +141,16 @@ impl Scratch {
         (&output.stdout).text()
     }
 
+    /// Runs a script with the state folder on a disk of this size, which only the script can see.
+    pub fn on_small_disk(&self, size: &str, script: &str) -> Output {
+        let script = format!(
+            r#"mkdir ../state; mount -t tmpfs -o size={size},mode=700 none ../state
+            {script}
+            kill "$(cat ../state/workspaces/*/sessions/default/keeper.pid)""#
+        );
+        self.command("unshare").args(["-Urm", "bash", "-c", &script]).output().unwrap()
+    }
+
     pub fn call(&self, tool: &str, arguments: Value) -> Value {
         self.call_with(&[], tool, arguments)
     }
