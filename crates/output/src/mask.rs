@@ -19,10 +19,25 @@ pub fn secret_marker(name: &str) -> String {
     format!("[secret:{name}]")
 }
 
+/// One way in which a secret can show.
+#[derive(Debug)]
+struct Form {
+    finder: Finder<'static>,
+    marker: String,
+    /// How much of its start a lull lets through.
+    releasable: usize,
+}
+
+impl Form {
+    fn continues(&self, start: &[u8]) -> bool {
+        self.finder.needle().len() > start.len() && self.finder.needle().starts_with(start)
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Masker {
-    /// Each with its marker. Longest first, so that a secret which holds another is masked whole.
-    secrets: Arc<[(Finder<'static>, String)]>,
+    /// Longest first, so that a secret which holds another is masked whole.
+    secrets: Arc<[Form]>,
     /// The stream's end, while it could be the start of a secret.
     held: Vec<u8>,
     /// How much of `held` has been passed on already.
@@ -31,8 +46,18 @@ pub struct Masker {
 
 impl Masker {
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Self {
+        Self::with_withheld(secrets, [])
+    }
+
+    /// Most jobs never print a `withheld` value, and many print how one starts, such as `postgres://`. So a lull
+    /// lets half of one through.
+    pub fn with_withheld<'a>(
+        secrets: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+        withheld: impl IntoIterator<Item = (&'a str, &'a [u8])>,
+    ) -> Self {
         let mut all = Vec::new();
-        for (name, value) in secrets {
+        let withheld = withheld.into_iter().map(|value| (value, true));
+        for ((name, value), is_withheld) in secrets.into_iter().map(|value| (value, false)).chain(withheld) {
             // `echo $X` drops the line end that a value read from a file has, and a terminal adds `\r`.
             let value = value.trim_ascii();
             let on_terminal = value.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
@@ -44,9 +69,13 @@ impl Masker {
             let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
             forms.extend(lines.filter(|line| line.len() >= MIN_LINE));
             let forms = forms.into_iter().filter(|form| !form.is_empty());
-            all.extend(forms.map(|form| (Finder::new(form).into_owned(), secret_marker(name))));
+            all.extend(forms.map(|form| Form {
+                finder: Finder::new(form).into_owned(),
+                marker: secret_marker(name),
+                releasable: if is_withheld { form.len() / 2 } else { MAX_RELEASED },
+            }));
         }
-        all.sort_by_key(|(finder, _)| Reverse(finder.needle().len()));
+        all.sort_by_key(|form| Reverse(form.finder.needle().len()));
         Self { secrets: all.into(), ..Self::default() }
     }
 
@@ -56,11 +85,11 @@ impl Masker {
 
     /// Whether a marker stands in this text.
     pub fn marks(&self, bytes: &[u8]) -> bool {
-        self.secrets.iter().any(|(_, marker)| memchr::memmem::find(bytes, marker.as_bytes()).is_some())
+        self.secrets.iter().any(|form| memchr::memmem::find(bytes, form.marker.as_bytes()).is_some())
     }
 
     pub fn holds_secret(&self, bytes: &[u8]) -> bool {
-        self.secrets.iter().any(|(finder, _)| finder.find(bytes).is_some())
+        self.secrets.iter().any(|form| form.finder.find(bytes).is_some())
     }
 
     /// Masks a text that is no part of the stream. If it was cut short, so may a secret at its end be.
@@ -81,7 +110,7 @@ impl Masker {
 
     /// Returns what can be passed on now.
     pub fn feed<'a>(&mut self, chunk: &'a [u8]) -> Cow<'a, [u8]> {
-        if !self.has_secrets() {
+        if self.held.is_empty() && !self.holds_secret(chunk) && self.unsure_from(chunk, 0).is_none() {
             return chunk.into();
         }
         self.held.extend(chunk);
@@ -94,7 +123,11 @@ impl Masker {
     }
 
     pub fn can_release(&self) -> bool {
-        (self.released + 1..=MAX_RELEASED).contains(&self.held.len())
+        let mut begun = self.secrets.iter().filter(|form| form.continues(&self.held));
+        // What is held can have a whole shorter secret in it.
+        self.released < self.held.len()
+            && begun.all(|form| self.held.len() <= form.releasable)
+            && (self.held.len() <= MAX_RELEASED || !self.holds_secret(&self.held))
     }
 
     /// If the secret does follow, the rest of it is still masked.
@@ -105,20 +138,18 @@ impl Masker {
         self.held[std::mem::replace(&mut self.released, self.held.len())..].into()
     }
 
+    /// The first place, at `from` or later, from which the rest could be the start of a secret.
+    fn unsure_from(&self, bytes: &[u8], from: usize) -> Option<usize> {
+        let longest = self.secrets.first().map_or(0, |form| form.finder.needle().len());
+        (from.max(bytes.len().saturating_sub(longest))..bytes.len())
+            .find(|&start| self.secrets.iter().any(|form| form.continues(&bytes[start..])))
+    }
+
     fn advance(&mut self, is_over: bool) -> Vec<u8> {
         let bytes = &self.held;
-        let longest = self.secrets.first().map_or(0, |(finder, _)| finder.needle().len());
-        let may_grow = |start: &usize| {
-            let rest = &bytes[*start..];
-            self.secrets
-                .iter()
-                .any(|(finder, _)| finder.needle().len() > rest.len() && finder.needle().starts_with(rest))
-        };
-        let unsure_from = |from: usize| {
-            (from.max(bytes.len().saturating_sub(longest))..bytes.len()).find(may_grow).filter(|_| !is_over)
-        };
+        let unsure_from = |from: usize| self.unsure_from(bytes, from).filter(|_| !is_over);
         let next = |index: usize, from: usize| {
-            self.secrets[index].0.find(&bytes[from..]).map(|at| Reverse((from + at, index)))
+            self.secrets[index].finder.find(&bytes[from..]).map(|at| Reverse((from + at, index)))
         };
         // Where each secret comes next.
         let mut found: BinaryHeap<_> = (0..self.secrets.len()).filter_map(|index| next(index, 0)).collect();
@@ -127,7 +158,7 @@ impl Masker {
         while let Some(Reverse((start, index))) = found.pop()
             && unsure.is_none_or(|unsure| start < unsure)
         {
-            let (finder, marker) = &self.secrets[index];
+            let Form { finder, marker, .. } = &self.secrets[index];
             if start >= done {
                 out.extend(&bytes[done.max(self.released).min(start)..start]);
                 out.extend(marker.as_bytes());
@@ -188,6 +219,19 @@ mod tests {
     fn a_secret_is_masked_right_after_one_that_overlaps_it() {
         let masker = Masker::new([("A", &b"xa"[..]), ("B", b"aa")]);
         assert_eq!(masker.mask_whole("xaaa"), "[secret:A][secret:B]");
+    }
+
+    #[test]
+    fn a_lull_lets_through_half_of_a_withheld_value_and_no_other_secret_within_it() {
+        let url = ("URL", &b"postgres://app:decoy@db/app"[..]);
+        let released = |secrets: &[(&'static str, &'static [u8])], start: &str| {
+            let mut stream = Masker::with_withheld(secrets.iter().copied(), [url]);
+            assert!(stream.feed(start.as_bytes()).is_empty());
+            stream.release()
+        };
+        assert_eq!(released(&[], "postgres"), b"postgres");
+        assert_eq!(released(&[], "postgres://app:dec"), b"");
+        assert_eq!(released(&[("USER", b"gres")], "postgres"), b"");
     }
 
     #[test]

@@ -1,6 +1,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use crate::environment::Withheld;
+
 /// What planning needs to know of the process that asks.
 #[derive(Debug, Clone, Copy)]
 pub struct Caller<'a> {
@@ -9,6 +11,8 @@ pub struct Caller<'a> {
     pub environment: &'a [(OsString, OsString)],
     /// Values that no command is given, and that are masked all the same.
     pub masked: &'a [(String, OsString)],
+    /// The variables that this command does not get.
+    pub withheld: &'a [Withheld],
     /// The configured shell, found on the host's `PATH`. Only scripts use it.
     pub shell: &'a Path,
     pub is_root: bool,

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use stockade_api::{ErrorCode, Mode, Refusal};
 
 use crate::caller::Caller;
-use crate::config::{Limits, Pipefail};
+use crate::config::{Approvals, Limits, Pipefail};
 use crate::decision::{Clearance, Grant, Risk};
-use crate::environment;
+use crate::environment::{self, Withheld};
 use crate::permission::{Denials, Host, NetworkPolicy, Permission};
 use crate::request::{Input, Program, Terminal};
 
@@ -25,6 +25,10 @@ pub struct Plan {
     pub environment: Vec<(OsString, OsString)>,
     /// The name and value of each variable that must be masked.
     pub secrets: Vec<(String, OsString)>,
+    /// No command gets these, so unlike a secret they keep no sandbox from being used again.
+    pub withheld: Vec<Withheld>,
+    /// Whether a call that asks for a permission can be put to a person.
+    pub may_ask: bool,
     pub network: NetworkPolicy,
     pub denials: Denials,
     pub input: Input,
@@ -78,6 +82,13 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         base_environment: base.clone().into_iter().collect(),
     });
     let environment = environment::complete(base, &request, &workdir)?;
+    // The call's `env` or its context can set one of the same name. Git's numbered settings are only emptied.
+    let is_set = |name: &str| environment.iter().any(|(key, value)| key == name && !value.is_empty());
+    let withheld = caller
+        .withheld
+        .iter()
+        .map(|each| Withheld { is_replaced: is_set(&each.name), ..each.clone() })
+        .collect();
     // An approval is spent the way a key is, which holds under races and crashes.
     let key = request.key.clone().or(clearance.grant.approval_id.as_deref().map(Clearance::key_of));
     let key = key.map(|key| (key, request.fingerprint()));
@@ -118,6 +129,8 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         workdir,
         environment,
         secrets: [&environment::secrets(config, caller.environment), caller.masked].concat(),
+        withheld,
+        may_ask: config.approvals != Approvals::Never,
         network,
         denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
@@ -147,6 +160,7 @@ mod tests {
         change(&mut request);
         let caller = Caller {
             masked: &[],
+            withheld: &[],
             workspace: Path::new("/w"),
             home: None,
             environment: &[],

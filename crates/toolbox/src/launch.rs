@@ -58,6 +58,7 @@ pub fn launch(
             home: toolbox.home(),
             environment,
             masked: &toolbox.masked,
+            withheld: &toolbox.withheld(config),
             shell: &shell,
             is_root,
             tmp: &tmp,

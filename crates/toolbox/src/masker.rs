@@ -1,12 +1,11 @@
+use stockade_journal::masker;
 use stockade_output::Masker;
 use stockade_policy::{Config, secrets};
 
 use crate::host::Toolbox;
 
-/// Masks the secrets that `config` grants, and the values that the host has named.
+/// Masks the secrets that `config` grants, the values that it withholds, and those that the host has named.
 pub(crate) fn masker_for(toolbox: &Toolbox, config: &Config) -> Masker {
-    let secrets = secrets(config, toolbox.environment());
-    Masker::new(
-        secrets.iter().chain(&toolbox.masked).map(|(name, value)| (&**name, value.as_encoded_bytes())),
-    )
+    let secrets = [&secrets(config, toolbox.environment())[..], &toolbox.masked].concat();
+    masker(&secrets, &toolbox.withheld(config))
 }

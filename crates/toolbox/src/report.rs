@@ -167,6 +167,7 @@ pub(crate) fn without_output(job: &Job, mut notes: Vec<String>) -> JobResult {
         denied: record.denied.iter().cloned().chain(host_ports::denied(job, record)).collect(),
         denied_seen: record.denied_seen.clone(),
         likely_denied: record.likely_denied.clone(),
+        may_ask: !record.cannot_ask,
         sandbox: Some(record.sandbox),
         approval_id: record.grant.approval_id.clone(),
         granted: record.grant.permissions.iter().map(ToString::to_string).collect(),

@@ -136,6 +136,9 @@ pub struct ToolResult {
     #[doc(hidden)]
     #[serde(skip)]
     pub new_question: Option<String>,
+    /// Whether a call that asks for what was denied can be put to a person.
+    #[serde(skip)]
+    pub(crate) may_ask: bool,
 }
 
 fn is_zero(number: &u64) -> bool {
@@ -176,6 +179,7 @@ impl ToolResult {
             granted: Vec::new(),
             escalated: false,
             new_question: None,
+            may_ask: false,
             changes: None,
             change_id: None,
             not_covered: Vec::new(),

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use super::flat::ToolResult;
 use super::job_summary::JobSummary;
 use crate::printable::printable;
+use crate::sandbox::Mode;
 use crate::status::Status;
 use crate::words::{in_words, inferred_denials};
 
@@ -68,9 +69,10 @@ pub(crate) fn with_job_text(mut result: ToolResult) -> ToolResult {
         ),
     ] {
         if !names.is_empty() {
-            lines.push(format!("{claim}: {}. Only the user can grant that.", printable(&names)));
+            lines.push(format!("{claim}: {}.", printable(&names)));
         }
     }
+    lines.extend(way_to_get(&result).map(String::from));
     lines.extend(result.likely_denied.iter().map(|hint| format!("The sandbox may be the cause. {hint}")));
     lines.extend(change_lines(&result).chain(result.notes.iter().cloned()));
     if let Some(cursor) = result.next_cursor {
@@ -84,6 +86,16 @@ pub(crate) fn with_job_text(mut result: ToolResult) -> ToolResult {
         }
     }
     result
+}
+
+/// What a model can do about a denial. In read-only mode a note says that no `write:` would help.
+fn way_to_get(result: &ToolResult) -> Option<&'static str> {
+    let is_read_only = result.sandbox.is_some_and(|sandbox| sandbox.mode == Mode::ReadOnly);
+    let can_be_had = |denied: &String| !(is_read_only && denied.starts_with("write:"));
+    result.denied.iter().any(can_be_had).then_some(match result.may_ask {
+        true => "If it is needed, ask the user: run the command again with that in `permissions`, and a `justification`.",
+        false => "Only the user can grant that, since approvals are off.",
+    })
 }
 
 fn change_lines(result: &ToolResult) -> impl Iterator<Item = String> {

@@ -119,7 +119,8 @@ impl Supervisor<'_> {
         let has_secrets = !launch.plan.secrets.is_empty();
 
         let ran = self.admit_and_run(caller, launch);
-        // No secret outlives its call, even in our memory.
+        // No secret outlives its call, even in our memory. A withheld value may: it has never been inside, since
+        // the reaper was forked before any call came.
         if ran.is_err() || has_secrets || self.keeper.channel.is_none() || !self.sandbox.renew() {
             self.keeper.leave();
         } else {

@@ -22,6 +22,7 @@ mod setting;
 mod shell;
 mod start;
 mod terminal;
+mod withheld;
 
 pub(crate) use calls::main;
 pub(crate) use setting::{Purpose, Setting};

@@ -3,16 +3,16 @@
 use std::io;
 
 use serde_bytes::ByteBuf;
-use stockade_journal::{Limit, Outcome, Status, contexts};
+use stockade_journal::{Limit, Outcome, Status, contexts, masker};
 use stockade_output::Log;
 use stockade_policy::Mode;
-use stockade_sandbox::Exit;
+use stockade_sandbox::{Exit, Layout};
 
 use super::denials::{self, Evidence};
 use super::lifecycle::Reason;
 use super::limits::{Watchdog, failed_at_file_size, open_files_note};
 use super::running::Running;
-use super::{audit, created, other_tables, shell};
+use super::{audit, created, other_tables, shell, withheld};
 use crate::protocol::Update;
 
 const MAX_LEFT_RUNNING: usize = 10;
@@ -109,21 +109,52 @@ impl Running<'_> {
     /// Brings the record's notes and denials up to date. At the job's end this also closes its network.
     pub fn annotate(&mut self) {
         self.record.notes = self.notes();
-        let Some(layout) = self.setting.layout() else { return };
+        let layout = self.setting.layout();
+        if layout.is_none() && self.plan.withheld.is_empty() {
+            return;
+        }
+        let logs = self.final_output().map(Log::whole).or_else(|| self.job.folder.logs(&self.record).ok());
+        let output = denials::scanned(logs.as_ref().map_or(&[], |logs| logs));
+        match layout {
+            Some(layout) => self.add_denials(layout, &output),
+            None => self.record.denied.clear(),
+        }
+        self.add_withheld(&output);
+    }
+
+    fn has_failed(&self) -> bool {
+        let exit_code = self.record.outcome.as_ref().and_then(|outcome| outcome.exit_code);
+        exit_code.is_some_and(|code| code != 0 && code != NOT_FOUND)
+    }
+
+    fn add_withheld(&mut self, output: &str) {
+        let missed = withheld::mentioned(&self.plan.withheld, [&self.command_text, output]);
+        let is_explained = !(missed.notes.is_empty()
+            && self.record.denied.is_empty()
+            && self.record.likely_denied.is_none());
+        self.record.notes.extend(missed.notes);
+        if self.has_failed() {
+            self.record.denied.extend(missed.permissions);
+            self.record.denied.truncate(denials::MAX_DENIED);
+            // A person's own command fails as it would in their shell, with no remark.
+            if !is_explained && !self.plan.attended {
+                self.record.notes.extend(withheld::reminder(&self.plan.withheld));
+            }
+        }
+    }
+
+    fn add_denials(&mut self, layout: &Layout, output: &str) {
         let is_over = self.lifecycle.is_empty();
         let findings =
             self.network.as_mut().map(|network| network.findings(is_over).clone()).unwrap_or_default();
-        let exit_code = self.record.outcome.as_ref().and_then(|outcome| outcome.exit_code);
-        let has_failed = exit_code.is_some_and(|code| code != 0 && code != NOT_FOUND);
         let evidence = Evidence {
             layout,
             plan: &self.plan,
             command: &self.command_text,
             findings: &findings,
-            has_failed,
+            has_failed: self.has_failed(),
         };
-        let logs = self.final_output().map(Log::whole).or_else(|| self.job.folder.logs(&self.record).ok());
-        let denials = denials::find(&evidence, logs.as_ref().map_or(&[], |logs| logs));
+        let denials = denials::find(&evidence, output);
 
         let created = created::report(layout);
         let is_moot = self.plan.mode == Mode::ReadOnly
@@ -135,11 +166,10 @@ impl Running<'_> {
             findings.notes.into_iter().chain(created).chain(is_moot).map(|note| self.masker.mask(&note)),
         );
         // A name is lower-cased on its way here, where masking would not know it.
-        let secrets: Vec<String> = self
-            .plan
-            .secrets
-            .iter()
-            .map(|(_, value)| value.to_string_lossy().trim().to_lowercase())
+        let values = self.plan.secrets.iter().map(|(_, value)| value);
+        let secrets: Vec<String> = values
+            .chain(self.plan.withheld.iter().filter_map(|each| each.masked.as_ref()))
+            .map(|value| value.to_string_lossy().trim().to_lowercase())
             .collect();
         let is_safe = |denied: &String| {
             !secrets.iter().any(|secret| !secret.is_empty() && denied.to_lowercase().contains(secret))
@@ -195,7 +225,10 @@ impl Running<'_> {
         // A background job ends at a time of its own, when nobody expects the folder to move.
         let Some(plan) = self.plan.context.as_ref().filter(|_| !self.plan.background) else { return Ok(()) };
         let left = match outcome.status {
-            Status::Completed | Status::Failed => shell::left_by(report, plan, &self.masker),
+            // A script that has a withheld value got it from a file, as with `source .env`, and may keep it.
+            Status::Completed | Status::Failed => {
+                shell::left_by(report, plan, &masker(&self.plan.secrets, &[]))
+            }
             _ => Err("the command did not run to its end"),
         };
         left.map_err(String::from)

@@ -94,6 +94,10 @@ impl Running<'_> {
             }
             self.lifecycle.advance(self.sandbox, self.clients.follower_is_behind());
             if self.lifecycle.is_lingering() && self.record.outcome.is_none() {
+                self.drain_output();
+                if self.may_release() {
+                    self.take_output(|output, pass_on| output.release(false, pass_on));
+                }
                 self.publish();
             }
             self.wake_clients();
@@ -170,6 +174,7 @@ impl Running<'_> {
                 if self.terminal.is_none() && !self.clients.any(|client| client.follows) =>
             {
                 self.output.pump_unseen(stream);
+                self.time_release();
             }
             Source::Output(stream) => self.take_output(|output, pass_on| _ = output.pump(stream, pass_on)),
             Source::Input => drop(self.input.flush()),
@@ -205,8 +210,16 @@ impl Running<'_> {
             }
             self.clients.pass_on(stream, bytes);
         });
-        let is_prompt_held = self.terminal.is_some() && self.output.can_release();
-        self.release_at = is_prompt_held.then(|| Instant::now() + RELEASE_AFTER);
+        self.time_release();
+    }
+
+    /// On a pipe, a job that has a secret may well pause within it.
+    fn may_release(&self) -> bool {
+        (self.terminal.is_some() || self.plan.secrets.is_empty()) && self.output.can_release()
+    }
+
+    fn time_release(&mut self) {
+        self.release_at = self.may_release().then(|| Instant::now() + RELEASE_AFTER);
     }
 
     /// Whether the job waits on its terminal, with all that it printed before that already stored.

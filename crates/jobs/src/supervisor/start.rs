@@ -49,7 +49,7 @@ impl<'a> Running<'a> {
         Equipment { setting, sandbox, network, keeper, shell: waiting, is_first }: Equipment<'a>,
     ) -> io::Result<Self> {
         let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _ } = launch;
-        let masker = masker(&plan);
+        let masker = masker(&plan.secrets, &plan.withheld);
         let stdin = caller.take_descriptors().pop();
         let mut running = Self {
             output: OutputPipes::new(job.folder.dir.as_fd().try_clone_to_owned()?, &plan.limits, &masker),

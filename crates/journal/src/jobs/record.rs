@@ -1,11 +1,12 @@
 //! What is known of a job, as `record.json` holds it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 pub use stockade_api::{Backend, Limit, SandboxInfo, Status};
 use stockade_output::{Masker, Size};
-use stockade_policy::{Grant, Plan};
+use stockade_policy::{Grant, Plan, Withheld};
 
 use crate::clock::unix_ms;
 
@@ -52,6 +53,9 @@ pub struct Record {
     pub likely_denied: Option<String>,
     #[serde(default, skip_serializing_if = "Grant::is_empty")]
     pub grant: Grant,
+    /// Approvals were off, so asking for what it was denied would be refused.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_ask: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +88,7 @@ impl Record {
     pub fn new(plan: &Plan, backend: Backend) -> Self {
         Self {
             version: FORMAT,
-            command: masker(plan).mask(&plan.program.preview()),
+            command: masker(&plan.secrets, &plan.withheld).mask(&plan.program.preview()),
             workdir: plan.workdir.clone(),
             sandbox: SandboxInfo::new(plan.mode, backend),
             started_unix_ms: unix_ms(),
@@ -105,6 +109,7 @@ impl Record {
             never_started: false,
             likely_denied: None,
             grant: plan.grant.clone(),
+            cannot_ask: !plan.may_ask,
         }
     }
 
@@ -168,6 +173,9 @@ pub fn backend_of(confinement: Option<stockade_sandbox::Confinement>) -> Backend
     })
 }
 
-pub fn masker(plan: &Plan) -> Masker {
-    Masker::new(plan.secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())))
+pub fn masker(secrets: &[(String, OsString)], withheld: &[Withheld]) -> Masker {
+    Masker::with_withheld(
+        secrets.iter().map(|(name, value)| (&**name, value.as_encoded_bytes())),
+        withheld.iter().filter_map(|each| Some((&*each.name, each.masked.as_ref()?.as_encoded_bytes()))),
+    )
 }

@@ -5,7 +5,7 @@ use stockade_api::{ErrorCode, Mode, Refusal};
 
 use super::paths::PathResolver;
 use super::risk::Risk;
-use crate::config::Config;
+use crate::config::{Approvals, Config};
 use crate::permission::{Denials, Permission};
 use crate::request::Request;
 
@@ -101,8 +101,13 @@ pub(super) fn check_workdir(
         && !workdir.starts_with(resolver.workspace)
         && !config.allow.iter().any(opens_it)
     {
+        let way = if config.approvals == Approvals::Never {
+            "have the user grant"
+        } else {
+            "ask in `permissions` for"
+        };
         format!(
-            "is outside the workspace {}. Name a folder in the workspace, or have the user grant read:{shown} or write:{shown}",
+            "is outside the workspace {}. Name a folder in the workspace, or {way} read:{shown} or write:{shown}",
             resolver.workspace.display()
         )
     } else {

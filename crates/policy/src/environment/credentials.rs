@@ -71,7 +71,7 @@ fn names_a_credential(name: &str) -> bool {
         || (matches!(words[..], [_, .., "KEY" | "PWD"]) && !name.starts_with("GIT_CONFIG_KEY_"))
 }
 
-fn holds_a_credential(value: &str) -> bool {
+pub(super) fn holds_a_credential(value: &str) -> bool {
     let lowered = value.to_ascii_lowercase();
     value.contains("PRIVATE KEY-----")
         || TOKEN_PREFIXES.iter().any(|prefix| value.starts_with(prefix))

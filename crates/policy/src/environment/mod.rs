@@ -3,8 +3,10 @@
 mod credentials;
 mod steady;
 mod variables;
+mod withheld;
 
 pub(crate) use steady::bound_variables;
 pub use steady::steady;
 pub use variables::secrets;
 pub(crate) use variables::{base, complete};
+pub use withheld::{Credentials, Withheld};

@@ -141,7 +141,7 @@ fn a_lookup_that_the_resolver_refused_is_stated_as_fact() {
     let scratch = Scratch::new();
     let result = scratch.exec("getent hosts site.test.; touch ../outside/a");
     assert_fields(&result, json!({"denied_seen": ["net:site.test"]}));
-    assert_contains(&result["text"], "The sandbox denied: net:site.test. ");
+    assert_contains(&result["text"], "The sandbox denied: net:site.test.\n");
     assert_contains(&result["text"], "likely denied: write:");
     assert_contains(
         &scratch.run(&["run", "--", "getent", "hosts", "site.test."]).stderr,

@@ -1,6 +1,7 @@
 //! Drives the real binary on the real kernel. `scripts/test` runs this as root and as an ordinary user.
 
 mod approvals;
+mod asking;
 mod bad_input;
 mod caches;
 mod cli;
@@ -39,3 +40,4 @@ mod store;
 mod support;
 mod terminals;
 mod waiting;
+mod withheld;

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::*;
 
 /// The shells that wait: the keeper's children are its supervisors, and then come their reapers and the shells.
-fn waiting_shells(scratch: &Scratch) -> Vec<i32> {
+pub fn waiting_shells(scratch: &Scratch) -> Vec<i32> {
     let below = children(scratch.keeper()).into_iter().flat_map(children).flat_map(children);
     let waits =
         |pid: &i32| std::fs::read_link(format!("/proc/{pid}/fd/0")).is_ok_and(|input| input.ends_with("cue"));

@@ -70,7 +70,23 @@ pub(crate) fn with_files<T>(
         Mode::FullAccess => action(&mut files),
         _ => with_commands_rights(toolbox.workspace(), || action(&mut files)).map_err(internal)?,
     };
-    done.map_err(|refusal| Refusal::new(refusal.code, files.masker.mask_whole(&refusal.message)))
+    done.map_err(|refusal| {
+        Refusal::new(
+            refusal.code,
+            files.masker.mask_whole(&refusal.message) + way_to_get(&refusal, &files.config),
+        )
+    })
+}
+
+/// A file tool takes no `permissions`, so a refusal that names one also says how to get it.
+fn way_to_get(refusal: &Refusal, config: &Config) -> &'static str {
+    if refusal.code != ErrorCode::NotPermitted || !refusal.message.contains("It needs the permission ") {
+        ""
+    } else if config.approvals == Approvals::Never {
+        " Only the user can grant that, since approvals are off."
+    } else {
+        " To ask the user, do it by exec_command, with that in `permissions` and a `justification`."
+    }
 }
 
 fn internal(error: std::io::Error) -> Refusal {

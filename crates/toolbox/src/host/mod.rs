@@ -17,7 +17,7 @@ use std::time::SystemTime;
 use stockade_engine::ViewClient;
 use stockade_jobs::Job;
 use stockade_journal::{GcExtent, GcReport, Session, SessionName, collect_garbage, trust};
-use stockade_policy::{Config, ErrorCode, Mode, Refusal};
+use stockade_policy::{Config, Credentials, ErrorCode, Mode, Refusal, Withheld};
 use stockade_view::{Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables};
 
 use crate::approver::Approver;
@@ -49,6 +49,7 @@ pub struct Toolbox {
     inputs: Inputs,
     views: Arc<ViewClient>,
     environment: Vec<(OsString, OsString)>,
+    credentials: Arc<Credentials>,
     pub(crate) masked: Vec<(String, OsString)>,
     keeper_program: PathBuf,
     cgroup: Option<PathBuf>,
@@ -84,6 +85,7 @@ impl Toolbox {
             inputs,
             views: Arc::default(),
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.as_ref())).transpose()?,
+            credentials: Credentials::find(&environment).into(),
             environment,
             masked: Vec::new(),
             approver: options.approver,
@@ -133,6 +135,7 @@ impl Toolbox {
         toolbox
             .environment
             .retain(|(name, value)| !is_withheld(&name.to_string_lossy(), &value.to_string_lossy()));
+        toolbox.credentials = Credentials::find(&toolbox.environment).into();
         toolbox.inputs.variables = relevant_variables(&toolbox.environment);
         toolbox
     }
@@ -172,6 +175,11 @@ impl Toolbox {
 
     pub(crate) fn environment(&self) -> &[(OsString, OsString)] {
         &self.environment
+    }
+
+    /// The variables that a command does not get under `config`.
+    pub(crate) fn withheld(&self, config: &Config) -> Vec<Withheld> {
+        self.credentials.withheld(config, &self.environment)
     }
 
     /// The delegated cgroup that the host has named.

@@ -2,8 +2,8 @@ use std::io;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use stockade_api::{Backend, ErrorCode, Mode, Refusal, SandboxStatusResult};
-use stockade_policy::{Config, Limits, Permission, Pipefail, Reads};
+use stockade_api::{Backend, ErrorCode, Mode, Refusal, SandboxStatusResult, printable};
+use stockade_policy::{Config, Limits, Permission, Pipefail, Reads, Withheld};
 use stockade_sandbox::Confinement;
 use stockade_sandbox::limits::find_delegation;
 
@@ -51,6 +51,7 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
                 describe_client_settings(confinement, &mut findings);
             }
             describe_supervision(&config, &mut findings);
+            describe_withheld(&toolbox.withheld(&config), &mut findings);
             describe_limits(&config.limits, toolbox.cgroup(), &mut findings);
             describe_undo(&config, left_out_of_undo(toolbox, &config), &mut findings);
             stockade_journal::backend_of(confinement)
@@ -185,9 +186,24 @@ fn describe_supervision(config: &Config, findings: &mut Findings) {
     if !stockade_sandbox::sys::can_signal_removals() {
         findings.no("state: jobs go on if the state folder is deleted. Use a kernel with dnotify, and set fs.dir-notify-enable=1");
     }
-    findings.yes("environment: variables that look like credentials are withheld");
+    findings.yes("environment: variables that look like credentials are withheld, and long values of theirs masked in output");
     if config.pipefail == Pipefail::Report && Path::new(&config.shell).file_name() != Some("bash".as_ref()) {
         findings.no("pipefail: only bash reports a pipeline's stages. Set shell = \"bash\"");
+    }
+}
+
+fn describe_withheld(withheld: &[Withheld], findings: &mut Findings) {
+    for (is_denied, remedy) in
+        [(false, "secret:NAME passes one on"), (true, "`deny` forbids passing them on")]
+    {
+        let names: Vec<String> = withheld
+            .iter()
+            .filter(|each| each.is_denied == is_denied)
+            .map(|each| printable(&each.name))
+            .collect();
+        if !names.is_empty() {
+            findings.yes(format!("withheld: {}; {remedy}", names.join(", ")));
+        }
     }
 }
 

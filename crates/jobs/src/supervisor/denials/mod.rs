@@ -8,7 +8,7 @@ use stockade_output::{Log, plain_ends};
 use stockade_policy::{Permission, Plan};
 use stockade_sandbox::Layout;
 
-const MAX_DENIED: usize = 10;
+pub(super) const MAX_DENIED: usize = 10;
 /// Of each end of each stream.
 const SCANNED: u64 = 256 << 10;
 
@@ -50,11 +50,15 @@ pub(super) struct Denials {
     pub likely: Option<String>,
 }
 
-pub(super) fn find(evidence: &Evidence<'_>, logs: &[Log]) -> Denials {
-    let output: String = logs.iter().flat_map(|log| plain_ends(log, SCANNED)).collect();
-    let refused = network::refused(evidence, &output);
-    let (mut permissions, mut likely) = files::denied(evidence, &output);
-    permissions.extend(refused.iter().cloned().chain(network::unreachable_addresses(evidence, &output)));
+/// The part of a job's output that is read for signs of a denial.
+pub(super) fn scanned(logs: &[Log]) -> String {
+    logs.iter().flat_map(|log| plain_ends(log, SCANNED)).collect()
+}
+
+pub(super) fn find(evidence: &Evidence<'_>, output: &str) -> Denials {
+    let refused = network::refused(evidence, output);
+    let (mut permissions, mut likely) = files::denied(evidence, output);
+    permissions.extend(refused.iter().cloned().chain(network::unreachable_addresses(evidence, output)));
 
     if permissions.extract_if(.., |permission| evidence.plan.denials.forbid(permission)).count() > 0 {
         likely = Some(FORBIDDEN);
