@@ -68,6 +68,22 @@ class Gate(World):
             self.assertEqual((result["status"], result["denied"]), ("failed", [f"net:{name}"]))
             self.assertEqual(self.output(f"curl -sS {name}", f"net:{name}"), f"reached {address}\n")
 
+    def test_repeating_allow_denied_lets_a_job_reach_each_host_and_port_in_turn(self):
+        (self.root / "workspace/install").write_text("curl -s www.site.test && curl -s other.test:8080")
+        for saved in ["net:www.site.test", "net:other.test", "net:other.test:8080"]:
+            self.assertEqual(self.exec("sh install")["status"], "failed")
+            self.assertIn(f"Saved {saved}, for the workspace", self.stockade("allow", "--denied"))
+        self.assertEqual(self.output("sh install"), REACHED * 2)
+
+    def test_a_name_that_a_saved_wildcard_does_not_lead_to_can_still_be_asked_for(self):
+        self.stockade("allow", "net:*.site.test")
+        for name, statuses in [
+            ("www.site.test", ["completed", "completed"]),
+            ("inner.site.test", ["failed", "pending_approval"]),
+        ]:
+            request = {"permissions": [f"net:{name}"], "justification": "to fetch"}
+            self.assertEqual([self.exec(f"curl -sS {name}", **request)["status"] for _ in statuses], statuses)
+
     def test_the_address_that_was_checked_is_the_one_dialled(self):
         script = (
             "address=$(getent ahostsv4 www.site.test | head -1); echo ready; read; curl -sS ${address%% *}"

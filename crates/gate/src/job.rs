@@ -156,7 +156,7 @@ impl Job {
                     }
                 }
             } else if permitted(Reach::Private).next().is_some() {
-                self.note(&format!("{host} has a private address, to which a wildcard does not lead."));
+                self.note(&host.private_address_note());
                 lock(&self.findings).refuse(host.clone(), Some(port));
             } else if !found.is_empty() {
                 self.note(&format!("{host} leads to {}, which is link-local, reserved or denied.", found[0]));

@@ -6,8 +6,9 @@ use std::time::SystemTime;
 
 use rustix::fs::OFlags;
 use serde::Serialize;
-use stockade_policy::{Decision, Grant, Limits, Mode, Refusal, Risk};
+use stockade_policy::{Decision, Grant, Limits, Mode, Permission, Refusal, Risk};
 
+use crate::approvals::saved_grants::GrantScope;
 use crate::disk::dir::found;
 use crate::error::unusable;
 use crate::jobs::record::Status;
@@ -46,6 +47,8 @@ pub enum AuditEvent<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         reason: Option<&'a str>,
     },
+    GrantSaved(GrantChange<'a>),
+    GrantForgotten(GrantChange<'a>),
     /// By a file tool or an undo.
     Write {
         cause: &'a str,
@@ -61,6 +64,27 @@ pub enum AuditEvent<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         approval_id: Option<&'a str>,
     },
+}
+
+#[derive(Debug, Serialize)]
+pub struct GrantChange<'a> {
+    permissions: &'a [Permission],
+    scope: GrantScope,
+    decider: &'a str,
+    uid: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_id: Option<&'a str>,
+}
+
+impl<'a> GrantChange<'a> {
+    pub fn new(
+        permissions: &'a [Permission],
+        scope: GrantScope,
+        decider: &'a str,
+        approval_id: Option<&'a str>,
+    ) -> Self {
+        Self { permissions, scope, decider, uid: rustix::process::getuid().as_raw(), approval_id }
+    }
 }
 
 #[derive(Serialize)]
@@ -94,7 +118,7 @@ pub fn append_for(session: &Session, asker: &str, event: &AuditEvent<'_>, limits
     })?;
     let file = session.root.append_line([AUDIT_LOG, OLDER_AUDIT_LOG], line, share(limits) / 2)?;
     let opens_walls = match event {
-        AuditEvent::Decision { .. } => true,
+        AuditEvent::Decision { .. } | AuditEvent::GrantSaved(_) => true,
         AuditEvent::Request { job_id, grant, .. } => job_id.is_some() && grant.escalate,
         _ => false,
     };

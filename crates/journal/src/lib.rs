@@ -19,9 +19,10 @@ mod session;
 mod space;
 
 pub use approvals::pending::LockedQuestions;
-pub use approvals::question::{Answer, Approval, ConfigLayers, Grounds, Question};
-pub use approvals::{saved_rules, trust};
-pub use audit::AuditEvent;
+pub use approvals::question::{Answer, Approval, ConfigLayers, Grounds, Question, Wanted};
+pub use approvals::saved_grants::GrantScope;
+pub use approvals::{saved_grants, saved_rules, trust};
+pub use audit::{AuditEvent, GrantChange};
 pub use changes::log::ChangeLog;
 pub use changes::uncovered::Uncovered;
 pub use diagnostics::Diagnostics;

@@ -53,6 +53,11 @@ pub(crate) struct SessionFile {
     pub workspace: PathBuf,
 }
 
+/// The name of the workspace's folder.
+pub(crate) fn workspace_hash(workspace: &Path) -> String {
+    hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12])
+}
+
 #[derive(Debug)]
 pub struct Session {
     pub root: Dir,
@@ -67,8 +72,7 @@ impl Session {
     pub fn open(state: &Path, workspace: &Path, name: &SessionName) -> Result<Self, Refusal> {
         let open = || {
             let root = Dir::root(state, TOP_ENTRIES)?;
-            let hash = hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12]);
-            let workspace_dir = root.open_or_create_below(WORKSPACES, &hash)?;
+            let workspace_dir = root.open_or_create_below(WORKSPACES, &workspace_hash(workspace))?;
             let dir = workspace_dir.open_or_create_below(SESSIONS, name.as_str())?;
             if dir.stat(SESSION_FILE).is_none() {
                 let description = SessionFile { version: 1, workspace: workspace.into() };

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
-use stockade_api::{ErrorCode, Mode, Refusal};
+use stockade_api::{Mode, Refusal};
 
 use crate::caller::Caller;
 use crate::config::{Approvals, Limits, Pipefail};
 use crate::decision::{Clearance, Grant, Risk};
 use crate::environment::{self, Withheld};
-use crate::permission::{Denials, Host, NetworkPolicy, Permission};
+use crate::permission::{Denials, NetworkPolicy, Permission};
 use crate::request::{Input, Program, Terminal};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -108,15 +108,7 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
     let is_confined = config.mode != Mode::FullAccess;
     let network =
         if is_confined { NetworkPolicy::new(&config.allow, &config.deny) } else { NetworkPolicy::default() };
-    if let Some(port) = network
-        .published
-        .iter()
-        .find(|&&port| network.fixed_destinations().contains(&(Host::Localhost, port)))
-    {
-        let message =
-            format!("port:{port} and net:localhost:{port} would lead to each other. Allow only one of them.");
-        return Err(Refusal::new(ErrorCode::InvalidConfig, message));
-    }
+    network.check_for_loops()?;
     if !is_confined && config.deny.iter().any(|denied| !matches!(denied, Permission::Secret(_))) {
         notes.push("`deny` is not enforced outside the sandbox.".into());
     }
@@ -150,6 +142,8 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
 #[cfg(test)]
 mod tests {
     use std::path::Path;
+
+    use stockade_api::ErrorCode;
 
     use super::*;
     use crate::decision::tests::judge;

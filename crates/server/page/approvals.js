@@ -3,7 +3,7 @@
 import { ask } from "./api.js";
 import { byId, element, keyedList, onPress, setText } from "./dom.js";
 
-/** @typedef {{id: string, session: string, fields: [string, string][], escalate: boolean, can_be_rule: boolean}} Approval */
+/** @typedef {{id: string, session: string, fields: [string, string][], escalate: boolean, wide: boolean, can_be_saved: boolean, can_be_rule: boolean}} Approval */
 
 /** A click that comes this soon after the cards have moved was aimed at another one. */
 const SETTLE_MS = 600;
@@ -35,7 +35,7 @@ export function showApprovals(approvals) {
  * @param {Approval} approval
  * @returns {{node: HTMLElement}}
  */
-function card({ id, session, fields: [[, command], ...details], escalate, can_be_rule }) {
+function card({ id, session, fields: [[, command], ...details], escalate, wide, can_be_saved, can_be_rule }) {
   const reason = element("input", "");
   reason.placeholder = "If not, tell the agent why";
   reason.ariaLabel = "Reason for denying";
@@ -47,12 +47,13 @@ function card({ id, session, fields: [[, command], ...details], escalate, can_be
 
   const node = element(
     "article",
-    escalate ? "card approval escalated" : "card approval",
+    escalate || wide ? "card approval escalated" : "card approval",
     element(
       "div",
       "row",
       element("h3", "", `Session ${session} asks`),
       escalate ? element("span", "badge bad", "outside the sandbox") : "",
+      wide ? element("span", "badge bad", "wide access") : "",
       element("code", "quiet", id),
     ),
     element("pre", "", command),
@@ -61,6 +62,7 @@ function card({ id, session, fields: [[, command], ...details], escalate, can_be
       "div",
       "actions",
       choice("primary", "Approve", () => "approve"),
+      can_be_saved ? choice("", "Save for workspace", () => ({ approve_for: "workspace" })) : "",
       can_be_rule ? choice("", "Always allow", () => "approve_always") : "",
       reason,
       deny,

@@ -29,7 +29,8 @@ pub use stockade_api::{
     Stream, ToolResult, Wait, WaitMode, WriteFile, WriteStdin,
 };
 pub use stockade_toolbox::{
-    Answer, Approval, CallControl, OutputEvent, Progress, Risk, Subscription, describe,
+    Answer, Approval, CallControl, GrantScope, OutputEvent, Progress, Risk, SavedGrant, Subscription,
+    describe,
 };
 use stockade_toolbox::{Approver, Options, Toolbox, tools};
 
@@ -254,6 +255,30 @@ impl Stockade {
     /// Opens the workspace's file store, as it is configured now.
     pub fn store(&self) -> Result<store::Store, Refusal> {
         self.toolbox.store()
+    }
+
+    /// Saves permissions, as `stockade allow` does: all of them or none. They are the host's to give, not a model's.
+    pub fn save_grants(
+        &self,
+        permissions: impl IntoIterator<Item = impl Into<String>>,
+        scope: GrantScope,
+    ) -> Result<Vec<SavedGrant>, Refusal> {
+        let permissions: Vec<String> = permissions.into_iter().map(Into::into).collect();
+        stockade_toolbox::save_grants(&self.toolbox, &permissions, scope, "library")
+    }
+
+    /// Removes saved permissions from this session and its workspace, and returns them.
+    pub fn forget_grants(
+        &self,
+        permissions: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Vec<SavedGrant>, Refusal> {
+        let permissions: Vec<String> = permissions.into_iter().map(Into::into).collect();
+        stockade_toolbox::forget_grants(&self.toolbox, &permissions, None, "library")
+    }
+
+    /// Lists the saved permissions that this session's commands get.
+    pub fn saved_grants(&self) -> Result<Vec<SavedGrant>, Refusal> {
+        stockade_toolbox::saved_grants(&self.toolbox)
     }
 
     /// Builds a sandbox, and says what it enforces and what it does not.

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
-use stockade_journal::{Session, saved_rules, trust};
-use stockade_policy::{Config, ConfigFile, ErrorCode, Refusal, Rule};
+use stockade_journal::{Session, saved_grants, saved_rules, trust};
+use stockade_policy::{Config, ConfigFile, ErrorCode, Permission, Refusal, Rule};
 
 use crate::host::Host;
 use crate::inputs::Sources;
@@ -35,11 +35,14 @@ pub struct Settings {
     is_trusted: bool,
     /// As JSON, since a rule leaves out the fields that it lacks.
     saved_rules: String,
+    /// As text, since a resolved path may hold what a person could not write.
+    saved_grants: Vec<String>,
 }
 
 impl Settings {
     pub(crate) fn read(host: &Host, sources: &Sources, session: &Session) -> Result<Self, Refusal> {
         [trust::path(session), saved_rules::path(session)].iter().for_each(|file| host.depend_on(file));
+        saved_grants::paths(session).iter().for_each(|file| host.depend_on(file));
         let (mut files, mut is_trusted) = (Vec::new(), false);
         let read = |path: &Path| {
             let Some(text) = read(host, path)? else { return Ok(None) };
@@ -51,10 +54,11 @@ impl Settings {
             trust::is_trusted(session, digest).inspect(|&answer| is_trusted = answer)
         })?;
         let saved_rules = serde_json::to_string(&saved_rules::load(session)?).map_err(garbled)?;
-        Ok(Self { files, is_trusted, saved_rules })
+        let saved_grants = saved_grants::load_all(session)?.iter().map(Permission::to_string).collect();
+        Ok(Self { files, is_trusted, saved_rules, saved_grants })
     }
 
-    /// With the rules that a person has saved.
+    /// With the rules and the grants that a person has saved.
     pub fn config(&self, sources: &Sources) -> Result<Config, Refusal> {
         let read = |path: &Path| {
             let file = self.files.iter().find(|(known, _)| known == path);
@@ -63,6 +67,7 @@ impl Settings {
         let mut config = fold(sources, read, |_| Ok(self.is_trusted))?;
         let saved: Vec<Rule> = serde_json::from_str(&self.saved_rules).map_err(garbled)?;
         config.rules.extend(saved.into_iter().map(|rule| Rule { is_exact: true, ..rule }));
+        config.add_saved(self.saved_grants.iter().flat_map(|text| Permission::granted(text)));
         Ok(config)
     }
 }

@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use rustix::fs::inotify;
 use sha2::{Digest, Sha256};
-use stockade_policy::{ErrorCode, Limits, Refusal, Rule};
+use stockade_policy::{ErrorCode, Limits, Permission, Refusal, Rule};
 use stockade_sandbox::sys::Poll;
 
 use crate::approvals::json::write_json;
 use crate::approvals::question::{Answer, FORMAT, Question};
+use crate::approvals::saved_grants::{self, GrantScope};
 use crate::approvals::saved_rules;
 use crate::audit::{self, AuditEvent};
 use crate::clock::unix_ms;
@@ -83,7 +84,7 @@ impl<'a> LockedQuestions<'a> {
         let (name, question) = self.by_id(id.trim())?.ok_or_else(|| {
             let message = format!(
                 "There is no approval {:.40} in the workspace {}: it has been used or has expired, or its command \
-                 runs by a rule now. `stockade approvals` lists those that wait.",
+                 runs by a rule now, or by a saved grant. `stockade approvals` lists those that wait.",
                 format!("{id:?}"),
                 self.session.workspace.display()
             );
@@ -131,6 +132,16 @@ impl<'a> LockedQuestions<'a> {
 
     pub fn save_rules(&self, rules: &[Rule]) -> Result<(), Refusal> {
         saved_rules::save(self.session, rules)
+    }
+
+    /// `session` is any of the workspace's.
+    pub fn save_grants(
+        &self,
+        session: &Session,
+        scope: GrantScope,
+        all: &[Permission],
+    ) -> Result<(), Refusal> {
+        saved_grants::save(session, scope, all)
     }
 
     /// Gives up the lock. Nothing that happens from here on is missed.

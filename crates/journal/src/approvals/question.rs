@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use stockade_policy::{Mode, Permission, Risk, Rule};
 
+use crate::approvals::saved_grants::GrantScope;
+
 pub(super) const FORMAT: u32 = 1;
 
 /// A request that waits for a person. Its texts come from a model: escape them before they are shown.
@@ -28,6 +30,9 @@ pub struct Approval {
     pub reasons: Vec<String>,
     /// What it would have beyond the configured sandbox.
     pub permissions: Vec<String>,
+    /// Those of `permissions` that open as much as the whole home folder, or every host.
+    #[serde(default)]
+    pub wide: Vec<String>,
     /// Whether it would run outside the sandbox.
     pub escalate: bool,
     /// Whatever else shapes what runs, such as variables and input: a label and a text for each.
@@ -49,6 +54,9 @@ pub enum Answer {
     ApproveWithInput,
     /// Run it, and save a rule for this very command. That is refused for a shell or an interpreter.
     ApproveAlways,
+    /// Run it, and save the permissions that it asks for, so that any command there gets them. That is refused if it
+    /// asks for none, or to run outside the sandbox.
+    ApproveFor(GrantScope),
     /// Do not run it. The model is given this reason, which may be empty.
     Deny(String),
 }
@@ -65,6 +73,17 @@ pub struct Question {
     pub decider: Option<String>,
     #[serde(default)]
     pub grounds: Grounds,
+    /// `None` if it is about no command, or an earlier release stored it.
+    #[serde(default)]
+    pub wanted: Option<Wanted>,
+}
+
+/// The permissions that a request lacks. It may get others from a rule.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Wanted {
+    pub permissions: Vec<String>,
+    /// With them it would not ask.
+    pub is_all: bool,
 }
 
 /// What a request rests on, as far as another process can look at it again. Once any of it has changed, no
@@ -102,11 +121,31 @@ impl Question {
             risk,
             reasons: Vec::new(),
             permissions: Vec::new(),
+            wide: Vec::new(),
             escalate: false,
             details: Vec::new(),
             last_denial: None,
             expires_unix_ms: 0,
         };
-        Self { version: FORMAT, approval, rule, answer: None, decider: None, grounds: Grounds::default() }
+        Self {
+            version: FORMAT,
+            approval,
+            rule,
+            answer: None,
+            decider: None,
+            grounds: Grounds::default(),
+            wanted: None,
+        }
+    }
+
+    /// What `ApproveFor` saves, or why nothing can be.
+    pub fn savable(&self) -> Result<&[String], &'static str> {
+        match &self.wanted.as_ref().map_or(&self.approval.permissions, |wanted| &wanted.permissions)[..] {
+            _ if self.approval.escalate => {
+                Err("it asks to run outside the sandbox, which no permission stands for")
+            }
+            [] => Err("it asks for no permission"),
+            permissions => Ok(permissions),
+        }
     }
 }

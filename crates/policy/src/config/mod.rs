@@ -2,6 +2,7 @@
 
 mod file;
 mod layers;
+mod saved;
 mod settings;
 mod units;
 

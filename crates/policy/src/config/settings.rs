@@ -107,6 +107,8 @@ pub struct Config {
     pub backend: BackendChoice,
     pub reads: Reads,
     pub allow: Vec<Permission>,
+    /// Those of `allow` that are there only because a person has saved them.
+    pub saved: Vec<Permission>,
     pub deny: Vec<Permission>,
     pub approvals: Approvals,
     pub rules: Vec<Rule>,
@@ -127,6 +129,7 @@ impl Default for Config {
             backend: BackendChoice::Auto,
             reads: Reads::Host,
             allow: Vec::new(),
+            saved: Vec::new(),
             deny: Vec::new(),
             approvals: Approvals::OnRequest,
             rules: Vec::new(),

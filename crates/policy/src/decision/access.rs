@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 use stockade_api::{ErrorCode, Mode, Refusal};
 
+use super::borrowing::Surroundings;
 use super::paths::PathResolver;
 use super::risk::Risk;
 use crate::config::{Approvals, Config};
@@ -33,11 +34,13 @@ impl Grant {
         request: &Request,
         config: &Config,
         resolver: PathResolver<'_>,
+        host: &dyn Surroundings,
     ) -> Result<Self, Refusal> {
         let is_confined = config.mode != Mode::FullAccess;
         let is_held = |wanted: &Permission| {
             !is_confined && !matches!(wanted, Permission::Secret(_))
                 || config.allow.iter().any(|held| resolver.are_same(held, wanted))
+                || config.has_saved(wanted, host)
         };
         let denials = Denials::new(&config.deny, resolver.workspace, resolver.home);
         for permission in &request.permissions {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use stockade_shell::{Command, Script};
 
+use crate::permission::Permission;
 use crate::request::Request;
 
 /// None of these chooses code to run, or a place to read, write or connect to.
@@ -41,6 +42,10 @@ pub trait Surroundings {
 
     /// Whether this path, its links followed, is in the workspace and neither hidden nor protected.
     fn is_ordinary(&self, path: &Path) -> bool;
+
+    /// Whether a wider permission leaves this one out: a folder does its credentials and its protected files, and a
+    /// wildcard the names with private addresses.
+    fn must_be_named(&self, permission: &Permission) -> bool;
 }
 
 /// The commands that need a rule: all but the wrappers that change nothing, and `cd`.

@@ -51,7 +51,7 @@ pub(super) fn of(command: &Command, resolver: PathResolver<'_>) -> Option<Danger
         "systemctl" | "loginctl" if has(POWER) => on_host("stops the machine"),
         "init" | "telinit" if has(&["0", "6"]) => on_host("stops the machine"),
         name if POWER.contains(&name) => on_host("stops the machine"),
-        "stockade" if has(&["approve", "trust"]) => on_host("decides in a person's place"),
+        "stockade" if has(&["allow", "approve", "trust"]) => on_host("decides in a person's place"),
         _ => None,
     }
 }

@@ -22,6 +22,8 @@ pub(super) struct Judge<'a> {
     pub script: &'a Script,
     pub resolver: PathResolver<'a>,
     pub findings: Vec<(Decision, String)>,
+    /// The permissions that only a person can give.
+    pub to_approve: Vec<Permission>,
 }
 
 impl<'a> Judge<'a> {
@@ -53,7 +55,10 @@ impl<'a> Judge<'a> {
         let mut permissions = from_rules.as_ref().map(|grant| grant.permissions.clone()).unwrap_or_default();
         for permission in wanted.permissions {
             if !permissions.iter().any(|held| self.resolver.are_same(held, &permission)) {
-                self.findings.push((Decision::Ask, format!("it asks for {permission}")));
+                let extent = permission.wide_extent(self.resolver.workspace, self.resolver.home);
+                let wide = extent.map(|extent| format!(" (WIDE: {extent})")).unwrap_or_default();
+                self.findings.push((Decision::Ask, format!("it asks for {permission}{wide}")));
+                self.to_approve.push(permission.clone());
                 permissions.push(permission);
             }
         }

@@ -16,6 +16,10 @@ impl Surroundings for Host {
     fn is_ordinary(&self, path: &Path) -> bool {
         path.starts_with("/w") && !path.starts_with("/w/.git")
     }
+
+    fn must_be_named(&self, _: &crate::Permission) -> bool {
+        false
+    }
 }
 
 pub(crate) fn judge(request: Request, config: Config) -> Result<Verdict, Refusal> {

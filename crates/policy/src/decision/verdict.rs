@@ -28,6 +28,10 @@ pub struct Verdict {
     pub config: Config,
     /// What it will have if it runs.
     pub grant: Grant,
+    /// Those of the grant's permissions that no rule gives.
+    pub to_approve: Vec<Permission>,
+    /// Whether it would still ask if it had them.
+    pub asks_for_more: bool,
     script: Script,
 }
 
@@ -46,13 +50,21 @@ pub fn decide(
         }
     };
     let resolver = PathResolver::new(workspace, home);
-    let wanted = Grant::wanted(&request, &config, resolver)?;
-    let mut judge =
-        Judge { request: &request, config: &config, script: &script, resolver, findings: Vec::new() };
+    let wanted = Grant::wanted(&request, &config, resolver, host)?;
+    let mut judge = Judge {
+        request: &request,
+        config: &config,
+        script: &script,
+        resolver,
+        findings: Vec::new(),
+        to_approve: Vec::new(),
+    };
     let grant = judge.weigh_grants(wanted, host);
     judge.apply_restrictions();
     let is_destructive = judge.apply_built_ins(&grant);
-    let mut findings = judge.findings;
+    let Judge { mut findings, to_approve, .. } = judge;
+    let objections = findings.iter().filter(|(decision, _)| *decision != Decision::Allow).count();
+    let asks_for_more = objections > to_approve.len();
     access::check_workdir(&request, &grant.widen(config.clone()), resolver)?;
 
     findings.sort_by_key(|(decision, _)| std::cmp::Reverse(*decision));
@@ -70,7 +82,7 @@ pub fn decide(
         false if only_reads && grant.is_empty() => Risk::Routine,
         false => Risk::Elevated,
     };
-    Ok(Verdict { decision, risk, reasons, request, config, grant, script })
+    Ok(Verdict { decision, risk, reasons, request, config, grant, to_approve, asks_for_more, script })
 }
 
 impl Verdict {

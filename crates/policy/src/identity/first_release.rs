@@ -81,7 +81,7 @@ fn settings(config: &Config) -> String {
          rules: {}, shell: {shell:?}, pipefail: {pipefail}, environment: {environment}, \
          track_changes: {track_changes}, limits: {}, store: {}, warnings: {warnings:?} }}",
         mode(config.mode),
-        list(&config.allow, permission),
+        list(config.configured_allow(), permission),
         list(&config.deny, permission),
         list(config.rules.iter().filter(|rule| !rule.is_exact), rule),
         limits(&config.limits),

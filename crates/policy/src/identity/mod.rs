@@ -59,14 +59,15 @@ impl Context {
 }
 
 impl Config {
-    /// Identifies the settings in force. Saved rules are left out, since saving one for a command must not void
-    /// the approval of another. So are warnings, which are about settings that have no effect.
+    /// Identifies the settings in force. Saved rules and grants are left out, since saving one must not void the
+    /// approval of another request. So are warnings, which are about settings that have no effect.
     pub fn digest(&self) -> String {
         let Self {
             mode,
             backend,
             reads,
-            allow,
+            allow: _,
+            saved: _,
             deny,
             approvals,
             rules,
@@ -83,7 +84,7 @@ impl Config {
             .keyword("mode", mode)
             .keyword("backend", backend)
             .keyword("reads", reads)
-            .each("allow", allow)
+            .each("allow", self.configured_allow())
             .each("deny", deny)
             .keyword("approvals", approvals)
             .field("shell", shell)

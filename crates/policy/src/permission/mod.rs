@@ -1,5 +1,6 @@
 //! One string that means the same in flags, configuration and denials.
 
+mod breadth;
 mod denials;
 mod network;
 mod network_policy;

@@ -46,6 +46,11 @@ impl Host {
         is_name.then(|| if name == "localhost" { Self::Localhost } else { Self::Name(name) })
     }
 
+    /// What a job's record notes when a wildcard allowed this name in vain.
+    pub fn private_address_note(&self) -> String {
+        format!("{self} has a private address, to which a wildcard does not lead.")
+    }
+
     pub(super) fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Any, Self::Name(_)) => true,

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use serde::{Deserialize, Serialize};
+use stockade_api::{ErrorCode, Refusal};
 
 use super::network::{Host, NetRule};
 use super::syntax::Permission;
@@ -39,6 +40,14 @@ impl NetworkPolicy {
 
     pub fn is_closed(&self) -> bool {
         self.allow.is_empty() && self.published.is_empty()
+    }
+
+    pub fn check_for_loops(&self) -> Result<(), Refusal> {
+        let is_loop = |port: &&u16| self.fixed_destinations().contains(&(Host::Localhost, **port));
+        let Some(port) = self.published.iter().find(is_loop) else { return Ok(()) };
+        let message =
+            format!("port:{port} and net:localhost:{port} would lead to each other. Allow only one of them.");
+        Err(Refusal::new(ErrorCode::InvalidConfig, message))
     }
 
     /// A denial with no port covers every port, and `net:*` there covers addresses too.

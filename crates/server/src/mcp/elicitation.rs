@@ -8,7 +8,9 @@ use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use serde_json::json;
 use stockade_api::{ErrorCode, Refusal};
-use stockade_toolbox::{Answer, Question, Toolbox, answer_question, describe, summarize_approval};
+use stockade_toolbox::{
+    Answer, GrantScope, Question, Toolbox, answer_question, describe, summarize_approval,
+};
 
 const FORM: &str = "approval";
 /// From this version on a server sends no requests, and returns its questions in a result.
@@ -32,6 +34,10 @@ pub(super) fn form(question: &Question) -> Option<ElicitRequest> {
     });
     if question.rule.is_ok() {
         properties["always"] = json!({"type": "boolean", "title": "Allow this very command from now on"});
+    }
+    if question.savable().is_ok() {
+        properties["workspace"] =
+            json!({"type": "boolean", "title": "Give these permissions to every command in this workspace"});
     }
     let schema = json!({"type": "object", "properties": properties, "required": ["approve"]});
     Some(ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
@@ -65,6 +71,7 @@ pub(super) fn record(
     let accepted = reply.filter(|reply| reply.action == ElicitationAction::Accept);
     let fields = accepted.and_then(|reply| reply.content).unwrap_or_default();
     let answer = match fields["approve"].as_bool() {
+        Some(true) if fields["workspace"] == true => Answer::ApproveFor(GrantScope::Workspace),
         Some(true) if fields["always"] == true => Answer::ApproveAlways,
         Some(true) => Answer::Approve,
         Some(false) => Answer::Deny(fields["reason"].as_str().unwrap_or_default().into()),

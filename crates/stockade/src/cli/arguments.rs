@@ -3,17 +3,18 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use stockade_api::Mode;
-use stockade_toolbox::Options;
+use stockade_toolbox::{GrantScope, Options};
 
 use super::commands::{
-    AGENT_EXAMPLES, Agent, Check, DIFF_EXAMPLES, Diff, FlowCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES,
-    STORE_EXAMPLES, Serve, Setup, StoreCommand, UNDO_EXAMPLES, Undo,
+    AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FlowCommand, Run,
+    SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup, StoreCommand, UNDO_EXAMPLES, Undo,
 };
 
 const EXAMPLES: &str = "Examples:
   stockade status                           # what the sandbox enforces here
   stockade run -- cargo test                # one command, confined
   stockade run --allow net:example.com -- curl https://example.com
+  stockade allow --denied                   # keep allowing the hosts that were just denied
   stockade undo                             # take back what the last command changed
   stockade setup claude                     # give the tools to an agent, over MCP
   stockade serve                            # the same over HTTP, with a console for you";
@@ -121,13 +122,18 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Save permissions for this workspace or session, list them, or forget them
+    #[command(after_help = ALLOW_EXAMPLES)]
+    Allow(Allow),
     /// Explain what the policy would decide for a command, and run nothing
     #[command(after_help = "Example:\n  stockade check -c 'git clean -fdx'")]
     Check(Check),
     /// Show the requests that wait for your approval, in all of the workspace's sessions
     Approvals,
     /// Let a waiting request run, once
-    #[command(after_help = "Example:\n  stockade approve 5f1c09a2be")]
+    #[command(
+        after_help = "Examples:\n  stockade approve 5f1c09a2be\n  stockade approve 5f1c09a2be --for workspace"
+    )]
     Approve {
         id: String,
         /// Also save a rule for this very command, in this workspace
@@ -136,6 +142,9 @@ pub enum Command {
         /// Also approve whatever the model types to the job
         #[arg(long, conflicts_with = "always")]
         input: bool,
+        /// Also save its permissions, for every command of its session or of the workspace
+        #[arg(long = "for", value_name = "SCOPE", conflicts_with_all = ["always", "input"])]
+        scope: Option<GrantScope>,
     },
     /// Refuse a waiting request
     #[command(after_help = "Example:\n  stockade deny 5f1c09a2be --reason 'Use the staging server.'")]

@@ -59,12 +59,14 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Attach { id } => commands::attach(&toolbox?, id),
         Command::Status => commands::status(&toolbox?, &options, json),
         Command::Trust { revoke } => commands::trust(&toolbox?, revoke, json),
+        Command::Allow(allow) => commands::allow(&toolbox?, allow, json),
         Command::Check(check) => commands::check(&toolbox?, check, json),
         Command::Approvals => commands::approvals(&toolbox?, json),
-        Command::Approve { id, always, input } => {
-            let answer = match (always, input) {
-                (true, _) => Answer::ApproveAlways,
-                (_, true) => Answer::ApproveWithInput,
+        Command::Approve { id, always, input, scope } => {
+            let answer = match (always, input, scope) {
+                (true, ..) => Answer::ApproveAlways,
+                (_, true, _) => Answer::ApproveWithInput,
+                (.., Some(scope)) => Answer::ApproveFor(scope),
                 _ => Answer::Approve,
             };
             commands::answer(&toolbox?, &id, answer, json)

@@ -17,6 +17,7 @@ mod file_reads;
 mod file_writes;
 mod flows;
 mod git;
+mod grants;
 mod history;
 mod http;
 mod jobs;

@@ -1,8 +1,10 @@
 //! The person's side: what waits, and what comes of an answer.
 
 use stockade_api::{ErrorCode, Refusal, printable};
-use stockade_journal::{Answer, Approval, LockedQuestions, Question};
+use stockade_journal::{Answer, Approval, GrantScope, LockedQuestions, Question};
+use stockade_policy::Permission;
 
+use crate::grants::{SavedGrant, Saving};
 use crate::host::Toolbox;
 
 const MAX_REASON_CHARS: usize = 2000;
@@ -10,6 +12,8 @@ const MAX_REASON_CHARS: usize = 2000;
 #[derive(Debug)]
 pub struct Answered {
     pub approval: Approval,
+    /// The grants that the answer has saved.
+    pub saved: Vec<SavedGrant>,
     /// What the answer has done, for the person who gave it.
     pub text: String,
 }
@@ -80,17 +84,55 @@ fn record_answer(
         })
     };
     let (session, limits) = (toolbox.session()?, toolbox.config()?.limits);
-    let before =
-        LockedQuestions::lock(&session)?.answer(id, answer.clone(), decider, &limits, may_replace)?;
+    let (questions, mut saving) = (LockedQuestions::lock(&session)?, None);
+    // What is saved lies apart from the question, which keeps an answer that every release can read.
+    let (stored, scope) = match answer {
+        Answer::ApproveFor(scope) => (Answer::Approve, Some(scope)),
+        _ => (answer.clone(), None),
+    };
+    let before = questions.answer(id, stored, decider, &limits, |question| {
+        may_replace(question)?;
+        saving = scope.map(|scope| saving_for(toolbox, question, scope)).transpose()?;
+        Ok(())
+    })?;
     let mut text = String::from(match answer {
         Answer::Deny(_) => "Denied.",
         Answer::ApproveAlways => "Approved, and saved as a rule: `stockade rules` lists it.",
+        Answer::ApproveFor(_) => "Approved. It runs when the call is repeated.",
         _ => "Approved. It runs once, when the call is repeated.",
     });
+    let committed =
+        saving.map(|saving| saving.commit(&questions, decider, Some(&before.approval.approval_id)));
+    // The approval stands by now, so this is no refusal.
+    let saved = committed.transpose().unwrap_or_else(|refusal| {
+        text += &format!(" Its permissions were NOT saved: {refusal}");
+        None
+    });
+    let saved = saved.unwrap_or_default();
+    text.extend(saved.iter().map(|grant| format!(" Saved {grant}.")));
     if let Some(earlier) = &before.answer {
         text = format!("It had been {}, which this overrules. {text}", past_tense(earlier, &before));
     }
-    Ok(Answered { approval: before.approval, text })
+    Ok(Answered { approval: before.approval, saved, text })
+}
+
+/// A session's grant is for the one that asked, whichever the answer is given in.
+fn saving_for(toolbox: &Toolbox, question: &Question, scope: GrantScope) -> Result<Saving, Refusal> {
+    let check = || {
+        let texts = question.savable().map_err(|cause| {
+            let message = format!("it has no permissions to save, because {cause}. Approve it for once.");
+            Refusal::new(ErrorCode::NotPermitted, message)
+        })?;
+        let permissions: Vec<_> =
+            texts.iter().map(|text| Permission::granted(text)).collect::<Result<_, _>>()?;
+        Saving::check(
+            &toolbox.in_session(&question.approval.session)?,
+            permissions.clone(),
+            &permissions,
+            scope,
+        )
+    };
+    check().map_err(|refusal| Refusal::new(refusal.code, format!("Nothing was approved: {refusal}")))
 }
 
 fn past_tense(answer: &Answer, question: &Question) -> String {

@@ -6,7 +6,7 @@ use stockade_api::{Backend, ErrorCode, Mode, PendingApproval, Refusal, inferred_
 use stockade_blobs::Hash;
 use stockade_jobs::Job;
 use stockade_journal::{
-    Answer, AuditEvent, LockedQuestions, Question, Session, audit, job_of_key, list_jobs,
+    Answer, AuditEvent, LockedQuestions, Question, Session, Wanted, audit, job_of_key, list_jobs,
 };
 use stockade_policy::{
     Approvals, Clearance, Config, Decision, Input, Request, Risk, Verdict, first_release, steady,
@@ -55,8 +55,9 @@ pub fn authorize(
     let (session, verdict) = (view.session(), toolbox.judge(&view, request)?);
     let (request, config) = (&verdict.request, &verdict.config);
     if verdict.decision() == Decision::Allow {
-        if config.rules.iter().any(|rule| rule.is_exact) {
-            settle_by_rule(session, &binding_of(toolbox, session, &verdict).digest(request, config))?;
+        let may_be_by_grant = !request.permissions.is_empty() && !config.saved.is_empty();
+        if may_be_by_grant || config.rules.iter().any(|rule| rule.is_exact) {
+            settle_by_policy(session, &binding_of(toolbox, session, &verdict).digest(request, config))?;
         }
         return cleared(verdict.clear(), view);
     }
@@ -85,9 +86,21 @@ pub fn authorize(
         approval_wait,
     )? {
         ApprovalState::Pending(result) => Ok(Authorization::Pending(result)),
+        // A saved grant that it relied on has been forgotten, so it would get more than the person was shown.
+        ApprovalState::Approved { id, permissions, .. }
+            if verdict.to_approve.iter().any(|wanted| !permissions.contains(&wanted.to_string())) =>
+        {
+            // Unless that grant has only just been saved, and the verdict is out of date.
+            if toolbox.config()?.saved == config.saved {
+                LockedQuestions::lock(session)?.spend(&id)?;
+            }
+            authorize(toolbox, verdict.request, approval_wait)
+        }
         // The policy may have changed while this call waited.
-        ApprovalState::Approved { id, covers_input }
-            if binding.digest(request, &toolbox.config()?) == digest =>
+        ApprovalState::Approved { id, covers_input, .. }
+            if let now = toolbox.config()?
+                && now.saved == config.saved
+                && binding.digest(request, &now) == digest =>
         {
             cleared(verdict.clear_by_approval(&id, covers_input), toolbox.call_view()?)
         }
@@ -108,7 +121,12 @@ fn binding_of(
     let whole = Binding::FirstRelease(toolbox.environment().into());
     match LockedQuestions::may_have_asked(session, &whole.digest(request, config)) {
         true => whole,
-        false => Binding::Current(steady(request, &grant.widen(config.clone()), toolbox.environment())),
+        false => {
+            // Saving a `secret:` for other commands must not change what this one is bound to.
+            let allow = config.configured_allow().chain(&grant.permissions).chain(&request.permissions);
+            let config = Config { allow: allow.cloned().collect(), ..config.clone() };
+            Binding::Current(steady(request, &config, toolbox.environment()))
+        }
     }
 }
 
@@ -144,10 +162,14 @@ fn question_about(toolbox: &Toolbox, session: &Session, verdict: &Verdict) -> Qu
     let command = masker.mask(&request.program.start(usize::MAX));
     let mut question = Question::new(command, request.folder().into(), verdict.risk, rule);
     question.grounds = toolbox.grounds(verdict);
+    let permissions = verdict.to_approve.iter().map(ToString::to_string).collect();
+    question.wanted = Some(Wanted { permissions, is_all: !verdict.asks_for_more });
     let approval = &mut question.approval;
     approval.justification = request.justification.as_ref().map(|text| masker.mask(text));
     approval.reasons = verdict.reasons.iter().map(|reason| masker.mask(reason)).collect();
     approval.permissions = grant.permissions.iter().map(ToString::to_string).collect();
+    let wide = grant.permissions.iter().filter(|permission| toolbox.wide_extent(permission).is_some());
+    approval.wide = wide.map(ToString::to_string).collect();
     approval.escalate = grant.escalate;
     approval.details = details(verdict).map(|(label, text)| (label.into(), masker.mask(&text))).collect();
     approval.last_denial = last_denial(session);
@@ -189,8 +211,8 @@ pub fn authorize_input(
     seek_once(toolbox, &config, &digest, question, approval_wait)
 }
 
-/// A saved rule may allow a request that was put to a person before. It does not outweigh their denial.
-fn settle_by_rule(session: &Session, digest: &str) -> Result<(), Refusal> {
+/// A saved rule or grant may allow a request that was put to a person before. It does not outweigh their denial.
+fn settle_by_policy(session: &Session, digest: &str) -> Result<(), Refusal> {
     if !LockedQuestions::may_have_asked(session, digest) {
         return Ok(());
     }

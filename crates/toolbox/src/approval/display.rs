@@ -18,6 +18,11 @@ pub fn summarize_approval(approval: &Approval) -> String {
     let grant = match (approval.escalate, approval.permissions.len()) {
         (true, _) => "Gets: NO SANDBOX".into(),
         (false, 0) => "Gets: no more access".into(),
+        // Only the wide ones, so that no cut can hide them.
+        (false, all) if !approval.wide.is_empty() => {
+            let more = if all > approval.wide.len() { " and more" } else { "" };
+            labelled("Gets WIDE access", &(approval.wide.join(", ") + more))
+        }
         (false, _) => labelled("Gets", &approval.permissions.join(", ")),
     };
     let command = labelled("Command", approval.command.trim_end_matches('\n'));
@@ -51,7 +56,9 @@ pub fn fields_of(approval: &Approval) -> Vec<(String, String)> {
     approval.last_denial.iter().for_each(|denial| field("last denial", denial));
     field("risk", &approval.risk.to_string());
     approval.reasons.iter().for_each(|reason| field("because", reason));
-    approval.permissions.iter().for_each(|permission| field("gets", permission));
+    for permission in &approval.permissions {
+        field(if approval.wide.contains(permission) { "gets (WIDE)" } else { "gets" }, permission);
+    }
     if approval.escalate {
         field("gets", "NO SANDBOX: everything that you can read, change or reach");
     }

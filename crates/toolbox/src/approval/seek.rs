@@ -21,6 +21,8 @@ pub(crate) enum ApprovalState {
     Approved {
         id: String,
         covers_input: bool,
+        /// What the person was shown that it gets.
+        permissions: Vec<String>,
     },
     /// Another caller has used the approval that this one was waiting for.
     Spent(String),
@@ -82,7 +84,12 @@ pub(crate) fn seek(
         match &current.answer {
             Some(Answer::Deny(reason)) => return Err(denied(reason)),
             Some(answer) => {
-                return Ok(ApprovalState::Approved { id, covers_input: *answer == Answer::ApproveWithInput });
+                let covers_input = *answer == Answer::ApproveWithInput;
+                return Ok(ApprovalState::Approved {
+                    id,
+                    covers_input,
+                    permissions: current.approval.permissions,
+                });
             }
             None if !is_new && is_moot()? => return Ok(ApprovalState::Moot),
             None if is_over => {

@@ -85,7 +85,7 @@ fn way_to_get(refusal: &Refusal, config: &Config) -> &'static str {
     } else if config.approvals == Approvals::Never {
         " Only the user can grant that, since approvals are off."
     } else {
-        " To ask the user, do it by exec_command, with that in `permissions` and a `justification`."
+        " To ask the user, do it by exec_command, with that in `permissions` and a `justification`. For file tools, the user runs `stockade allow` with it."
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::SystemTime;
 
 use stockade_engine::ViewClient;
 use stockade_jobs::Job;
-use stockade_journal::{GcExtent, GcReport, Session, SessionName, collect_garbage, trust};
+use stockade_journal::{GcExtent, GcReport, Session, SessionName, collect_garbage, saved_grants, trust};
 use stockade_policy::{Config, Credentials, ErrorCode, Mode, Refusal, Withheld};
 use stockade_view::{Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables};
 
@@ -195,9 +195,14 @@ impl Toolbox {
         &self.inputs.session
     }
 
-    /// Read afresh each time, so that an edit applies to the next command.
+    /// Read afresh each time, so that an edit applies to the next command. It has the saved grants.
     pub fn config(&self) -> Result<Config, Refusal> {
-        load_config(&self.inputs.sources, |digest| trust::is_trusted(&self.session()?, digest))
+        let Inputs { sources, state, workspace, session, .. } = &self.inputs;
+        let mut config = load_config(sources, |digest| trust::is_trusted(&self.session()?, digest))?;
+        if saved_grants::may_exist(state, workspace.identity(), session) {
+            config.add_saved(saved_grants::load_all(&self.session()?)?);
+        }
+        Ok(config)
     }
 
     /// Accepts the workspace's file as it reads now, or withdraws that.

@@ -4,16 +4,20 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use stockade_journal::list_jobs;
 use stockade_policy::{Config, Mode, Permission, Refusal, Request, Surroundings, Verdict, decide, expand};
 use stockade_sandbox::{Access, Layout};
 use stockade_view::FilePolicy;
 
 use super::{CallView, Toolbox};
 
+/// How many of the latest jobs are searched for a name that turned out to be private.
+const RECENT_JOBS: usize = 20;
+
 pub(crate) struct Files<'a> {
     toolbox: &'a Toolbox,
     config: &'a Config,
-    /// Worked out only if a rule matches.
+    /// Worked out only if a rule or a saved folder matches.
     layout: OnceCell<Option<Arc<Layout>>>,
 }
 
@@ -25,6 +29,11 @@ impl Toolbox {
     pub(crate) fn judge(&self, view: &CallView, request: Request) -> Result<Verdict, Refusal> {
         let config = view.config();
         decide(request, config.clone(), self.workspace(), self.home(), &self.surroundings(config))
+    }
+
+    /// What it opens, if that is as much as the home folder or every host.
+    pub fn wide_extent(&self, permission: &Permission) -> Option<&'static str> {
+        permission.wide_extent(self.workspace(), self.home())
     }
 
     /// A person must see, and approve, the place that a path really leads to.
@@ -107,5 +116,27 @@ impl Surroundings for Files<'_> {
                 *layout.access(&real) == Access::Write
                     && !layout.watched.iter().any(|watched| real.starts_with(watched))
             })
+    }
+
+    fn must_be_named(&self, permission: &Permission) -> bool {
+        match permission {
+            Permission::Read(path) => !self.layout().is_some_and(|layout| layout.access(path).shows_host()),
+            Permission::Write(path) => !self.layout().is_some_and(|layout| {
+                *layout.access(path) == Access::Write
+                    && !layout.watched.iter().any(|watched| path.starts_with(watched))
+            }),
+            // Only the gate looks a name up, so this shows once a job has tried.
+            Permission::Net(rule) => {
+                let (note, session) = (rule.host.private_address_note(), self.toolbox.session());
+                let Ok(recent) = session.and_then(|session| list_jobs(&session, RECENT_JOBS)) else {
+                    return true;
+                };
+                recent
+                    .jobs
+                    .iter()
+                    .any(|(_, record)| record.as_ref().is_ok_and(|record| record.notes.contains(&note)))
+            }
+            _ => true,
+        }
     }
 }

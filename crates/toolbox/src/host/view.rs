@@ -71,7 +71,18 @@ impl Toolbox {
         }
         let cached = self.views.ask(&self.inputs, Some(policy));
         let cached = cached.and_then(|(view, stamp)| Some((view.layout.clone()?, stamp)));
-        cached.map_or_else(|| Ok((draw(&self.inputs, policy)?.into(), unique_stamp()?)), Ok)
+        let draw = || draw(&self.inputs, policy).map_err(|refusal| self.blame_saved_grant(refusal));
+        cached.map_or_else(|| Ok((draw()?.into(), unique_stamp()?)), Ok)
+    }
+
+    /// Whoever looked for such a permission in the configuration's files would not find it.
+    fn blame_saved_grant(&self, mut refusal: Refusal) -> Refusal {
+        let is_cause = |saved: &Permission| refusal.message.starts_with(&format!("{saved} "));
+        if self.config().is_ok_and(|config| config.saved.iter().any(is_cause)) {
+            refusal.message +=
+                " It is a saved grant, which the user can remove with `stockade allow --forget`.";
+        }
+        refusal
     }
 
     /// The files as the file tools may have them: as a command of this session would.

@@ -7,6 +7,7 @@ use stockade_policy::{Config, Limits, Permission, Pipefail, Reads, Withheld};
 use stockade_sandbox::Confinement;
 use stockade_sandbox::limits::find_delegation;
 
+use crate::grants::saved_grants;
 use crate::history::left_out_of_undo;
 use crate::host::Toolbox;
 
@@ -70,15 +71,18 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
         format!("approvals: {}", config.approvals),
         format!("backend: {backend}"),
     ];
+    let configured: Vec<Permission> = config.configured_allow().cloned().collect();
     for (name, permissions) in
-        [("allow", &config.allow), ("deny", &config.deny)].into_iter().filter(|(_, list)| !list.is_empty())
+        [("allow", &configured), ("deny", &config.deny)].into_iter().filter(|(_, list)| !list.is_empty())
     {
         lines.push(format!(
             "{name}: {}",
             permissions.iter().map(Permission::to_string).collect::<Vec<_>>().join(", ")
         ));
     }
+    let saved: Vec<String> = saved_grants(toolbox)?.iter().map(ToString::to_string).collect();
     let sections = [
+        ("saved grants", &saved),
         ("enforced", &findings.enforced),
         ("not enforced", &findings.not_enforced),
         ("notes", &config.warnings),

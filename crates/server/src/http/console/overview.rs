@@ -82,7 +82,10 @@ pub(super) async fn overview(State(console): Shared, Query(Choice { session }): 
 fn policy_version(toolbox: &Toolbox) -> String {
     let mut identity = Identity::new("console policy", 1);
     match toolbox.config() {
-        Ok(config) => identity.field("config", config.digest()).each("warning", &config.warnings),
+        Ok(config) => identity
+            .field("config", config.digest())
+            .each("saved", &config.saved)
+            .each("warning", &config.warnings),
         Err(refusal) => identity.field("refusal", refusal.message),
     }
     .finish()
@@ -95,6 +98,8 @@ fn approval(question: &Question) -> Value {
         "session": approval.session,
         "fields": fields_of(approval),
         "escalate": approval.escalate,
+        "wide": !approval.wide.is_empty(),
+        "can_be_saved": question.savable().is_ok(),
         "can_be_rule": question.rule.is_ok(),
     })
 }

@@ -11,6 +11,7 @@ use stockade_toolbox::{
 };
 
 use super::folder::current_folder;
+use crate::cli::exit;
 use crate::cli::print::{print_json, print_line};
 
 #[derive(Debug, Args)]
@@ -52,7 +53,7 @@ pub fn approvals(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
     let mut text: Vec<String> = waiting.iter().map(describe).collect();
     text.push(match waiting.is_empty() {
         true => format!("Nothing waits for approval in {}.", toolbox.workspace().display()),
-        false => "Answer with `stockade approve ID` or `stockade deny ID --reason TEXT`.".into(),
+        false => "Answer with `stockade approve ID` or `stockade deny ID --reason TEXT`. `approve ID --for workspace` also saves its permissions.".into(),
     });
     let text = text.join("\n\n");
     if json { print_json(&json!({"approvals": waiting, "text": text})) } else { print_line(&text) }
@@ -61,13 +62,14 @@ pub fn approvals(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
 
 pub fn answer(toolbox: &Toolbox, id: &str, answer: Answer, json: bool) -> anyhow::Result<u8> {
     let is_approved = !matches!(answer, Answer::Deny(_));
-    let Answered { approval, text } = overrule_answer(toolbox, id, answer, "command line")?;
+    let should_save = matches!(answer, Answer::ApproveFor(_));
+    let Answered { approval, saved, text } = overrule_answer(toolbox, id, answer, "command line")?;
     if json {
-        print_json(&json!({"approval_id": approval.approval_id, "approved": is_approved, "text": text}))
+        print_json(&json!({"approval_id": approval.approval_id, "approved": is_approved, "saved": saved, "text": text}))
     } else {
         print_line(&format!("{}\n{text}", describe(&approval)))
     }
-    .map(|()| 0)
+    .map(|()| if should_save && saved.is_empty() { exit::STOCKADE_FAILED } else { 0 })
 }
 
 pub fn rules(toolbox: &Toolbox, forget: Option<usize>, json: bool) -> anyhow::Result<u8> {

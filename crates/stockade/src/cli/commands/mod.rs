@@ -1,5 +1,6 @@
 //! One file for each verb that is more than a call to the toolbox.
 
+mod allow;
 mod approvals;
 mod attach;
 mod call;
@@ -19,6 +20,7 @@ mod store;
 mod trust;
 mod wait;
 
+pub use allow::{ALLOW_EXAMPLES, Allow, allow};
 pub use approvals::{Check, answer, approvals, audit, check, rules};
 pub use attach::attach;
 pub use call::call;

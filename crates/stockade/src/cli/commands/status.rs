@@ -1,5 +1,5 @@
 use stockade_api::{ToolResult, printable};
-use stockade_toolbox::{Options, Toolbox, tools};
+use stockade_toolbox::{Options, Toolbox, saved_grants, tools};
 
 use super::setup::terminal;
 use crate::cli::print::{print_json, print_line};
@@ -29,5 +29,6 @@ pub fn status(toolbox: &Toolbox, options: &Options, json: bool) -> anyhow::Resul
     }
     let mut fields = serde_json::to_value(result)?;
     fields["clients"] = serde_json::to_value(clients)?;
+    fields["grants"] = serde_json::to_value(saved_grants(toolbox)?)?;
     print_json(&fields).map(|()| 0)
 }

@@ -15,7 +15,7 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
             anyhow::bail!("the trust was {done}, but the settings cannot be shown. {refusal}");
         }
     };
-    let allow: Vec<String> = config.allow.iter().map(ToString::to_string).collect();
+    let allow: Vec<String> = config.configured_allow().map(ToString::to_string).collect();
     if json {
         print_json(
             &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "allow": allow, "rules": config.rules}),

@@ -43,6 +43,7 @@ pub(super) fn conclude(job: &mut Job, tracking: CallTracking, json: bool) -> any
                 result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();
             let likely = if result.denied_seen == result.denied { "" } else { "likely " };
             warn(format_args!("the sandbox {likely}denied something; to allow it: {}", flags.join(" ")));
+            warn("to allow it in this workspace from now on: stockade allow --denied");
         }
         if let Some(until) = result.left_running_until_unix_ms {
             let until = SystemTime::UNIX_EPOCH + Duration::from_millis(until.min(LAST_PRINTABLE_MS));

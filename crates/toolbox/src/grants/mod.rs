@@ -1,0 +1,11 @@
+//! Permissions that a person saves, so that nobody is asked for them again. No tool leads here.
+
+mod denied;
+mod listing;
+mod registries;
+mod saving;
+
+pub use denied::{LatestDenial, latest_denial};
+pub use listing::{SavedGrant, saved_grants};
+pub(crate) use saving::Saving;
+pub use saving::{forget_grants, save_grants};
