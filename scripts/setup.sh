@@ -43,6 +43,14 @@ install_python_tools() {
         cp tests/clients/requirements.txt "$venv/installed"
 }
 
+# What the scoreboard's projects expect of the system. It installs their other tools itself.
+install_project_tools() {
+    install_programs cc:build-essential make:make git:git node:nodejs npm:npm chromium:chromium dpkg-source:dpkg-dev \
+        autoreconf:autoconf automake:automake libtoolize:libtool && install_postgresql || return
+    { /usr/bin/python3 -c 'import ensurepip, pip, tomllib' 2>/dev/null && [ -x /usr/bin/python3-config ]; } ||
+        install_packages python3-venv python3-pip python3-dev
+}
+
 install_node_tools() {
     cmp -s package-lock.json node_modules/installed && return
     install_programs node:nodejs npm:npm &&
