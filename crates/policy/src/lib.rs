@@ -22,7 +22,7 @@ pub use config::{
 pub use decision::{Clearance, Grant, Risk, Surroundings, Verdict, decide};
 pub use environment::{Credentials, Withheld, secrets, steady};
 pub use identity::{Identity, first_release};
-pub use permission::{Denials, Host, NetRule, NetworkPolicy, Permission, Reach, expand};
+pub use permission::{Agent, Denials, Host, NetRule, NetworkPolicy, Permission, Reach, expand};
 pub use plan::{AuthorizedPlan, ContextPlan, Plan, plan};
 pub use request::{
     Context, Input, MAX_INPUT_BYTES, MAX_PERMISSIONS, MAX_TERMINAL_LINE, Program, Request, Terminal,

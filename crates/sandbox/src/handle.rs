@@ -75,6 +75,11 @@ impl Sandbox {
         layout: &Layout,
         surroundings: Surroundings,
     ) -> io::Result<Result<Self, SetupError>> {
+        if layout.allows_user_namespaces
+            && let Err(error) = session.allow_user_namespaces()
+        {
+            return Ok(Err(error));
+        }
         table.enter()?;
         let mounts = session.mounts.as_fd();
         Self::build(Walls::Namespaces(layout, mounts, surroundings), &[mounts], Some(table))

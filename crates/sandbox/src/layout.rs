@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::AgentAccess;
+
 /// What holds for a path and all below it, up to the next rule.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
@@ -53,6 +55,10 @@ pub struct Layout {
     pub watched: Vec<PathBuf>,
     /// Those of them that are also renamed, so that nothing obeys them before a person has looked.
     pub disarmed: Vec<PathBuf>,
+    /// A job that may make them has no Landlock, which would forbid its mounts.
+    pub allows_user_namespaces: bool,
+    pub ssh_agent: AgentAccess,
+    pub gpg_agent: AgentAccess,
 }
 
 /// A name for a layout together with the very files that its mounts are made from. A sandbox that was built after

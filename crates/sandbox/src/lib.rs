@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to `stockade` and has no stable API.
 
+mod agent;
 mod command;
 pub mod daemon;
 mod error;
@@ -14,6 +15,7 @@ pub mod inspect;
 mod layout;
 pub mod limits;
 mod mailbox;
+mod nested;
 mod reaper;
 mod session;
 #[allow(unsafe_code)]
@@ -21,6 +23,7 @@ pub mod sys;
 mod table;
 mod walls;
 
+pub use agent::AgentAccess;
 pub use command::{Command, ExecError, Started};
 pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
@@ -30,6 +33,6 @@ pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
 pub use walls::{
-    BASIC_DEVICES, Confinement, SETTINGS, Surroundings, has_landlock, landlock_covers_sockets,
+    BASIC_DEVICES, Confinement, SETTINGS, Surroundings, has_landlock_behind_mounts, landlock_covers_sockets,
     with_commands_rights,
 };

@@ -16,6 +16,9 @@ const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu, put \
     --security-opt apparmor=unconfined --security-opt systempaths=unconfined. Elsewhere, set the sysctl \
     user.max_user_namespaces above 0.";
 
+const OUTLAST_OLD_JOBS: &str = "Use another session, or stop this one's jobs and leave it idle for a minute.";
+const USER_NAMESPACE_LIMIT: &str = "/proc/sys/user/max_user_namespaces";
+
 /// Kept alive by these descriptors alone: no process needs to stay inside.
 #[derive(Debug)]
 pub struct SessionNamespaces {
@@ -23,6 +26,8 @@ pub struct SessionNamespaces {
     network: OwnedFd,
     /// Where the caches' overlays and the shared memory are mounted.
     pub(crate) mounts: OwnedFd,
+    /// Those of Stockade 0.1.0 have only the limit, and no seccomp rule, to keep them from making user namespaces.
+    may_hold_old_jobs: bool,
 }
 
 impl SessionNamespaces {
@@ -37,10 +42,29 @@ impl SessionNamespaces {
         [self.user.as_fd(), self.network.as_fd(), self.mounts.as_fd()]
     }
 
-    /// The inverse of [`Self::descriptors`], in another process.
-    pub fn from_descriptors(descriptors: Vec<OwnedFd>) -> Option<Self> {
+    /// For another keeper. Stockade 0.1.0 takes only three, so a fourth keeps its jobs out, and says that it did.
+    pub fn lend(&self) -> Vec<BorrowedFd<'_>> {
+        self.descriptors().into_iter().chain((!self.may_hold_old_jobs).then(|| self.user.as_fd())).collect()
+    }
+
+    /// The inverse of [`Self::lend`], in another process.
+    pub fn borrow(mut descriptors: Vec<OwnedFd>) -> Option<Self> {
+        let may_hold_old_jobs = descriptors.len() < 4;
+        descriptors.truncate(3);
         let [user, network, mounts] = descriptors.try_into().ok()?;
-        Some(Self { user, network, mounts })
+        Some(Self { user, network, mounts, may_hold_old_jobs })
+    }
+
+    /// Call it from inside. From then on, seccomp alone keeps the session's other jobs from making them.
+    pub(crate) fn allow_user_namespaces(&self) -> Result<(), SetupError> {
+        const STEP: &str = "allow user namespaces";
+        if self.may_hold_old_jobs {
+            let cause =
+                "that would allow them for the jobs that an earlier version of Stockade started here too";
+            return Err(SetupError::new(STEP, &cause).fix(OUTLAST_OLD_JOBS));
+        }
+        // The host's own limit still applies.
+        fs::write(USER_NAMESPACE_LIMIT, i32::MAX.to_string()).step(STEP)
     }
 
     pub fn enter(&self) -> Result<(), SetupError> {
@@ -89,7 +113,7 @@ fn configure() -> Report {
     // Not every machine has IPv6.
     let _ = sys::add_loopback_address([0xfe80, 0, 0, 0, 0, 0, 0, 1].into());
     // A nested user namespace would hand mount rights back.
-    fs::write("/proc/sys/user/max_user_namespaces", "0").step("forbid nested user namespaces")?;
+    fs::write(USER_NAMESPACE_LIMIT, "0").step("forbid nested user namespaces")?;
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the loopback's low ports")
 }
 
@@ -103,11 +127,16 @@ fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupErro
         .step("hear from the namespace helper")??;
     let open =
         |kind| File::open(format!("{folder}/ns/{kind}")).map(OwnedFd::from).step("open the new namespaces");
-    Ok(SessionNamespaces { user: open("user")?, network: open("net")?, mounts: open("mnt")? })
+    Ok(SessionNamespaces {
+        user: open("user")?,
+        network: open("net")?,
+        mounts: open("mnt")?,
+        may_hold_old_jobs: false,
+    })
 }
 
 /// Ids mean the same inside as outside. Root maps every id, so that files keep their owners.
-fn map_ids(folder: &str) -> io::Result<()> {
+pub(crate) fn map_ids(folder: &str) -> io::Result<()> {
     let needed = CapabilitySet::SETUID | CapabilitySet::SETGID;
     let may_map_all = rustix::thread::capabilities(None)?.effective.contains(needed);
     fs::write(format!("{folder}/setgroups"), "deny")?;

@@ -1,7 +1,7 @@
 //! The part of a configuration that decides a layout.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use stockade_policy::{BackendChoice, Config, Mode, Permission, Reads};
+use stockade_policy::{Agent, BackendChoice, Config, Mode, Permission, Reads};
 
 /// Two configurations that agree in this have the same layout.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,8 @@ pub struct FilePolicy {
     pub allow: Vec<Permission>,
     #[serde(deserialize_with = "granted")]
     pub deny: Vec<Permission>,
+    pub agents: Vec<Agent>,
+    pub allows_user_namespaces: bool,
 }
 
 impl FilePolicy {
@@ -34,6 +36,11 @@ impl FilePolicy {
             reads_host: config.reads == Reads::Host,
             allow: of_paths(&config.allow),
             deny: of_paths(&config.deny),
+            agents: Agent::ALL
+                .into_iter()
+                .filter(|&agent| config.allows(&Permission::Agent(agent)))
+                .collect(),
+            allows_user_namespaces: config.allows(&Permission::UserNamespaces),
         }
     }
 }

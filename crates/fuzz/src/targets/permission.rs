@@ -65,5 +65,6 @@ pub fn seeds() -> Vec<Vec<u8>> {
         ),
         with("2001:db8::1", ["localhost", "net:localhost:5432,net:[2001:db8::1]:22", "net:*:22"]),
         with("fd12::a00:1", ["0x7f.1", " Read: ~/a ,write:/b,socket:s,device:/dev/kvm", "secret:A_1"]),
+        with("::1", ["a", "agent:ssh, Agent: GPG ,kernel:userns", "agent:gpg,Kernel:UserNS,agent:,kernel:x"]),
     ]
 }

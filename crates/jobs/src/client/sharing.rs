@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 use stockade_policy::{Config, Permission, Reads, secrets};
-use stockade_sandbox::{Layout, Stamp, has_landlock};
+use stockade_sandbox::{Layout, Stamp, has_landlock_behind_mounts};
 
 use crate::protocol::SandboxSpec;
 
@@ -19,7 +19,7 @@ pub(super) fn sandbox_spec(
         |(layout, _): (&Layout, _)| layout.rules_below(Path::new("/dev/shm")).next().is_some();
     SandboxSpec {
         stamp: layout.map_or_else(Stamp::default, |(_, stamp)| stamp),
-        table: table_name(config, environment, has_landlock()),
+        table: table_name(config, environment, has_landlock_behind_mounts()),
         // What a job keeps there counts as its memory.
         shares_shm: config.limits.memory.is_none() && !layout.is_some_and(has_rules_in_shm),
         layout: layout.map(|(layout, _)| layout.clone()),
@@ -28,6 +28,7 @@ pub(super) fn sandbox_spec(
 
 /// Jobs share a table only if neither could borrow anything from the other through it.
 fn table_name(config: &Config, environment: &[(OsString, OsString)], has_landlock: bool) -> String {
+    let has_landlock = has_landlock && !config.allows(&Permission::UserNamespaces);
     // Any process in a table can read another's command line, where a secret or a file's content often ends up.
     let secrets = secrets(config, environment).into_iter();
     let mut parts: Vec<Vec<u8>> = secrets
@@ -68,6 +69,15 @@ mod tests {
             for wider in ["net:a.example", "write:/data", "socket:/s"] {
                 assert_eq!(plain == table(&[wider], "a", has_landlock), has_landlock, "{wider}");
             }
+        }
+    }
+
+    #[test]
+    fn a_job_that_may_make_namespaces_shares_only_with_its_equals() {
+        let nesting = table(&["kernel:userns"], "a", true);
+        assert_ne!(nesting, table(&[], "a", true));
+        for wider in ["net:a.example", "write:/data", "agent:ssh"] {
+            assert_ne!(nesting, table(&["kernel:userns", wider], "a", true), "{wider}");
         }
     }
 }

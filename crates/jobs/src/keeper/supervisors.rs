@@ -133,5 +133,5 @@ fn borrow_namespaces(job: &JobFolder) -> Option<SessionNamespaces> {
     supervisor.send(&Control::LendNamespaces).ok()?;
     let deadline = Instant::now() + Duration::from_secs(1);
     while !matches!(supervisor.receive(Some(deadline)).ok()?, Update::Namespaces) {}
-    SessionNamespaces::from_descriptors(supervisor.take_descriptors())
+    SessionNamespaces::borrow(supervisor.take_descriptors())
 }

@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use super::setting::Setting;
 
 const FOLDER: &str = "tables";
-const NOTE: &str = "Some of this session's jobs started with other secrets or read access, so this command could not \
+const NOTE: &str = "Some of this session's jobs started with other secrets or permissions, so this command could not \
     see or signal their processes. list_commands shows those jobs, and stop_command ends them.";
 
 /// For as long as the result is kept, commands in other tables are told of this job.

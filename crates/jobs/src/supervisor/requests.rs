@@ -53,7 +53,7 @@ impl Running<'_> {
             Control::CloseStream(stream) => self.output.close(stream),
             Control::LendNamespaces => {
                 let descriptors: Vec<_> =
-                    self.setting.namespaces.iter().flat_map(|held| held.descriptors()).collect();
+                    self.setting.namespaces.iter().flat_map(|held| held.lend()).collect();
                 client.channel.send_with(&Update::Namespaces, &descriptors)?;
             }
             Control::Input { bytes, eof } => {

@@ -122,6 +122,13 @@ pub struct Config {
     pub warnings: Vec<String>,
 }
 
+impl Config {
+    /// Whether `allow` holds this very permission, and `deny` does not.
+    pub fn allows(&self, permission: &Permission) -> bool {
+        self.allow.contains(permission) && !self.deny.contains(permission)
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {

@@ -38,7 +38,7 @@ impl Grant {
     ) -> Result<Self, Refusal> {
         let is_confined = config.mode != Mode::FullAccess;
         let is_held = |wanted: &Permission| {
-            !is_confined && !matches!(wanted, Permission::Secret(_))
+            !is_confined && wanted.variable().is_none()
                 || config.allow.iter().any(|held| resolver.are_same(held, wanted))
                 || config.has_saved(wanted, host)
         };

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use super::credentials;
 use super::variables::{DROPPED, is_proxy};
 use crate::config::Config;
-use crate::permission::Permission;
+use crate::permission::{Agent, Permission};
 use crate::request::Request;
 
 /// How the names start that describe one run of a client, or the terminal window that it runs in.
@@ -38,7 +38,8 @@ pub fn steady(
     }
     let is_steady = |(name, value): &&(OsString, OsString)| {
         let name = name.to_string_lossy();
-        let is_asked_for = config.allow.contains(&Permission::Secret(name.to_string()));
+        let is_asked_for =
+            config.allow.contains(&Permission::Secret(name.to_string())) || Agent::passes(config, &name);
         let is_withheld = DROPPED.contains(&&*name)
             || (credentials::is_credential(&name, &value.to_string_lossy())
                 && !is_proxy(&name)

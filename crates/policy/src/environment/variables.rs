@@ -9,7 +9,7 @@ use stockade_api::{Mode, Refusal};
 use super::credentials;
 use crate::caller::Caller;
 use crate::config::{Config, Environment};
-use crate::permission::Permission;
+use crate::permission::{Agent, Permission};
 use crate::request::Request;
 
 /// Set over whatever was inherited, so that no program waits for a person who is not there.
@@ -78,7 +78,9 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
         };
         let is_proxy = config.mode != Mode::FullAccess && is_proxy(&text);
         let wanted = wanted && !is_proxy && !config.deny.contains(&Permission::Secret(text.to_string()));
-        if wanted && !credentials::is_credential(&text, &value.to_string_lossy()) {
+        if wanted && !credentials::is_credential(&text, &value.to_string_lossy())
+            || Agent::passes(config, &text)
+        {
             variables.insert(name.clone(), value.clone());
         } else if wanted && text.starts_with("GIT_CONFIG_VALUE_") {
             // Git refuses to start if one of its numbered settings is missing.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::credentials::{holds_a_credential, is_credential};
 use super::variables::is_proxy;
 use crate::config::Config;
-use crate::permission::Permission;
+use crate::permission::{Agent, Permission};
 
 /// A shorter value turns up in output by chance.
 const MIN_MASKED: usize = 8;
@@ -60,7 +60,9 @@ impl Credentials {
             let (_, value) = environment.iter().find(|(key, _)| key == name.as_str())?;
             Some(Withheld { is_denied: true, ..Withheld::new(name, value) })
         });
-        let is_granted = |name: &str| config.allow.contains(&Permission::Secret(name.into()));
+        let is_granted = |name: &str| {
+            config.allow.contains(&Permission::Secret(name.into())) || Agent::passes(config, name)
+        };
         let mut all: Vec<_> =
             denied.chain(self.0.iter().filter(|each| !is_granted(&each.name)).cloned()).collect();
         all.sort_by(|one, other| one.name.cmp(&other.name));

@@ -7,11 +7,12 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use stockade_api::{ErrorCode, Refusal};
 
+use super::agent::Agent;
 use super::network::{self, NetRule};
 
 const MAX_PATH_BYTES: usize = 4095;
 const FORMS: &str = "read:PATH, write:PATH, net:HOST, net:HOST:PORT, net:*.HOST, net:*, port:N, socket:PATH, \
-    device:PATH, secret:NAME";
+    device:PATH, secret:NAME, agent:ssh, agent:gpg, kernel:userns";
 
 /// Paths are as they were written: see [`expand`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,8 @@ pub enum Permission {
     Socket(PathBuf),
     Device(PathBuf),
     Secret(String),
+    Agent(Agent),
+    UserNamespaces,
 }
 
 impl FromStr for Permission {
@@ -67,6 +70,9 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
             Ok(Permission::Secret(value.into()))
         }
         "secret" => Err("a secret is named by its variable, without the value"),
+        "agent" => Agent::parse(value).map(Permission::Agent),
+        "kernel" if value.eq_ignore_ascii_case("userns") => Ok(Permission::UserNamespaces),
+        "kernel" => Err("the one feature of the kernel that can be allowed is userns"),
         _ => Err("its kind is unknown"),
     }
 }
@@ -75,7 +81,16 @@ impl Permission {
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Read(path) | Self::Write(path) | Self::Socket(path) | Self::Device(path) => Some(path),
-            Self::Net(_) | Self::Port(_) | Self::Secret(_) => None,
+            Self::Net(_) | Self::Port(_) | Self::Secret(_) | Self::Agent(_) | Self::UserNamespaces => None,
+        }
+    }
+
+    /// The variable that it passes on, which would otherwise be withheld. Only that has an effect outside the sandbox.
+    pub fn variable(&self) -> Option<&str> {
+        match self {
+            Self::Secret(name) => Some(name),
+            Self::Agent(agent @ Agent::Ssh) => Some(agent.variable()),
+            _ => None,
         }
     }
 }
@@ -90,6 +105,8 @@ impl fmt::Display for Permission {
             Self::Socket(path) => write!(formatter, "socket:{}", path.display()),
             Self::Device(path) => write!(formatter, "device:{}", path.display()),
             Self::Secret(name) => write!(formatter, "secret:{name}"),
+            Self::Agent(agent) => write!(formatter, "agent:{agent}"),
+            Self::UserNamespaces => write!(formatter, "kernel:userns"),
         }
     }
 }
@@ -124,11 +141,13 @@ mod tests {
     #[test]
     fn every_form_prints_as_it_parses() {
         let all = "read:.env write:~/data net:a.example net:a.example:22 net:*.example net:* net:*:22 net:localhost:5432 \
-            net:192.0.2.1:22 net:[2001:db8::1]:22 port:3000 socket:/run/a.sock device:/dev/kvm secret:API_TOKEN";
+            net:192.0.2.1:22 net:[2001:db8::1]:22 port:3000 socket:/run/a.sock device:/dev/kvm secret:API_TOKEN \
+            agent:ssh agent:gpg kernel:userns";
         for text in all.split(' ') {
             assert_eq!(text.parse::<Permission>().unwrap().to_string(), text);
         }
         assert_eq!(" Net: A.Example. ".parse::<Permission>().unwrap().to_string(), "net:a.example");
+        assert_eq!("Agent: SSH".parse::<Permission>().unwrap().to_string(), "agent:ssh");
     }
 
     #[test]
@@ -145,6 +164,8 @@ mod tests {
             ("read:", "missing"),
             ("read:*.pem", "pattern"),
             ("secret:A=b", "without the value"),
+            ("agent:pgp", "ssh and gpg"),
+            ("kernel:bpf", "userns"),
         ] {
             let message = text.parse::<Permission>().unwrap_err().message;
             assert!(message.contains(cause) && message.contains("net:HOST:PORT"), "{message}");

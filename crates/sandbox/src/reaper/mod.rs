@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
 use crate::inspect::tree;
+use crate::nested::NestedCalls;
 use crate::sys::{self, Channel, Poll, Signals};
 use crate::walls::{self, Raised, Surroundings};
 use crate::{Command, Confinement, Event, ExecError, Exit, Inherited, Layout, Mailbox, Paths, Pty, Started};
@@ -75,6 +76,13 @@ struct Reaper {
     _mailbox: Vec<OwnedFd>,
     lock: Option<OwnedFd>,
     as_built: Settings,
+    nested_calls: Option<NestedCalls>,
+}
+
+enum Source {
+    Children,
+    Supervisor,
+    NestedCall,
 }
 
 /// What one job could change, and the next would meet.
@@ -99,7 +107,7 @@ impl Settings {
 }
 
 fn main(mut supervisor: Channel, walls: Walls<'_>) {
-    let (children, pty, _mailbox) = match prepare(&mut supervisor, walls) {
+    let Prepared { children, pty, mailbox: _mailbox, nested_calls } = match prepare(&mut supervisor, walls) {
         Ok(prepared) => prepared,
         Err(error) => return drop(supervisor.send(&Report::Ready(Err(error)))),
     };
@@ -113,6 +121,7 @@ fn main(mut supervisor: Channel, walls: Walls<'_>) {
         _mailbox,
         lock: None,
         as_built: Settings::now(),
+        nested_calls,
     };
     let Err(_) = reaper.serve();
     // With the supervisor gone, nothing would enforce the deadline or keep the output. In a table, init sees to that.
@@ -121,18 +130,22 @@ fn main(mut supervisor: Channel, walls: Walls<'_>) {
     }
 }
 
-fn prepare(
-    supervisor: &mut Channel,
-    walls: Walls<'_>,
-) -> Result<(Signals, Option<Pty>, Vec<OwnedFd>), SetupError> {
+struct Prepared {
+    children: Signals,
+    pty: Option<Pty>,
+    mailbox: Vec<OwnedFd>,
+    nested_calls: Option<NestedCalls>,
+}
+
+fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, SetupError> {
     // A terminal signals its session's leader, and `kill -1` everyone. The reaper must outlive both.
     sys::block_signals().and_then(|()| sys::retitle(NAME)).step("prepare the reaper")?;
     let without_namespaces = |confinement| {
         let mailbox = Mailbox::create_in_memory().step("create the script's file")?;
-        Ok(Raised { confinement, mailbox, overlays: Vec::new() })
+        Ok(Raised { confinement, mailbox, overlays: Vec::new(), nested_calls: None })
     };
     let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
-    let Raised { confinement, mailbox: (mailbox, paths), overlays } = match walls {
+    let Raised { confinement, mailbox: (mailbox, paths), overlays, nested_calls } = match walls {
         Walls::None => without_namespaces(None),
         Walls::Landlock(layout) => {
             without_namespaces(Some(walls::raise_without_namespaces(layout, pty.as_ref())?))
@@ -152,25 +165,30 @@ fn prepare(
     supervisor
         .send_with(&Report::Ready(Ok((confinement, paths))), &descriptors)
         .step("reach the supervisor")?;
-    Ok((children, pty, mailbox))
+    Ok(Prepared { children, pty, mailbox, nested_calls })
 }
 
 impl Reaper {
     /// Ends once the supervisor hangs up.
     fn serve(&mut self) -> io::Result<Infallible> {
         loop {
-            for is_order in
-                Poll::default().readable(&self.children, false).readable(&self.supervisor, true).wait(None)?
-            {
-                if is_order {
-                    while let Some(order) = self.supervisor.try_receive()? {
-                        self.obey(order)?;
+            let mut poll = Poll::default();
+            poll.readable(&self.children, Source::Children).readable(&self.supervisor, Source::Supervisor);
+            self.nested_calls.iter().for_each(|calls| _ = poll.readable(calls, Source::NestedCall));
+            for source in poll.wait(None)? {
+                match source {
+                    Source::Supervisor => {
+                        while let Some(order) = self.supervisor.try_receive()? {
+                            self.obey(order)?;
+                        }
                     }
-                } else {
-                    self.children.take();
-                    if let Some(event) = self.collect_news()? {
-                        self.supervisor.send(&Report::Event(event))?;
+                    Source::Children => {
+                        self.children.take();
+                        if let Some(event) = self.collect_news()? {
+                            self.supervisor.send(&Report::Event(event))?;
+                        }
                     }
+                    Source::NestedCall => self.nested_calls.iter().for_each(NestedCalls::answer_next),
                 }
             }
         }

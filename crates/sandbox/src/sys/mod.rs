@@ -8,6 +8,7 @@ mod process;
 mod removals;
 mod signals;
 mod spawn;
+mod trap;
 
 pub use channel::{Channel, accept};
 pub use file::{Lease, start_writeback};
@@ -20,6 +21,7 @@ pub use removals::{can_signal_removals, signal_removals};
 pub use signals::Signals;
 pub(crate) use signals::{block_signals, unblock_signals};
 pub(crate) use spawn::{Image, NotSpawned, spawn};
+pub(crate) use trap::{Trap, Trapped};
 
 fn check<T: PartialEq + From<i8>>(returned: T) -> std::io::Result<T> {
     if returned == T::from(-1) { Err(std::io::Error::last_os_error()) } else { Ok(returned) }

@@ -16,7 +16,7 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Resource, Signal, WaitOptions, getrlimit};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use rustix::thread::{CapabilitySet, LinkNameSpaceType, move_into_link_name_space};
 
 use super::{Greeting, Request};
 use crate::error::{SetupError, Step};
@@ -92,7 +92,7 @@ impl Init {
         let _ = start_at_random_pid(|path, flags| Ok(open(path, flags)?.into()));
         // Any job can read `/proc/1/mountinfo`, which lists only what lies below the root.
         rustix::process::fchdir(&proc).and_then(|()| rustix::process::chroot(".")).step("shield init")?;
-        walls::shield(rustix::thread::CapabilitySet::empty()).step("shield init")?;
+        walls::shield(CapabilitySet::empty(), CapabilitySet::empty()).step("shield init")?;
 
         let prepare = || {
             let own = rustix::process::pidfd_open(Pid::INIT, PidfdFlags::empty())?;

@@ -9,8 +9,8 @@ mod shared_memory;
 mod system_folders;
 mod view;
 
-pub(crate) use privileges::shield;
 pub use privileges::with_commands_rights;
+pub(crate) use privileges::{shield, with_right_to_trace};
 
 use std::net::IpAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -19,6 +19,7 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
+use crate::nested::{self, NestedCalls};
 use crate::{Layout, Mailbox, Paths, Pty, sys};
 pub(crate) use caches::forget_lookups;
 pub(crate) use system_folders::new_proc;
@@ -27,16 +28,25 @@ pub use system_folders::{BASIC_DEVICES, SETTINGS};
 const ENABLE_LANDLOCK: &str = "With no user namespaces, the sandbox needs Landlock: Linux 5.13 or later, with landlock in \
     the lsm= boot option.";
 
+const FREE_TRAP: &str = "kernel:userns needs seccomp's user notification, of which a process can have only one. \
+    Run Stockade outside the container or sandbox that uses it, or work without that permission.";
+
 /// What the kernel agreed to. Seccomp is always part of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Confinement {
     pub has_namespaces: bool,
+    /// `None` unless Landlock is in force.
     pub landlock_abi: Option<u8>,
     /// Whether every cache shows the host's content.
     pub has_overlays: bool,
 }
 
 impl Confinement {
+    /// Whether a file can be renamed or linked into another folder.
+    pub fn allows_moves(self) -> bool {
+        self.landlock_abi.is_none_or(|abi| abi >= MOVES_ABI)
+    }
+
     pub fn covers_truncation(self) -> bool {
         self.landlock_abi >= Some(3)
     }
@@ -50,6 +60,8 @@ impl Confinement {
     }
 }
 
+/// Before it, Landlock refuses every rename and link from one folder to another.
+const MOVES_ABI: u8 = 2;
 const SOCKETS_ABI: u8 = 9;
 
 /// Whether Landlock here can refuse a connection to a Unix socket by its path.
@@ -57,9 +69,10 @@ pub fn landlock_covers_sockets() -> bool {
     sys::landlock_abi() >= Some(SOCKETS_ABI)
 }
 
-/// Landlock also keeps one job from tracing another, and from its `environ`, `fd` and `root` in `/proc`.
-pub fn has_landlock() -> bool {
-    sys::landlock_abi().is_some()
+/// Whether Landlock here can be a second wall without breaking ordinary work. It also keeps one job from tracing
+/// another, and from its `environ`, `fd` and `root` in `/proc`.
+pub fn has_landlock_behind_mounts() -> bool {
+    sys::landlock_abi() >= Some(MOVES_ABI)
 }
 
 /// What a sandbox gets from its session.
@@ -77,6 +90,8 @@ pub(crate) struct Raised {
     pub mailbox: (Vec<OwnedFd>, Paths),
     /// For [`forget_lookups`].
     pub overlays: Vec<OwnedFd>,
+    /// For the reaper itself to answer.
+    pub nested_calls: Option<NestedCalls>,
 }
 
 /// `session_mounts` is the session's mount namespace.
@@ -91,11 +106,20 @@ pub(crate) fn raise(
     let (has_overlays, overlays) = view::build(layout, session_mounts, surroundings)?;
     let mailbox = Mailbox::create_confined().step("create the script's file")?;
     system_folders::seal_mailbox(&mailbox.1).step("create the script's file")?;
-    privileges::kept(&layout.workspace).and_then(shield).step("drop capabilities")?;
-    let landlock_abi = landlock::behind_mounts(layout).step("apply the Landlock rules")?;
+    let nests = layout.allows_user_namespaces;
+    if nests && rustix::process::geteuid().is_root() {
+        nested::enter_own_user_namespace().step("give the job a user namespace of its own")?;
+    }
+    privileges::shield_reaper(layout).step("drop capabilities")?;
+    let has_landlock = !nests && has_landlock_behind_mounts();
+    let landlock_abi = if has_landlock { landlock::behind_mounts(layout) } else { Ok(None) };
+    let landlock_abi = landlock_abi.step("apply the Landlock rules")?;
+    let nested_calls = nests.then(NestedCalls::trap).transpose();
+    let nested_calls =
+        nested_calls.step("trap the calls of nested namespaces").map_err(|error| error.fix(FREE_TRAP))?;
     let confinement = Confinement { has_namespaces: true, landlock_abi, has_overlays };
-    seccomp::install(confinement).step("install the seccomp filter")?;
-    Ok(Raised { confinement: Some(confinement), mailbox, overlays })
+    seccomp::install(confinement, nests).step("install the seccomp filter")?;
+    Ok(Raised { confinement: Some(confinement), mailbox, overlays, nested_calls })
 }
 
 /// `pty` is the one terminal that the job may use.
@@ -108,6 +132,6 @@ pub(crate) fn raise_without_namespaces(
     let abi = landlock::alone(layout, pty).and_then(|abi| abi.ok_or_else(|| "the kernel has none".into()));
     let abi = abi.step("apply the Landlock rules").map_err(|error| error.fix(ENABLE_LANDLOCK))?;
     let confinement = Confinement { has_namespaces: false, landlock_abi: Some(abi), has_overlays: false };
-    seccomp::install(confinement).step("install the seccomp filter")?;
+    seccomp::install(confinement, false).step("install the seccomp filter")?;
     Ok(confinement)
 }

@@ -6,6 +6,8 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
+use crate::Layout;
+
 /// Root is often given a workspace that another user owns, as in a container with a mounted
 /// checkout. These let it work there; read-only mounts and Landlock do not yield to them.
 pub(super) fn kept(workspace: &Path) -> rustix::io::Result<CapabilitySet> {
@@ -34,9 +36,34 @@ pub fn with_commands_rights<T>(workspace: &Path, action: impl FnOnce() -> T) -> 
 
 /// For a process of ours that commands can see, and whose uid they share. They must not trace it or borrow its
 /// descriptors. Nor can they change the priority or affinity of a process that has a capability which they lack.
-pub(crate) fn shield(kept: CapabilitySet) -> rustix::io::Result<()> {
+pub(crate) fn shield(kept: CapabilitySet, own: CapabilitySet) -> rustix::io::Result<()> {
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    drop_all(kept, CapabilitySet::KILL)
+    drop_all(kept, own | CapabilitySet::KILL)
+}
+
+/// Root must by now be in its job's own user namespace, if the layout allows those.
+pub(super) fn shield_reaper(layout: &Layout) -> rustix::io::Result<()> {
+    let mut kept = kept(&layout.workspace)?;
+    if !layout.allows_user_namespaces {
+        return shield(kept, CapabilitySet::empty());
+    }
+    // What it takes to make and set up namespaces, and to map uid 0 into one. Root has them only in the job's own.
+    let to_nest = CapabilitySet::SYS_ADMIN
+        | CapabilitySet::SYS_CHROOT
+        | CapabilitySet::NET_ADMIN
+        | CapabilitySet::SETFCAP;
+    kept.set(to_nest, geteuid().is_root());
+    shield(kept, CapabilitySet::SYS_PTRACE)
+}
+
+/// Lets the reaper of a job that may make namespaces look at a process that has shielded itself, as ssh-agent does.
+pub(crate) fn with_right_to_trace<T>(action: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
+    let before = thread::capabilities(None)?;
+    let effective = before.effective | CapabilitySet::SYS_PTRACE;
+    thread::set_capabilities(None, CapabilitySets { effective, ..before })?;
+    let done = action();
+    thread::set_capabilities(None, before)?;
+    done
 }
 
 /// Commands inherit `kept`. `own` is lost at `exec`, since it leaves the bounding set.

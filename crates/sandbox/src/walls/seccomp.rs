@@ -21,19 +21,23 @@ const REFUSED: &[libc::c_long] = &[
     libc::SYS_io_uring_setup,
     libc::SYS_perf_event_open,
     libc::SYS_userfaultfd,
-    // Ways to change or leave the view of the file system, should a capability ever be regained.
+    // Opens a file whatever is mounted over it.
+    libc::SYS_open_by_handle_at,
+    // The kernel's log, which is the host's.
+    libc::SYS_syslog,
+];
+
+/// Ways to change or leave the view of the file system, should a capability ever be regained.
+const MOUNTING: &[libc::c_long] = &[
     libc::SYS_fsopen,
     libc::SYS_fspick,
     libc::SYS_mount,
     libc::SYS_mount_setattr,
     libc::SYS_move_mount,
-    libc::SYS_open_by_handle_at,
     libc::SYS_open_tree,
     libc::SYS_pivot_root,
     libc::SYS_setns,
     libc::SYS_umount2,
-    // The kernel's log, which is the host's.
-    libc::SYS_syslog,
 ];
 
 /// Calls refused by the value of one argument: the call, the argument's index, the value.
@@ -48,12 +52,29 @@ const REFUSED_WITH: &[(libc::c_long, u8, u64)] = &[
 /// x32 calls pass the architecture check, under numbers with this bit set.
 const X32_BIT: u32 = 0x4000_0000;
 
-pub(super) fn install(confinement: Confinement) -> Result<(), seccompiler::Error> {
+/// `nests` allows user namespaces, and the mounts that they are for.
+pub(super) fn install(confinement: Confinement, nests: bool) -> Result<(), seccompiler::Error> {
     let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
     for &(call, index, value) in REFUSED_WITH {
         // The kernel reads only the low half of these arguments, so only that may be compared.
         let condition = SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, value)?;
         rules.entry(call).or_default().push(SeccompRule::new(vec![condition])?);
+    }
+    let with_flag = |index, flag: u64| {
+        let condition =
+            SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(flag), flag);
+        SeccompRule::new(vec![condition?]).map(|rule| vec![rule])
+    };
+    // What this call asks for lies in memory, where no filter can look. Programs fall back on the older one.
+    let absent = if nests { libc::SYS_fsopen } else { libc::SYS_clone3 };
+    if nests {
+        // Having killed its reaper, a job could otherwise answer its own trapped calls.
+        rules.insert(libc::SYS_seccomp, with_flag(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?);
+    } else {
+        rules.extend(MOUNTING.iter().map(|&call| (call, Vec::new())));
+        for call in [libc::SYS_clone, libc::SYS_unshare] {
+            rules.insert(call, with_flag(0, libc::CLONE_NEWUSER as u64)?);
+        }
     }
     if confinement.has_namespaces {
         // Pid 1 serves the whole session, and its limits would be any job's to lower.
@@ -70,12 +91,14 @@ pub(super) fn install(confinement: Confinement) -> Result<(), seccompiler::Error
         BpfProgram::try_from(SeccompFilter::new(rules, SeccompAction::Allow, refuse.clone(), architecture)?)?;
 
     let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
-    let refuse_x32 = [
+    let first = [
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, X32_BIT),
         instruction(libc::BPF_RET | libc::BPF_K, 0, refuse.into()),
+        instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, 1, absent as u32),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, SeccompAction::Errno(libc::ENOSYS as u32).into()),
     ];
-    seccompiler::apply_filter(&[&refuse_x32[..], &filter].concat())
+    seccompiler::apply_filter(&[&first[..], &filter].concat())
 }
 
 /// Refuses outright what a namespace would have made harmless.

@@ -12,7 +12,7 @@ use rustix::process::geteuid;
 
 use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate};
 use crate::error::{SetupError, Step};
-use crate::{Access, Layout, Paths};
+use crate::{Access, Layout, Paths, sys};
 
 const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 
@@ -75,11 +75,12 @@ pub(super) fn seal_mailbox(paths: &Paths) -> io::Result<()> {
 
 /// A `/proc` of the caller's pid namespace that is mounted nowhere.
 pub(crate) fn new_proc() -> Result<OwnedFd, SetupError> {
-    create_proc(PLAIN | NO_EXEC).map(Tree::into_root)
+    create_proc().map(Tree::into_root)
 }
 
-fn create_proc(attributes: MountAttrFlags) -> Result<Tree, SetupError> {
-    let created = Tree::new("proc", &[], attributes).step("mount /proc");
+/// It starts writable. Asked for a read-only one, the kernel may lock it so, after another that the host has mounted.
+fn create_proc() -> Result<Tree, SetupError> {
+    let created = Tree::new("proc", &[], PLAIN | NO_EXEC).step("mount /proc");
     created.map_err(|error| error.fix(UNMASK_PROC).for_want_of_namespaces())
 }
 
@@ -88,17 +89,17 @@ pub(super) struct Proc(Tree);
 
 impl Proc {
     pub fn create() -> Result<Self, SetupError> {
-        let attributes = if geteuid().is_root() { PLAIN | NO_EXEC | READ_ONLY } else { PLAIN | NO_EXEC };
-        create_proc(attributes).map(Self)
+        create_proc().map(Self)
     }
 
     pub fn mount(self, place: OwnedFd) -> io::Result<()> {
-        self.0.attach(place)?;
+        let root = self.0.attach(place)?;
         if !geteuid().is_root() {
             return Ok(());
         }
         // The kernel's own entries belong to uid 0, which needs no capability to write or `chmod` them.
         // Each is bound onto itself while the whole is read-only, and so stays read-only afterwards.
+        sys::set_mount_attributes(root, READ_ONLY, false)?;
         for entry in fs::read_dir("/proc")? {
             let entry = entry?;
             // The processes come last, and there may be thousands.

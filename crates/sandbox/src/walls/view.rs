@@ -138,9 +138,15 @@ fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
         return Ok(None);
     }
     let root = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at(NEW_ROOT)?;
-    // Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
     rustix::process::chdir(NEW_ROOT)?;
-    rustix::process::chroot(".")?;
+    if layout.allows_user_namespaces {
+        // A process in a `chroot` cannot make one. This takes longer, and fails where the root is an initramfs.
+        rustix::process::pivot_root(".", ".")?;
+        rustix::mount::unmount(".", rustix::mount::UnmountFlags::DETACH)?;
+    } else {
+        // Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
+        rustix::process::chroot(".")?;
+    }
     Ok(Some(root))
 }
 

@@ -64,7 +64,7 @@ fn ordinary_failures_are_not_blamed_on_the_sandbox() {
 #[test]
 fn what_cannot_be_named_gets_a_hint() {
     let scratch = Scratch::new();
-    for script in ["cd ../outside; touch new", "unshare -U true", "ls ../state"] {
+    for script in ["cd ../outside; touch new", "mount -t tmpfs none .", "ls ../state"] {
         let result = scratch.exec(script);
         assert!(result["denied"].is_null() && result["likely_denied"].is_string(), "{result}");
     }

@@ -1,5 +1,6 @@
 //! Drives the real binary on the real kernel. `scripts/test` runs this as root and as an ordinary user.
 
+mod agents;
 mod approvals;
 mod asking;
 mod bad_input;
@@ -26,6 +27,7 @@ mod library;
 mod limits;
 mod manuals;
 mod mcp;
+mod other_machines;
 mod output;
 mod people;
 mod permissions;
@@ -40,5 +42,6 @@ mod state;
 mod store;
 mod support;
 mod terminals;
+mod user_namespaces;
 mod waiting;
 mod withheld;

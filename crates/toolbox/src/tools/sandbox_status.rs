@@ -3,9 +3,10 @@ use std::path::Path;
 
 use bytesize::ByteSize;
 use stockade_api::{Backend, ErrorCode, Mode, Refusal, SandboxStatusResult, printable};
-use stockade_policy::{Config, Limits, Permission, Pipefail, Reads, Withheld};
-use stockade_sandbox::Confinement;
+use stockade_jobs::Launcher;
+use stockade_policy::{Agent, Config, Limits, Permission, Pipefail, Reads, Withheld};
 use stockade_sandbox::limits::find_delegation;
+use stockade_sandbox::{AgentAccess, Confinement, Layout};
 
 use crate::grants::saved_grants;
 use crate::history::left_out_of_undo;
@@ -31,12 +32,15 @@ impl Findings {
 pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal> {
     let config = toolbox.config()?;
     let mut findings = Findings::default();
-    let backend = match toolbox.with_launcher(&toolbox.call_view()?, &config, |launcher| launcher.probe()) {
-        Ok((confinement, why_no_namespaces)) => {
+    let probe =
+        |launcher: Launcher<'_>| Ok((launcher.probe()?, launcher.layout.map(|(layout, _)| layout.clone())));
+    let backend = match toolbox.with_launcher(&toolbox.call_view()?, &config, probe) {
+        Ok(((confinement, layout), why_no_namespaces)) => {
             match confinement {
                 Some(confinement) => describe_walls(&config, confinement, why_no_namespaces, &mut findings),
                 None => findings.no("files, network and system calls: full-access mode confines nothing, and ignores `deny`. Use the workspace mode"),
             }
+            layout.iter().for_each(|layout| describe_agents(layout, &mut findings));
             for permission in &config.allow {
                 match permission {
                     Permission::Secret(name) if toolbox.variable(name).is_none() => {
@@ -123,7 +127,7 @@ fn describe_walls(
     }
     findings.yes("seccomp: keyrings, bpf, io_uring, terminal injection and foreign ABIs are refused");
     if confinement.has_namespaces {
-        describe_namespaces(confinement, findings);
+        describe_namespaces(confinement, config.allows(&Permission::UserNamespaces), findings);
     } else {
         let why = why_no_namespaces
             .unwrap_or_else(|| "the configuration chose Landlock. Set backend = \"auto\"".into());
@@ -132,14 +136,23 @@ fn describe_walls(
     }
 }
 
-fn describe_namespaces(confinement: Confinement, findings: &mut Findings) {
+fn describe_namespaces(confinement: Confinement, nests: bool, findings: &mut Findings) {
     findings.yes("network: only net: and port: permissions, and a loopback that the session's jobs share");
-    findings.yes(
-        "processes: a job sees and signals only its session's, and cannot mount or make user namespaces",
-    );
+    if nests {
+        findings.yes("processes: a job sees and signals only its session's");
+        findings.yes("kernel:userns: a job can make namespaces and mount in them, and cannot undo the sandbox's mounts");
+        findings.no("kernel:userns: it opens more of the kernel to a job, and jobs with the very same permissions can trace each other");
+        if rustix::process::geteuid().is_root() {
+            findings.no("kernel:userns: root cannot mount a new /proc, and Chromium has no sandbox for root. Run as an ordinary user");
+        }
+    } else {
+        findings.yes(
+            "processes: a job sees and signals only its session's, and cannot mount or make user namespaces",
+        );
+    }
     findings.yes(match confinement.landlock_abi {
         Some(_) => "between jobs: none can trace another or read its environment, and one with a secret: or read: permission has a process table of its own",
-        None => "between jobs: one with a secret or other permissions has a process table of its own, since the kernel lacks Landlock",
+        None => "between jobs: one with a secret or other permissions has a process table of its own, since Landlock is not in force",
     });
     findings.yes("git: hooks, config and the pointers to them are read-only");
     findings.yes("caches: a session writes to its own copy of each package cache");
@@ -148,13 +161,30 @@ fn describe_namespaces(confinement: Confinement, findings: &mut Findings) {
     }
     match confinement.landlock_abi {
         Some(abi) => findings.yes(format!("landlock: a second wall on writes (ABI {abi})")),
-        None => findings.no("landlock: the kernel has none, so mounts alone stop writes. Add landlock to the lsm= boot option"),
+        None if nests => findings.no("landlock: it would forbid the mounts of kernel:userns, so mounts alone stop writes, and the host's FIFOs are writable"),
+        None => findings.no("landlock: the kernel has none, or only ABI 1, which breaks renames. So mounts alone stop writes. Use Linux 5.19 or later, with landlock in the lsm= boot option"),
     }
     if confinement.covers_sockets() {
         findings.yes("host sockets: Unix sockets outside the writable folders are unreachable");
     } else {
         findings.yes("host sockets: /run, /tmp and every socket that is open when a job starts are hidden");
-        findings.no("late sockets: one that the host opens elsewhere while a job runs is reachable. Use a kernel with Landlock ABI 9");
+        findings.no(format!(
+            "late sockets: one that the host opens elsewhere while a job runs is reachable, as is one that it bound by a relative path, or in another network namespace. Use a kernel with Landlock ABI 9{}",
+            if nests { ", and allow kernel:userns only for the commands that need it" } else { "" }
+        ));
+    }
+}
+
+fn describe_agents(layout: &Layout, findings: &mut Findings) {
+    for (agent, access) in [(Agent::Ssh, &layout.ssh_agent), (Agent::Gpg, &layout.gpg_agent)] {
+        match access {
+            AgentAccess::NotAllowed => {}
+            AgentAccess::At(socket) if access.answers() => findings.yes(format!(
+                "agent:{agent}: commands can use every key of the agent at {}, and the permission shows no private key",
+                socket.display()
+            )),
+            _ => findings.no(agent.how_to_start().trim_end_matches('.')),
+        }
     }
 }
 
@@ -166,6 +196,9 @@ fn describe_landlock(confinement: Confinement, findings: &mut Findings) {
     findings.no("private folders: /tmp is read-only, with TMPDIR set to the session's; /dev/shm is the host's; caches are not copied");
     findings.no("ordinary work: a command cannot open terminals of its own, and TMPDIR may be too long a path for a Unix socket");
     findings.no("processes: the host's are visible, and their priority and limits can be changed");
+    if !confinement.allows_moves() {
+        findings.no("renames: no file can be renamed or linked into another folder, before Landlock ABI 2. `cargo build`, `git mv` and the like fail with \"Invalid cross-device link\"");
+    }
     if !confinement.scopes_signals() {
         findings.no("signals: any process of this user can be signalled, before Landlock ABI 6");
     }

@@ -104,7 +104,7 @@ impl LayoutBuilder<'_> {
     }
 
     /// The account's own home, which `ssh` uses whatever `HOME` says.
-    fn account_home(&self) -> Option<PathBuf> {
+    pub(super) fn account_home(&self) -> Option<PathBuf> {
         let uid = rustix::process::geteuid().as_raw().to_string();
         let (_, accounts) = self.host.read(Path::new("/etc/passwd"), u64::MAX).ok()?;
         String::from_utf8_lossy(&accounts).lines().find_map(|line| {

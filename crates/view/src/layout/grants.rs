@@ -77,7 +77,7 @@ impl LayoutBuilder<'_> {
     }
 
     /// A command could point such a link anywhere, and the grant would follow.
-    fn check_links(&self, permission: &Permission, traced: &Traced) -> Result<(), Refusal> {
+    pub(super) fn check_links(&self, permission: &Permission, traced: &Traced) -> Result<(), Refusal> {
         if traced.links.is_empty() {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Works out what a confined command may see and change.
 
+mod agents;
 mod caches;
 mod credentials;
 mod git;
@@ -14,7 +15,7 @@ use std::path::{Path, PathBuf};
 use stockade_clients::{Client, project_programs, project_settings};
 use stockade_journal::Session;
 use stockade_policy::Refusal;
-use stockade_sandbox::{Access, Layout};
+use stockade_sandbox::{Access, AgentAccess, Layout};
 
 use crate::host::{Host, Traced};
 use crate::inputs::Inputs;
@@ -35,7 +36,11 @@ pub fn relevant_variables(environment: &[(OsString, OsString)]) -> BTreeMap<Stri
 }
 
 fn variable_names() -> impl Iterator<Item = &'static str> {
-    caches::variables().chain(credentials::variables()).chain(git::VARIABLES).chain(system::variables())
+    caches::variables()
+        .chain(credentials::variables())
+        .chain(git::VARIABLES)
+        .chain(system::variables())
+        .chain(agents::variables())
 }
 
 pub(crate) fn draw_from(
@@ -54,6 +59,9 @@ pub(crate) fn draw_from(
         sealed: Vec::new(),
         watched: Vec::new(),
         disarmed: Vec::new(),
+        allows_user_namespaces: policy.allows_user_namespaces,
+        ssh_agent: AgentAccess::NotAllowed,
+        gpg_agent: AgentAccess::NotAllowed,
     };
     let mut builder = LayoutBuilder {
         host,
@@ -76,6 +84,7 @@ pub(crate) fn draw_from(
         builder.add_caches();
     }
     builder.hide_credentials();
+    builder.add_agents()?;
     builder.hide_sockets();
     builder.reopen_grants();
     builder.protect_configuration()?;

@@ -7,6 +7,7 @@ use stockade_sandbox::{Access, landlock_covers_sockets};
 
 use super::LayoutBuilder;
 use crate::host::Traced;
+use crate::refusals::beyond_landlock;
 
 /// What `reads = "strict"` keeps, with the folders on `PATH`.
 const SYSTEM: &[&str] = &[
@@ -56,6 +57,9 @@ pub(super) fn variables() -> impl Iterator<Item = &'static str> {
 
 impl LayoutBuilder<'_> {
     pub(super) fn add_system(&mut self) -> Result<(), Refusal> {
+        if self.layout.allows_user_namespaces && !self.layout.uses_namespaces {
+            return Err(beyond_landlock("grant kernel:userns"));
+        }
         if self.layout.uses_namespaces {
             let tmp = self.host.trace(Path::new("/tmp"));
             self.show(&Traced { links: tmp.links, target: None });
@@ -89,7 +93,7 @@ impl LayoutBuilder<'_> {
 
     /// A read-only mount does not stop `connect`, so where Landlock cannot either, each socket is covered.
     pub(super) fn hide_sockets(&mut self) {
-        if !self.layout.uses_namespaces || landlock_covers_sockets() {
+        if !self.layout.uses_namespaces || landlock_covers_sockets() && !self.layout.allows_user_namespaces {
             return;
         }
         let is_exposed = |path: &PathBuf| {

@@ -1,12 +1,14 @@
 //! Names the permissions that would have let a job through.
 
+mod agents;
 mod files;
+mod namespaces;
 mod network;
 
 use stockade_gate::Findings;
 use stockade_output::{Log, plain_ends};
 use stockade_policy::{Permission, Plan};
-use stockade_sandbox::Layout;
+use stockade_sandbox::{Layout, has_landlock_behind_mounts};
 
 pub(super) const MAX_DENIED: usize = 10;
 /// Of each end of each stream.
@@ -25,10 +27,6 @@ const HINTS: &[(&[&str], &str)] = &[
     (
         &["\"no new privileges\"", "must be owned by uid 0"],
         "Setuid programs such as sudo gain nothing in the sandbox.",
-    ),
-    (
-        &["unshare failed", "create new namespace", "no usable sandbox", "must be superuser to use mount"],
-        "Namespaces and mounts cannot be made in the sandbox.",
     ),
 ];
 
@@ -59,6 +57,16 @@ pub(super) fn find(evidence: &Evidence<'_>, output: &str) -> Denials {
     let refused = network::refused(evidence, output);
     let (mut permissions, mut likely) = files::denied(evidence, output);
     permissions.extend(refused.iter().cloned().chain(network::unreachable_addresses(evidence, output)));
+    // Programs that get by without these mention them too.
+    let failure = if evidence.has_failed { output.to_lowercase() } else { String::new() };
+    let (agents, no_agent) = agents::wanted(evidence, &failure);
+    for agent in agents {
+        permissions.retain(|permission| !agents::makes_needless(agent, permission, &failure));
+        permissions.push(Permission::Agent(agent));
+    }
+    permissions
+        .extend(namespaces::is_wanted(evidence.layout, &failure).then_some(Permission::UserNamespaces));
+    likely = likely.or(no_agent);
 
     if permissions.extract_if(.., |permission| evidence.plan.denials.forbid(permission)).count() > 0 {
         likely = Some(FORBIDDEN);
@@ -75,7 +83,7 @@ pub(super) fn find(evidence: &Evidence<'_>, output: &str) -> Denials {
         }
     }
     if likely.is_none() && denied.is_empty() && evidence.has_failed {
-        likely = hint(&output.to_lowercase(), evidence.layout);
+        likely = hint(&failure, evidence.layout);
     }
     let seen =
         denied.iter().filter(|name| refused.iter().any(|seen| seen.to_string() == **name)).cloned().collect();
@@ -96,5 +104,12 @@ fn hint(output: &str, layout: &Layout) -> Option<&'static str> {
             "With the Landlock backend a command cannot open terminals of its own. Give it one with `tty`.",
         );
     }
-    HINTS.iter().find(|(phrases, _)| mentions(phrases)).map(|&(_, hint)| hint)
+    if !layout.uses_namespaces && !has_landlock_behind_mounts() && mentions(&["cross-device link", "exdev"]) {
+        return Some(
+            "With the Landlock backend on this kernel, no file can be renamed or linked into another folder. \
+             `stockade status` has the fix.",
+        );
+    }
+    let general = || HINTS.iter().find(|(phrases, _)| mentions(phrases)).map(|&(_, hint)| hint);
+    namespaces::hint(layout, output).or_else(general)
 }

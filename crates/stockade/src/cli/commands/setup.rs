@@ -98,12 +98,10 @@ pub(super) fn terminal(options: &Options, config: &Config) -> anyhow::Result<Ter
         .zip(folders.config_home)
         .context("There is no home folder with clients' settings. Set HOME")?;
     let granted = config.allow.iter().chain(config.rules.iter().flat_map(|rule| &rule.permissions));
-    let secrets = granted.filter(|permission| !config.deny.contains(permission)).filter_map(|permission| {
-        match permission {
-            Permission::Secret(name) => Some(name.clone()),
-            _ => None,
-        }
-    });
+    let secrets = granted
+        .filter(|permission| !config.deny.contains(permission))
+        .filter_map(Permission::variable)
+        .map(String::from);
     let file = options.config.as_ref().map(std::path::absolute).transpose()?;
     let file = file
         .map(|file| file.into_os_string().into_string().ok().context("--config is not UTF-8"))
