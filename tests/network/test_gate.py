@@ -75,6 +75,11 @@ class Gate(World):
             self.assertIn(f"Saved {saved}, for the workspace", self.stockade("allow", "--denied"))
         self.assertEqual(self.output("sh install"), REACHED * 2)
 
+    def test_allow_denied_with_a_command_saves_each_host_and_port_at_one_go(self):
+        install = "curl -s www.site.test >/dev/null && curl -s other.test:8080"
+        self.assertEqual(self.stockade("allow", "--denied", "-c", install), REACHED)
+        self.assertEqual(self.output(install), REACHED)
+
     def test_a_name_that_a_saved_wildcard_does_not_lead_to_can_still_be_asked_for(self):
         self.stockade("allow", "net:*.site.test")
         for name, statuses in [

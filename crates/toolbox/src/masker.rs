@@ -9,3 +9,10 @@ pub(crate) fn masker_for(toolbox: &Toolbox, config: &Config) -> Masker {
     let secrets = [&secrets(config, toolbox.environment())[..], &toolbox.masked].concat();
     masker(&secrets, &toolbox.withheld(config))
 }
+
+/// Whether a job's output would have some of this masked. Without a configuration to go by, it may.
+pub fn holds_secret(toolbox: &Toolbox, words: &[&str]) -> bool {
+    let Ok(config) = toolbox.config() else { return true };
+    let masker = masker_for(toolbox, &config);
+    words.iter().any(|word| masker.holds_secret(word.as_bytes()))
+}

@@ -14,7 +14,7 @@ const EXAMPLES: &str = "Examples:
   stockade status                           # what the sandbox enforces here
   stockade run -- cargo test                # one command, confined
   stockade run --allow net:example.com -- curl https://example.com
-  stockade allow --denied                   # keep allowing the hosts that were just denied
+  stockade allow --denied -- uv sync        # run it, and keep allowing the hosts that it needs
   stockade undo                             # take back what the last command changed
   stockade setup claude                     # give the tools to an agent, over MCP
   stockade serve                            # the same over HTTP, with a console for you";

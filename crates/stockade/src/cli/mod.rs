@@ -47,7 +47,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     let options = Options::from(cli.global);
     let toolbox = Toolbox::new(options.clone());
     match cli.command {
-        Command::Run(run) => commands::run(&toolbox?, run, json),
+        Command::Run(run) => commands::run(&toolbox?, &options, run, json),
         Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
         Command::Mcp { structured } => commands::mcp(toolbox, options, structured),
         Command::Setup(setup) => commands::setup(toolbox, &options, setup, json),

@@ -1,4 +1,4 @@
-//! What `allow --denied` takes from the session's latest denied job.
+//! What `allow --denied` takes from a denied job.
 
 use stockade_api::{Backend, ErrorCode, Refusal, Status};
 use stockade_jobs::Job;
@@ -16,7 +16,7 @@ const RECENT_JOBS: usize = 100;
 const SCANNED: u64 = 16 << 10;
 
 #[derive(Debug)]
-pub struct LatestDenial {
+pub struct JobDenial {
     pub job_id: u64,
     pub command: String,
     /// What Stockade saw itself, or what the user's own settings name as a registry.
@@ -27,21 +27,13 @@ pub struct LatestDenial {
     pub guessed: Vec<String>,
 }
 
-pub fn latest_denial(toolbox: &Toolbox) -> Result<LatestDenial, Refusal> {
+pub fn latest_denial(toolbox: &Toolbox) -> Result<JobDenial, Refusal> {
     let (config, mirrors) = (toolbox.config()?, configured_mirrors(toolbox));
-    let denials = Denials::new(&config.deny, toolbox.workspace(), toolbox.home());
     for (id, _) in list_jobs(&toolbox.session()?, RECENT_JOBS)?.jobs.into_iter().rev() {
         // It may have been pruned since it was listed.
         let Ok(mut job) = toolbox.job(id) else { continue };
-        job.review();
-        let mut state = without_output(&job, Vec::new()).job;
-        let missed = missed_mirrors(&job, &mirrors, &config);
-        state.denied.extend(missed.iter().filter(|mirror| !denials.forbid(mirror)).map(ToString::to_string));
-        if let Some(record) = job.record().ok().filter(|_| !state.denied.is_empty()) {
-            let (certain, companions, guessed) = Default::default();
-            let denial =
-                LatestDenial { job_id: id, command: record.command.clone(), certain, companions, guessed };
-            return denial.with(&denials, &mirrors, &state.denied, &state.denied_seen);
+        if let Some(denial) = read_denial(toolbox, &mut job, &config, &mirrors)? {
+            return Ok(denial);
         }
     }
     let message = format!(
@@ -50,6 +42,29 @@ pub fn latest_denial(toolbox: &Toolbox) -> Result<LatestDenial, Refusal> {
         toolbox.session_name()
     );
     Err(Refusal::new(ErrorCode::NotFound, message))
+}
+
+/// `None` if the job was denied nothing.
+pub fn denial_of(toolbox: &Toolbox, job: &mut Job) -> Result<Option<JobDenial>, Refusal> {
+    read_denial(toolbox, job, &toolbox.config()?, &configured_mirrors(toolbox))
+}
+
+fn read_denial(
+    toolbox: &Toolbox,
+    job: &mut Job,
+    config: &Config,
+    mirrors: &[NetRule],
+) -> Result<Option<JobDenial>, Refusal> {
+    let denials = Denials::new(&config.deny, toolbox.workspace(), toolbox.home());
+    job.review();
+    let mut state = without_output(job, Vec::new()).job;
+    let missed = missed_mirrors(job, mirrors, config);
+    state.denied.extend(missed.iter().filter(|mirror| !denials.forbid(mirror)).map(ToString::to_string));
+    let Some(record) = job.record().ok().filter(|_| !state.denied.is_empty()) else { return Ok(None) };
+    let (certain, companions, guessed) = Default::default();
+    let denial =
+        JobDenial { job_id: job.id(), command: record.command.clone(), certain, companions, guessed };
+    denial.with(&denials, mirrors, &state.denied, &state.denied_seen).map(Some)
 }
 
 /// An address needs no lookup, so the sandbox does not see that it was tried. A job that fails and names it has.
@@ -71,7 +86,7 @@ fn missed_mirrors(job: &Job, mirrors: &[NetRule], config: &Config) -> Vec<Permis
     closed.into_iter().filter(is_named).cloned().map(Permission::Net).collect()
 }
 
-impl LatestDenial {
+impl JobDenial {
     fn with(
         mut self,
         denials: &Denials,

@@ -5,7 +5,7 @@ mod listing;
 mod registries;
 mod saving;
 
-pub use denied::{LatestDenial, latest_denial};
+pub use denied::{JobDenial, denial_of, latest_denial};
 pub use listing::{SavedGrant, saved_grants};
 pub(crate) use saving::Saving;
 pub use saving::{forget_grants, save_grants};

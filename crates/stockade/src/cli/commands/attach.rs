@@ -8,6 +8,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use stockade_api::Stream;
 use stockade_toolbox::{Delivery, Job, Toolbox, Wake};
 
+use super::allow::SavingHint;
 use super::wait::conclude;
 use crate::cli::print::warn;
 use crate::cli::streams::write;
@@ -59,7 +60,7 @@ pub fn attach(toolbox: &Toolbox, id: u64) -> anyhow::Result<u8> {
     if let Some(terminal) = job.terminal().filter(|terminal| !terminal.screen.text.trim().is_empty()) {
         write(Stream::Stdout, terminal.screen.text.as_bytes())?;
     }
-    conclude(&mut job, Default::default(), false)
+    conclude(&mut job, Default::default(), SavingHint::Plain, false)
 }
 
 fn relay(job: &mut Job, console: &mut Console, told_to_leave: &AtomicBool) -> io::Result<()> {

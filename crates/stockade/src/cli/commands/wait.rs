@@ -3,6 +3,7 @@ use std::time::{Duration, SystemTime};
 use stockade_api::{Status, ToolResult, printable};
 use stockade_toolbox::{CallTracking, Job, Toolbox};
 
+use super::allow::SavingHint;
 use crate::cli::exit;
 use crate::cli::print::{print_json, warn};
 
@@ -14,11 +15,16 @@ pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, CallTracking::default(), json)
+    conclude(&mut job, CallTracking::default(), SavingHint::Plain, json)
 }
 
 /// Says what an exit code alone would not, and returns that code.
-pub(super) fn conclude(job: &mut Job, tracking: CallTracking, json: bool) -> anyhow::Result<u8> {
+pub(super) fn conclude(
+    job: &mut Job,
+    tracking: CallTracking,
+    hint: SavingHint<'_>,
+    json: bool,
+) -> anyhow::Result<u8> {
     let result = ToolResult::from(stockade_toolbox::summarize(job, tracking, json));
     if json {
         print_json(&result)?;
@@ -43,7 +49,9 @@ pub(super) fn conclude(job: &mut Job, tracking: CallTracking, json: bool) -> any
                 result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();
             let likely = if result.denied_seen == result.denied { "" } else { "likely " };
             warn(format_args!("the sandbox {likely}denied something; to allow it: {}", flags.join(" ")));
-            warn("to allow it in this workspace from now on: stockade allow --denied");
+            if let Some(command) = hint.command(&result) {
+                warn(format_args!("to allow it in this workspace from now on: {command}"));
+            }
         }
         if let Some(until) = result.left_running_until_unix_ms {
             let until = SystemTime::UNIX_EPOCH + Duration::from_millis(until.min(LAST_PRINTABLE_MS));

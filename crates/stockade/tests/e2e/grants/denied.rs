@@ -15,6 +15,7 @@ fn it_saves_the_latest_denied_hosts() {
     let result = allow(&scratch, &["--denied"]);
     assert_fields(&result, json!({"job_id": 2, "not_saved": []}));
     assert_contains(&result["text"], "Saved net:index.example, for the workspace");
+    assert!((&result["text"]).text().ends_with("\n  stockade allow --denied -- COMMAND"), "{result}");
     let mut hosts = saved(&scratch);
     hosts.sort();
     assert_eq!(hosts, ["net:index.example", "net:mirror.example"]);

@@ -2,6 +2,7 @@
 
 mod answers;
 mod denied;
+mod rounds;
 mod saving;
 
 use serde_json::{Value, json};

@@ -13,10 +13,11 @@ use clap::Args;
 use signal_hook::consts::{SIGCONT, SIGSTOP};
 use stockade_api::{Stream, ToolResult};
 use stockade_toolbox::{
-    ApprovalWait, Authorization, CallTracking, Cleared, DEFAULT_WAIT, Input, Job, Launched, Passthrough,
-    Program, Request, Terminal, Toolbox, Wake, authorize, launch,
+    ApprovalWait, Authorization, CallTracking, Cleared, DEFAULT_WAIT, Input, Job, Launched, Options,
+    Passthrough, Program, Request, Terminal, Toolbox, Wake, authorize, launch,
 };
 
+use super::allow::SavingHint;
 use super::folder::current_folder;
 use super::logs::replay;
 use super::wait::conclude;
@@ -26,10 +27,10 @@ use crate::cli::streams::write;
 use crate::cli::terminal::Console;
 use crate::cli::{exit, prompt};
 use signals::Forwarder;
-pub(super) use signals::ignores_hang_up;
+pub(super) use signals::{ignores_hang_up, was_interrupted};
 use stdin::Stdin;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Default, Args)]
 pub struct Run {
     /// A shell script to run in place of a program
     #[arg(short = 'c', value_name = "SCRIPT", conflicts_with = "argv", allow_hyphen_values = true)]
@@ -58,8 +59,19 @@ fn positive_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
+pub fn run(toolbox: &Toolbox, options: &Options, run: Run, json: bool) -> anyhow::Result<u8> {
     toolbox.config()?.warnings.iter().for_each(warn);
+    let hint = SavingHint::Rerun { toolbox, options, run: &run };
+    run_once(toolbox, run.clone(), hint, json).map(|(code, _)| code)
+}
+
+/// Returns the exit code, and the job if this call started it and saw it end.
+pub(super) fn run_once(
+    toolbox: &Toolbox,
+    run: Run,
+    hint: SavingHint<'_>,
+    json: bool,
+) -> anyhow::Result<(u8, Option<Job>)> {
     let console = if json || run.detach { None } else { Console::for_run() };
     let program = run.script.map_or(Program::Argv(run.argv), Program::Script);
     let request = Request {
@@ -72,7 +84,7 @@ pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
         ..Request::new(program, current_folder(toolbox))
     };
     let approval_wait = ApprovalWait { time: DEFAULT_WAIT, control: None };
-    match authorize(&toolbox.with_approver(prompt::approver()), request, approval_wait)? {
+    let code = match authorize(&toolbox.with_approver(prompt::approver()), request, approval_wait)? {
         Authorization::Pending(pending) => {
             let result = ToolResult::from(pending);
             if json {
@@ -90,8 +102,9 @@ pub fn run(toolbox: &Toolbox, run: Run, json: bool) -> anyhow::Result<u8> {
             notes.iter().for_each(warn);
             announce(job, tracking, json)
         }
-        Authorization::Cleared(cleared) => attend(toolbox, &cleared, console, json),
-    }
+        Authorization::Cleared(cleared) => return attend(toolbox, &cleared, console, hint, json),
+    };
+    Ok((code?, None))
 }
 
 fn announce(mut job: Job, tracking: CallTracking, json: bool) -> anyhow::Result<u8> {
@@ -110,9 +123,14 @@ fn attend(
     toolbox: &Toolbox,
     cleared: &Cleared,
     mut console: Option<Console>,
+    hint: SavingHint<'_>,
     json: bool,
-) -> anyhow::Result<u8> {
+) -> anyhow::Result<(u8, Option<Job>)> {
     let signals = Forwarder::install(console.is_some()).context("cannot catch signals")?;
+    // It may have come between two runs.
+    if was_interrupted() {
+        return Ok((exit::INTERRUPTED, None));
+    }
     let is_typed = cleared.clearance.request().terminal.is_some_and(|terminal| terminal.streams[0]);
     let mut stdin = Stdin::open().context("cannot pass standard input on")?;
     let passthrough =
@@ -130,12 +148,12 @@ fn attend(
         let relayed = relay(&mut job, console.as_mut());
         drop(console);
         let fed = stdin.finish();
-        let code = conclude(&mut job, tracking, json)?;
+        let code = conclude(&mut job, tracking, hint, json)?;
         fed.context("the command's input was cut short, since standard input cannot be read")?;
-        return relayed.map(|()| code).context("cannot write the command's output");
+        return relayed.map(|()| (code, Some(job))).context("cannot write the command's output");
     }
     drop(tracking);
-    repeat(toolbox, job, json)
+    Ok((repeat(toolbox, job, json)?, None))
 }
 
 fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
@@ -146,7 +164,7 @@ fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, CallTracking::default(), json)
+    conclude(&mut job, CallTracking::default(), SavingHint::Plain, json)
 }
 
 /// Returns once the job has ended, with the first error that lost output.
@@ -174,6 +192,7 @@ fn relay(job: &mut Job, mut console: Option<&mut Console>) -> io::Result<()> {
         if let Some(keys) =
             console.as_mut().map(|console| console.take_input(job)).filter(|keys| !keys.is_empty())
         {
+            signals::note_keys(&keys);
             job.press(&keys);
         }
     }

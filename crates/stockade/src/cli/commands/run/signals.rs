@@ -1,16 +1,32 @@
 //! Passes the signals sent to `run` on to its command.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::Signals;
+use signal_hook::iterator::{Handle, Signals};
 use signal_hook::low_level::emulate_default_handler;
 use stockade_toolbox::{CallControl, Toolbox, Wake};
 
 const FORWARDED: [i32; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2];
 /// How long the last output of a signalled command gets to be taken by a reader that has stalled.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Of the forwarder that was installed last.
+static LATEST: Mutex<Option<Handle>> = Mutex::new(None);
+
+/// Whether we were told to stop. A command that catches the signal can exit with any code.
+pub fn was_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::SeqCst)
+}
+
+/// On a terminal, Ctrl-C and Ctrl-\ reach the command as keys, and we get no signal.
+pub(super) fn note_keys(keys: &[u8]) {
+    INTERRUPTED.fetch_or(keys.iter().any(|key| matches!(key, 0x03 | 0x1c)), Ordering::SeqCst);
+}
 
 /// Catches them from before the launch, so that none can leave a job behind unsignalled.
 pub(super) struct Forwarder(Signals);
@@ -24,7 +40,16 @@ impl Forwarder {
             SIGTSTP => !on_terminal,
             _ => true,
         };
-        Signals::new(FORWARDED.into_iter().filter(is_wanted)).map(Self)
+        let signals = Signals::new(FORWARDED.into_iter().filter(is_wanted))?;
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(is_wanted) {
+            signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
+        }
+        // An earlier run's would find its job ended, and end us while this one's is still cleaning up.
+        if let Some(earlier) = LATEST.lock().unwrap_or_else(PoisonError::into_inner).replace(signals.handle())
+        {
+            earlier.close();
+        }
+        Ok(Self(signals))
     }
 
     /// Lets Ctrl-C end the wait for a snapshot, when there is no command yet to pass it to.

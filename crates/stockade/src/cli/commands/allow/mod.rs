@@ -1,16 +1,24 @@
 //! `stockade allow`: saves, lists and forgets grants.
 
+mod hint;
+mod rounds;
+
+use std::ffi::OsString;
+
 use clap::Args;
 use serde_json::json;
 use stockade_api::{ErrorCode, Refusal, printable, shortened};
 use stockade_toolbox::{
-    GrantScope, LatestDenial, SavedGrant, Toolbox, forget_grants, latest_denial, save_grants, saved_grants,
+    GrantScope, JobDenial, SavedGrant, Toolbox, forget_grants, latest_denial, save_grants, saved_grants,
 };
 
+use super::run::Run;
 use crate::cli::print::{print_json, print_line};
 use crate::cli::prompt;
+pub(super) use hint::SavingHint;
 
 pub const ALLOW_EXAMPLES: &str = "Examples:
+  stockade allow --denied -- uv sync        # run it, save the hosts that it is denied, and repeat
   stockade allow --denied                   # the hosts that the latest denied job wanted
   stockade allow net:example.com write:~/data
   stockade allow port:3000 --for session
@@ -18,6 +26,8 @@ pub const ALLOW_EXAMPLES: &str = "Examples:
   stockade allow --forget net:example.com";
 
 const DECIDER: &str = "command line";
+const SECOND_HOST: &str = "A registry may need a second host for its downloads. To run the install and save each \
+    host in turn:\n  stockade allow --denied";
 
 #[derive(Debug, Args)]
 pub struct Allow {
@@ -27,16 +37,27 @@ pub struct Allow {
     /// session or workspace [default: workspace; both to list or forget]
     #[arg(long = "for", value_name = "SCOPE")]
     scope: Option<GrantScope>,
-    /// Save the hosts that the session's latest denied job was refused
+    /// Save the hosts that the session's latest denied job was refused, or those that COMMAND is
     #[arg(long, conflicts_with = "forget")]
     denied: bool,
     /// Remove these permissions
     #[arg(long, requires = "permissions")]
     forget: bool,
+    /// With --denied: a shell script to run in place of COMMAND
+    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true)]
+    #[arg(requires = "denied", conflicts_with_all = ["permissions", "forget", "argv"])]
+    script: Option<String>,
+    /// With --denied: run this, and again while it fails and is denied new hosts, 5 times at most
+    #[arg(value_name = "COMMAND", last = true)]
+    #[arg(requires = "denied", conflicts_with_all = ["permissions", "forget"])]
+    argv: Vec<OsString>,
 }
 
 pub fn allow(toolbox: &Toolbox, allow: Allow, json: bool) -> anyhow::Result<u8> {
-    let Allow { mut permissions, scope, denied, forget } = allow;
+    let Allow { mut permissions, scope, denied, forget, script, argv } = allow;
+    if script.is_some() || !argv.is_empty() {
+        return rounds::run_and_save(toolbox, &Run { script, argv, ..Run::default() }, scope, json);
+    }
     let (mut fields, mut lines, mut remark) = (json!({}), Vec::new(), None);
     if denied {
         let denial = latest_denial(toolbox)?;
@@ -75,6 +96,9 @@ pub fn allow(toolbox: &Toolbox, allow: Allow, json: bool) -> anyhow::Result<u8> 
         );
     }
     lines.extend(remark);
+    if denied && permissions.iter().any(|permission| permission.starts_with("net:")) {
+        lines.push(format!("{SECOND_HOST}{} -- COMMAND", scope_flags(toolbox, scope)));
+    }
     let text = lines.join("\n");
     (fields["grants"], fields["text"]) = (json!(grants), json!(text));
     if json { print_json(&fields) } else { print_line(&text) }.map(|()| 0)
@@ -83,7 +107,7 @@ pub fn allow(toolbox: &Toolbox, allow: Allow, json: bool) -> anyhow::Result<u8> 
 /// Adds what is certain, and each guess that the person at the terminal confirms. Returns the other guesses.
 fn take<'a>(
     toolbox: &Toolbox,
-    denial: &'a LatestDenial,
+    denial: &'a JobDenial,
     permissions: &mut Vec<String>,
     json: bool,
 ) -> Vec<&'a str> {
@@ -112,17 +136,24 @@ fn warning(toolbox: &Toolbox, guess: &str) -> String {
     extent.map(|extent| format!(" {} is WIDE: {extent}.", printable(guess))).unwrap_or_default()
 }
 
-/// The command is there to be pasted, so a path that a job chose is quoted for the shell.
 fn how_to_save(toolbox: &Toolbox, guesses: &[&str], scope: Option<GrantScope>) -> String {
-    let quoted = guesses.iter().map(|guess| format!("'{}'", printable(guess).replace('\'', r"'\''")));
-    let flags = match scope {
+    format!(
+        "Only the job's output speaks for what follows, and a command can print anything.{} If it is right, run:\n  {}",
+        guesses.iter().map(|guess| warning(toolbox, guess)).collect::<String>(),
+        saving_command(toolbox, guesses, scope)
+    )
+}
+
+/// It is there to be pasted, so what a job chose is quoted for the shell.
+fn saving_command(toolbox: &Toolbox, permissions: &[impl AsRef<str>], scope: Option<GrantScope>) -> String {
+    let quoted =
+        permissions.iter().map(|each| format!("'{}'", printable(each.as_ref()).replace('\'', r"'\''")));
+    format!("stockade allow {}{}", quoted.collect::<Vec<_>>().join(" "), scope_flags(toolbox, scope))
+}
+
+fn scope_flags(toolbox: &Toolbox, scope: Option<GrantScope>) -> String {
+    match scope {
         Some(GrantScope::Session) => format!(" --for session --session {}", toolbox.session_name()),
         _ => String::new(),
-    };
-    format!(
-        "Only the job's output speaks for what follows, and a command can print anything.{} If it is right, run:\n  \
-         stockade allow {}{flags}",
-        guesses.iter().map(|guess| warning(toolbox, guess)).collect::<String>(),
-        quoted.collect::<Vec<_>>().join(" ")
-    )
+    }
 }
