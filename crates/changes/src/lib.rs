@@ -24,7 +24,7 @@ mod undo;
 pub use diff::{DiffOptions, hunks, write_diff};
 pub use entry::Entry;
 pub use gap::{Gap, describe_gaps};
-pub use git::{Head, is_tracked};
+pub use git::{Head, gitlinks, is_tracked};
 pub use ignores::Ignores;
 pub use node::{Content, Kind, Node};
 pub use record::{Change, Header, Origin};

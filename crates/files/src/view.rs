@@ -85,18 +85,28 @@ impl View {
         }
     }
 
-    /// Where the host has what a command sees at `path`. A cache's folder can be two, the upper first.
+    /// Where the host has what a command sees at `path`. In an overlay a folder can be two, the upper first.
     fn layers(&self, path: &Path) -> Vec<PathBuf> {
         let (top, access) = self.rule_for(path);
         let below = |store: PathBuf| {
             path.strip_prefix(top).into_iter().flatten().fold(store, |folder, name| folder.join(name))
         };
         match access {
-            Access::Hidden | Access::System => Vec::new(),
+            Access::Hidden => Vec::from_iter(self.own_under_mask(path)),
+            Access::System | Access::Scratch => Vec::new(),
             Access::Private(store) => vec![below(store.clone())],
-            Access::Cache { store, .. } => overlaid(store, below(store.join("upper")), path),
+            Access::Overlay { store, .. } => {
+                let is_masked = self.layout.as_ref().is_some_and(|layout| layout.is_masked(path));
+                overlaid(store, below(store.join("upper")), Some(path).filter(|_| !is_masked))
+            }
             _ => vec![path.into()],
         }
+    }
+
+    /// The session's own file, under a name whose file on the host is hidden.
+    fn own_under_mask(&self, path: &Path) -> Option<PathBuf> {
+        let own = self.layout.as_ref().filter(|layout| layout.is_masked(path))?.sessions_copy(path)?;
+        disk::stat(&own).ok()?.filter(|stat| !disk::kind(stat).is_char_device()).map(|_| own)
     }
 
     /// Whether the sandbox has anything of its own at or below `path`.
@@ -139,7 +149,9 @@ impl View {
     pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
         let list = |host: &PathBuf| disk::list(disk::open(host, OFlags::DIRECTORY)?);
         let layers = self.layers(folder);
+        let is_overlay = matches!(self.rule_for(folder).1, Access::Overlay { .. } | Access::Hidden);
         if let [only] = &layers[..]
+            && !is_overlay
             && !self.has_rules_below(folder)
         {
             let names = list(only)?;
@@ -179,7 +191,7 @@ impl View {
                 "is hidden by the configuration's `deny`. Work without it".into()
             }
             Access::Hidden if is_sealed => "is Stockade's own state, which no permission opens".into(),
-            Access::Hidden => {
+            Access::Hidden if self.own_under_mask(path).is_none() => {
                 format!("is hidden by the sandbox. It needs the permission read:{}", path.display())
             }
             _ => return Ok(()),
@@ -200,7 +212,10 @@ impl View {
         let is_watched =
             self.layout.iter().flat_map(|layout| &layout.watched).any(|watched| path.starts_with(watched));
         let problem = match access {
-            Access::Cache { .. } => "is in a package cache, which only commands can change".into(),
+            Access::Overlay { .. } | Access::Hidden => format!(
+                "is in the session's copy of the home, which only commands can change. Use one, unless the host's own file must change. It needs the permission write:{}",
+                path.display()
+            ),
             _ if removes && (top == path || self.has_rules_below(path)) => "is held in place by the sandbox, and cannot be removed".into(),
             Access::Write | Access::Private(_) if !is_watched => return Ok((self.on_host(path).unwrap_or_default(), top == path)),
             _ if path.starts_with(&self.workspace) => "is protected: an agent client, git on the host or Stockade obeys it, or `deny` names it. Ask the user to change it".into(),
@@ -228,7 +243,7 @@ impl View {
 }
 
 /// As the kernel merges them: a removed name is a device in the upper folder, and a remade folder is opaque.
-fn overlaid(store: &Path, upper: PathBuf, lower: &Path) -> Vec<PathBuf> {
+fn overlaid(store: &Path, upper: PathBuf, lower: Option<&Path>) -> Vec<PathBuf> {
     let kind = |path: &Path| disk::stat(path).ok().flatten().map(|stat| disk::kind(&stat));
     let is_opaque = |path: &Path| {
         let mut value = [0];
@@ -237,5 +252,5 @@ fn overlaid(store: &Path, upper: PathBuf, lower: &Path) -> Vec<PathBuf> {
     let covers = |path: &Path| kind(path).is_some_and(|kind| !kind.is_dir() || is_opaque(path));
     let shows_lower = !upper.ancestors().take_while(|above| *above != store).any(covers);
     let shows_upper = kind(&upper).is_some_and(|kind| !kind.is_char_device());
-    shows_upper.then_some(upper).into_iter().chain(shows_lower.then(|| lower.into())).collect()
+    shows_upper.then_some(upper).into_iter().chain(lower.filter(|_| shows_lower).map(PathBuf::from)).collect()
 }

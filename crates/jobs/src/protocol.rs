@@ -11,7 +11,7 @@ use stockade_policy::{ErrorCode, Plan, Refusal};
 use stockade_sandbox::{Command, Confinement, Inherited, Layout, SessionNamespaces, SetupError, Stamp};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/10");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/11");
 /// How long one of our own processes may take to answer.
 pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
 
@@ -67,18 +67,24 @@ pub struct NotLaunched {
     pub refusal: Refusal,
     /// Set if the machine forbids namespaces: why, and the fix.
     pub without_namespaces: Option<String>,
+    /// The kernel refuses the layout's home. One that is drawn now does without.
+    pub is_outdated: bool,
 }
 
 impl From<Refusal> for NotLaunched {
     fn from(refusal: Refusal) -> Self {
-        Self { refusal, without_namespaces: None }
+        Self { refusal, without_namespaces: None, is_outdated: false }
     }
 }
 
 impl From<SetupError> for NotLaunched {
     fn from(error: SetupError) -> Self {
         let refusal = Refusal::new(ErrorCode::SandboxUnavailable, error.to_string());
-        Self { refusal, without_namespaces: error.lacks_namespaces().then(|| error.explanation()) }
+        Self {
+            refusal,
+            without_namespaces: error.lacks_namespaces().then(|| error.explanation()),
+            is_outdated: error.lacks_overlay(),
+        }
     }
 }
 

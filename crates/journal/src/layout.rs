@@ -34,4 +34,5 @@ pub(crate) const JOBS: &str = "jobs";
 pub(crate) const JOB_COUNTER: &str = "counter";
 pub(crate) const CONTEXTS: &str = "contexts";
 pub(crate) const CACHES: &str = "caches";
+pub(crate) const HOME: &str = "home";
 pub(crate) const TMP: &str = "tmp";

@@ -13,8 +13,10 @@ mod diagnostics;
 mod disk;
 mod error;
 mod history;
+pub mod home;
 mod jobs;
 mod layout;
+pub mod remotes;
 mod session;
 mod space;
 

@@ -145,7 +145,7 @@ impl Session {
 
     /// Where this session keeps its changes to the host's cache at `path`.
     pub fn cache_store(&self, path: &Path) -> PathBuf {
-        self.dir.path().join(CACHES).join(hex::encode(&Sha256::digest(path.as_os_str().as_bytes())[..8]))
+        self.dir.path().join(CACHES).join(store_name(path))
     }
 
     /// Adds a line to the diagnostic log. Give it no command, output or variable, since those can hold secrets.
@@ -165,4 +165,9 @@ impl Session {
     pub fn diagnostics(&self) -> Diagnostics {
         Diagnostics::new(self.state_path(), &self.workspace, self.name())
     }
+}
+
+/// Of the folder that holds a session's changes to the host's `folder`.
+pub(crate) fn store_name(folder: &Path) -> String {
+    hex::encode(&Sha256::digest(folder.as_os_str().as_bytes())[..8])
 }

@@ -12,6 +12,7 @@ pub struct SetupError {
     cause: String,
     fix: String,
     lacks_namespaces: bool,
+    lacks_overlay: bool,
 }
 
 impl SetupError {
@@ -21,12 +22,22 @@ impl SetupError {
             cause: cause.to_string(),
             fix: "Retry once that is put right.".into(),
             lacks_namespaces: false,
+            lacks_overlay: false,
         }
     }
 
     /// Whether the machine forbids what the namespaces backend needs. No command can bring this about.
     pub fn lacks_namespaces(&self) -> bool {
         self.lacks_namespaces
+    }
+
+    /// Whether the kernel refuses an overlay that the layout cannot do without.
+    pub fn lacks_overlay(&self) -> bool {
+        self.lacks_overlay
+    }
+
+    pub(crate) fn for_want_of_an_overlay(self) -> Self {
+        Self { lacks_overlay: true, ..self }
     }
 
     /// The cause and the fix alone.
@@ -63,6 +74,7 @@ impl<T, E: Display> Step<T> for Result<T, E> {
             cause: cause.to_string(),
             fix: DEFAULT_FIX.into(),
             lacks_namespaces: false,
+            lacks_overlay: false,
         })
     }
 }

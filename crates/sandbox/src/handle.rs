@@ -12,8 +12,8 @@ use crate::inspect::tree::{self, Process};
 use crate::reaper::{Order, ReaperLink, Report, Walls};
 use crate::sys::{Channel, Poll};
 use crate::{
-    Command, Confinement, ExecError, Layout, Mailbox, ProcessTable, SessionNamespaces, Started, Surroundings,
-    walls,
+    Command, Confinement, ExecError, Inside, Layout, Mailbox, ProcessTable, SessionNamespaces, Started,
+    Surroundings, walls,
 };
 
 pub(crate) const NEEDS_CHILDREN: &str = "The kernel needs CONFIG_PROC_CHILDREN.";
@@ -56,6 +56,7 @@ pub struct Sandbox {
     confinement: Option<Confinement>,
     mailbox: Mailbox,
     overlays: Vec<OwnedFd>,
+    inside: Option<Inside>,
     has_own_shm: bool,
     /// Its pid in the table, until it has ended.
     command: Option<i32>,
@@ -103,10 +104,16 @@ impl Sandbox {
     ) -> io::Result<Result<Self, SetupError>> {
         let mut reaper = ReaperLink::start(walls, keep)?;
         table.iter_mut().try_for_each(|table| table.register(reaper.pid))?;
-        let mut overlays = Vec::new();
+        let (mut overlays, mut inside) = (Vec::new(), None);
         let (confinement, paths) = loop {
             match reaper.next_report()? {
                 Report::Overlay => overlays.extend(reaper.channel()?.take_first_descriptor()),
+                Report::Inside => {
+                    let channel = reaper.channel()?;
+                    inside = Inside::from_descriptors(
+                        (0..3).map_while(|_| channel.take_first_descriptor()).collect(),
+                    );
+                }
                 Report::Ready(Ok(ready)) => break ready,
                 Report::Ready(Err(error)) => return Ok(Err(error)),
                 _ => return Err(io::ErrorKind::InvalidData.into()),
@@ -122,6 +129,7 @@ impl Sandbox {
             confinement,
             mailbox,
             overlays,
+            inside,
             has_own_shm,
             command,
             kills,
@@ -136,6 +144,11 @@ impl Sandbox {
 
     pub fn mailbox(&self) -> &Mailbox {
         &self.mailbox
+    }
+
+    /// Only a sandbox with namespaces has mounts of its own.
+    pub fn inside(&self) -> Option<&Inside> {
+        self.inside.as_ref()
     }
 
     pub fn confinement(&self) -> Option<Confinement> {
@@ -271,8 +284,8 @@ impl Sandbox {
         Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second())
     }
 
-    /// Makes every job of the session see the host's caches as they are now.
-    pub fn refresh_caches(&self) {
+    /// Makes every job of the session see the host's files in its overlays as they are now.
+    pub fn refresh_overlays(&self) {
         self.overlays.iter().for_each(walls::forget_lookups);
     }
 

@@ -18,31 +18,46 @@ pub enum Access {
     Mirror,
     /// This other folder appears in its place.
     Private(PathBuf),
-    /// The host's content, with changes kept in `store`. Where the kernel cannot do that, a cache
-    /// that `can_start_empty` does so, and any other is read-only.
-    Cache {
+    /// The host's content less the layout's [`Masks`], with the session's changes kept in `store`.
+    Overlay {
         store: PathBuf,
-        can_start_empty: bool,
+        otherwise: Otherwise,
     },
+    /// The host's content, with changes that only this sandbox sees. Without overlays it is read-only.
+    Sketch,
+    /// An empty folder that only this sandbox sees.
+    Scratch,
+    /// A link to this target covers the host's file.
+    Link(PathBuf),
     Socket,
     Device,
     /// The job's own `/dev` or `/proc`.
     System,
 }
 
+/// What becomes of an overlay that the kernel cannot mount.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Otherwise {
+    StartEmpty,
+    ReadOnly,
+    /// The sandbox is not built. The home's masks are its guards, so it takes another layout.
+    Redraw,
+}
+
 impl Access {
     /// Whether what the host has there can be seen.
     pub fn shows_host(&self) -> bool {
-        !matches!(self, Self::Hidden | Self::Private(_) | Self::System)
+        !matches!(self, Self::Hidden | Self::Private(_) | Self::Scratch | Self::System)
     }
 
     pub fn is_writable(&self) -> bool {
-        matches!(self, Self::Write | Self::Private(_) | Self::Cache { .. } | Self::Device)
+        use Access::*;
+        matches!(self, Write | Private(_) | Overlay { .. } | Sketch | Scratch | Device)
     }
 }
 
 /// Every path is absolute, and has a link at most as its last part.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// Otherwise Landlock and seccomp stand alone.
     pub uses_namespaces: bool,
@@ -59,6 +74,63 @@ pub struct Layout {
     pub allows_user_namespaces: bool,
     pub ssh_agent: AgentAccess,
     pub gpg_agent: AgentAccess,
+    /// Those of them that git would obey. They are renamed whatever the job, and even if git tracks them.
+    pub git_would_obey: Vec<PathBuf>,
+    /// What a `write:` permission names, which lifts a guard on that very path.
+    pub granted: Vec<PathBuf>,
+    /// The repositories that commands may write.
+    pub repositories: Vec<Repository>,
+    pub masks: Masks,
+    pub home: Home,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repository {
+    pub git_dir: PathBuf,
+    /// The top of its checkout.
+    pub top: PathBuf,
+    /// Where a command finds the private copy to which `config` leads.
+    pub config_copy: Option<PathBuf>,
+}
+
+/// Names that overlays do not take from the host. A mount covers one file; a mask holds for whatever has the name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Masks {
+    /// Once masked, these stay so for all of the session's jobs.
+    pub lasting: PathList,
+    /// Masked until a layout no longer lists them: missing folders that may come to hold a credential, and names
+    /// at which the host's own file is mounted.
+    pub passing: PathList,
+    /// Files that appear in place of masked ones, with their text.
+    pub copies: Vec<(PathBuf, String)>,
+}
+
+/// Each call sends and compares its layout, and one string costs far less than a hundred paths.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PathList(String);
+
+impl PathList {
+    pub fn iter(&self) -> impl Iterator<Item = &Path> {
+        self.0.split_terminator('\0').map(Path::new)
+    }
+}
+
+impl<P: AsRef<Path>> FromIterator<P> for PathList {
+    /// No layout has a path that is not UTF-8.
+    fn from_iter<I: IntoIterator<Item = P>>(paths: I) -> Self {
+        Self(paths.into_iter().filter_map(|path| Some(format!("{}\0", path.as_ref().to_str()?))).collect())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Home {
+    pub path: Option<PathBuf>,
+    /// Why it is no overlay, if it should have been one.
+    pub gap: Option<String>,
+    /// The folders in it that the session has written to, and so may have sockets in.
+    pub changed: PathList,
+    /// Caches in it that had overlays of their own, each with its store. The home's overlay takes their content over.
+    pub adopts: Vec<(PathBuf, PathBuf)>,
 }
 
 /// A name for a layout together with the very files that its mounts are made from. A sandbox that was built after
@@ -80,6 +152,22 @@ impl Layout {
     /// What would hold for `path` without a rule of its own.
     pub fn around(&self, path: &Path) -> &Access {
         path.parent().map_or(&Access::Hidden, |parent| self.access(parent))
+    }
+
+    /// Where the session keeps its own version of `path`, if an overlay is the nearest thing above it that is not hidden.
+    pub fn sessions_copy(&self, path: &Path) -> Option<PathBuf> {
+        let shown = |above| self.rules.get_key_value(above).filter(|(_, access)| **access != Access::Hidden);
+        let (top, Access::Overlay { store, .. }) = path.ancestors().find_map(shown)? else { return None };
+        Some(path.strip_prefix(top).ok()?.iter().fold(store.join("upper"), |folder, name| folder.join(name)))
+    }
+
+    /// Whether the overlay in which `path` lies leaves out what the host has there.
+    pub fn is_masked(&self, path: &Path) -> bool {
+        let is_overlay = |above: &&Path| matches!(self.rules.get(*above), Some(Access::Overlay { .. }));
+        let Some(top) = path.ancestors().find(is_overlay) else { return false };
+        let mut masked = self.masks.lasting.iter().chain(self.masks.passing.iter());
+        self.masks.copies.iter().all(|(copied, _)| copied != path)
+            && masked.any(|masked| path.starts_with(masked) && !top.starts_with(masked))
     }
 
     pub fn rules_below<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Access)> {

@@ -28,11 +28,11 @@ pub use command::{Command, ExecError, Started};
 pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
 pub use inherited::{Inherited, own_mount_namespace};
-pub use layout::{Access, Layout, Stamp};
+pub use layout::{Access, Home, Layout, Masks, Otherwise, PathList, Repository, Stamp};
 pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
 pub use walls::{
-    BASIC_DEVICES, Confinement, SETTINGS, Surroundings, has_landlock_behind_mounts, landlock_covers_sockets,
-    with_commands_rights,
+    BASIC_DEVICES, Confinement, Inside, SETTINGS, Surroundings, has_landlock_behind_mounts,
+    landlock_covers_sockets, with_commands_rights,
 };

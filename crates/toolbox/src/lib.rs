@@ -34,6 +34,7 @@ pub use control::{CallControl, Handover, Progress};
 pub use dispatch::can_widen;
 pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial, save_grants, saved_grants};
 pub use history::{CallTracking, DiffSummary, change_list, diff_changes, written_paths};
+pub use host::steering::trust_remotes;
 pub use host::{Folders, Options, Toolbox};
 pub use launch::{Cleared, Launched, launch};
 pub use masker::holds_secret;

@@ -1,11 +1,13 @@
 //! The paths that git tracks, in the repositories in and around a workspace.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use gix_index::entry::Mode;
 use gix_index::hash::Kind;
 use gix_index::{State, decode};
 
@@ -41,6 +43,26 @@ pub fn is_tracked(workspace: &Path, path: &Path) -> bool {
     let mut tracked = GitTracked::new(workspace.into());
     tracked.discover(Path::new(""), true);
     path.strip_prefix(workspace).is_ok_and(|path| tracked.has(path))
+}
+
+/// The paths at which an index has another repository, as for a submodule.
+pub fn gitlinks(index: &Path) -> Vec<PathBuf> {
+    // Most have none, which a search for that mode tells far sooner than parsing. A split index has a second file.
+    let may_have = |bytes: Vec<u8>| {
+        [&Mode::COMMIT.bits().to_be_bytes()[..], b"link\0"]
+            .iter()
+            .any(|sign| memchr::memmem::find(&bytes, sign).is_some())
+    };
+    let states = if read(index, MAX_INDEX_BYTES).is_some_and(may_have) {
+        parse_with_shared(index)
+    } else {
+        Vec::new()
+    };
+    let of = |state: &State| {
+        let links = state.entries().iter().filter(|entry| entry.mode.is_submodule());
+        links.map(|entry| OsStr::from_bytes(entry.path(state)).into()).collect::<Vec<PathBuf>>()
+    };
+    states.iter().flat_map(of).collect()
 }
 
 impl GitTracked {
@@ -108,13 +130,9 @@ impl Repository {
         if std::mem::replace(&mut self.stamp, stamp) == stamp {
             return false;
         }
-        let own = parse(&file);
-        // A split index keeps most paths in a second file. Those that it has since dropped do no harm here.
-        let link = own.as_ref().and_then(State::link);
-        let shared = link
-            .and_then(|link| parse(&self.git.join(format!("sharedindex.{}", link.shared_index_checksum))));
+        let states = parse_with_shared(&file);
         let (mut paths, mut previous, inner) = (Vec::new(), &b""[..], self.inner.join(""));
-        for state in own.iter().chain(&shared) {
+        for state in &states {
             let within = state
                 .entries()
                 .iter()
@@ -130,6 +148,15 @@ impl Repository {
         self.earlier = (paths != self.paths).then(|| std::mem::replace(&mut self.paths, paths));
         self.earlier.is_some()
     }
+}
+
+/// A split index keeps most paths in a second file. Those that it has since dropped do no harm here.
+fn parse_with_shared(file: &Path) -> Vec<State> {
+    let own = parse(file);
+    let link = own.as_ref().and_then(State::link);
+    let shared = link
+        .and_then(|link| parse(&file.with_file_name(format!("sharedindex.{}", link.shared_index_checksum))));
+    own.into_iter().chain(shared).collect()
 }
 
 /// An index does not say which hash it uses, and its last bytes only fit the right one.

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 
 pub use head::Head;
 pub(crate) use index::GitTracked;
-pub use index::is_tracked;
+pub use index::{gitlinks, is_tracked};
 
 /// The repository's own folder, for the work tree whose top is `top`.
 fn git_folder(top: &Path) -> Option<PathBuf> {

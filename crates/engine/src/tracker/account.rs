@@ -174,6 +174,15 @@ impl Account {
         describe_gaps(own.chain(self.gaps.clone()))
     }
 
+    /// How [`Self::not_covered`] words the folders that tools touch at every run. One that is gone is not among them.
+    pub fn standing_gaps(&self, workspace: &Path) -> Vec<String> {
+        let is_standing = |(path, gap): &(PathBuf, Gap)| {
+            (*gap == Gap::Cache || *gap == Gap::IgnoredFolder && path.ends_with(".venv"))
+                && workspace.join(path).is_dir()
+        };
+        describe_gaps(self.gaps.clone().into_iter().filter(is_standing))
+    }
+
     fn head_move(&self, now: Option<&Head>) -> Option<[Head; 2]> {
         let (before, now) = self.head.as_ref()?.as_ref().zip(now).filter(|(before, now)| before != now)?;
         Some([before.clone(), now.clone()])

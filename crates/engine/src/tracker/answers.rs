@@ -1,10 +1,12 @@
 //! What the tracker does for each request.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use serde::Serialize;
 use stockade_changes::{Findings, Gap, LeftOut};
-use stockade_journal::{ChangeLog, TrackedCall};
+use stockade_journal::{ChangeLog, Session, TrackedCall};
 
 use super::account::Account;
 use super::attribution::Claim;
@@ -63,9 +65,13 @@ impl Tracker {
             return Tracked::default();
         };
         let account = &mut call.account;
+        let standing = account.standing_gaps(&self.session.workspace);
         let mut tracked =
             account.close(&self.session, self.head.as_ref(), self.snapshot.blind_spots().collect());
         tracked.left_out = self.news_for(account);
+        tracked.not_covered.retain(|gap| {
+            !standing.contains(gap) || is_news(&mut self.told, &self.session, account, gap, || true)
+        });
         if let (session, Some(id)) = account.job()
             && !self.jobs.has(session, id)
         {
@@ -122,25 +128,39 @@ impl Tracker {
     /// What is left out, unless this caller has been told while the same limits were met.
     fn news_for(&mut self, account: &Account) -> Vec<String> {
         let limits: Vec<Gap> = self.snapshot.limits_met().collect();
-        let topic =
-            serde_json::to_string(&(&account.session, &account.call.audience, limits)).unwrap_or_default();
-        if self.told.len() >= MAX_REMEMBERED_TOPICS {
-            self.told.clear();
-        }
-        if !self.told.insert(topic.clone()) {
-            return Vec::new();
-        }
+        let mut left_out = Vec::new();
+        let snapshot = &self.snapshot;
         // Nobody expects undo in a cache.
-        let left_out: Vec<LeftOut> =
-            self.snapshot.left_out().into_iter().filter(|part| part.gap != Gap::Cache).collect();
-        let is_news = || {
-            !self
-                .session
-                .sibling(&account.session)
-                .is_ok_and(|session| !ChangeLog::of(&session).is_news(&topic))
+        let look = || {
+            left_out.extend(snapshot.left_out().into_iter().filter(|part| part.gap != Gap::Cache));
+            !left_out.is_empty()
         };
-        if !left_out.is_empty() && is_news() { describe(left_out) } else { Vec::new() }
+        if is_news(&mut self.told, &self.session, account, limits, look) {
+            describe(left_out)
+        } else {
+            Vec::new()
+        }
     }
+}
+
+/// Whether this caller has yet to be told of `subject`. `is_worth_telling` is asked once, unless the tracker forgets.
+fn is_news(
+    told: &mut HashSet<String>,
+    any_session: &Session,
+    account: &Account,
+    subject: impl Serialize,
+    is_worth_telling: impl FnOnce() -> bool,
+) -> bool {
+    let topic =
+        serde_json::to_string(&(&account.session, &account.call.audience, subject)).unwrap_or_default();
+    if told.len() >= MAX_REMEMBERED_TOPICS {
+        told.clear();
+    }
+    told.insert(topic.clone())
+        && is_worth_telling()
+        && !any_session
+            .sibling(&account.session)
+            .is_ok_and(|session| !ChangeLog::of(&session).is_news(&topic))
 }
 
 fn describe(left_out: Vec<LeftOut>) -> Vec<String> {

@@ -69,10 +69,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     };
     // In `postcard`, zeros are empty lists, `None` and first variants, so they fill any struct.
     vec![
-        seed(
-            0,
-            &[&[&b"\x011\x01x"[..], &[7; 16], b"\x01t\x01\x01\x01\x02/w\x01\x01/\0\0\0\0\x01\0"].concat()],
-        ),
+        seed(0, &[&[&b"\x011\x01x"[..], &[7; 16], b"\x01t\x01\x01\x01\x02/w\x01\x01/", &[0; 40]].concat()]),
         seed(1, &[&[0; 120]]),
         seed(2, &[b"\0", b"\x02\x02hi\x01", b"\x09\x18\x50"]),
         seed(3, &[b"\0\x02{}", b"\x02\x01\x02hi", b"\x07\x01\x01$\x01\x02\0\x01"]),

@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, WaitOptions};
-use stockade_journal::{JobFolder, Session, job_folders};
+use stockade_journal::{JobFolder, Session, home, job_folders};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{self, Channel};
 use stockade_sandbox::{SessionNamespaces, SetupError};
@@ -59,9 +59,9 @@ impl Supervisors {
             None => {
                 let jobs = job_folders(&self.session.dir);
                 let jobs = jobs.map_err(|error| SetupError::new("look for running jobs", &error))?;
-                jobs.filter_map(|job| self.session.or_log("look at a job", job))
-                    .find_map(|job| borrow_namespaces(&job))
-                    .map_or_else(SessionNamespaces::create, Ok)?
+                let mut jobs = jobs.filter_map(|job| self.session.or_log("look at a job", job));
+                let create = || SessionNamespaces::create().inspect(|_| home::forget_gap(&self.session));
+                jobs.find_map(|job| borrow_namespaces(&job)).map_or_else(create, Ok)?
             }
         };
         let namespaces = self.namespaces.insert(namespaces);

@@ -5,7 +5,8 @@ use std::os::fd::AsFd;
 
 use rustix::process::Signal;
 use stockade_gate::{JobNetwork, Registration};
-use stockade_journal::{Admitted, PreparedJob, Record, admit, backend_of};
+use stockade_guards::Guards;
+use stockade_journal::{Admitted, PreparedJob, Record, admit, backend_of, home};
 use stockade_sandbox::Sandbox;
 use stockade_sandbox::sys::{Channel, Poll, Signals};
 
@@ -24,6 +25,7 @@ struct Supervisor<'a> {
     signals: Signals,
     sandbox: Sandbox,
     network: Option<JobNetwork>,
+    guards: Option<Guards<'a>>,
     /// These two are made while no caller waits.
     shell: Option<WaitingShell>,
     folder: Option<PreparedJob>,
@@ -38,6 +40,12 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
         // A caller that is hung up on tries afresh, and a spare's error may be out of date by the time one comes.
         (Err(NotBuilt::Interrupted), _) | (Err(_), Purpose::Spare(_)) => return Ok(()),
         (Err(NotBuilt::Failed(error)), _) => {
+            if error.lacks_overlay() {
+                setting.session.or_log(
+                    "note why the home is no overlay",
+                    home::note_gap(setting.session, &error.explanation()),
+                );
+            }
             let caller = keeper.receive::<()>(None).ok().and_then(|()| keeper.take_first_descriptor());
             let told = caller.map(|caller| Channel::new(caller).send(&Ready::Err(error.clone().into())));
             return told.unwrap_or_else(|| Err(io::Error::other(error)));
@@ -45,8 +53,18 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
     };
     let signals = Signals::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::IO])?;
     let keeper = KeeperLink { channel: Some(keeper), next_shell: None };
-    let mut supervisor =
-        Supervisor { setting, keeper, signals, sandbox, network, shell: None, folder: None, is_unused: true };
+    let guards = setting.layout().map(|layout| Guards::new(setting.session, layout));
+    let mut supervisor = Supervisor {
+        setting,
+        keeper,
+        signals,
+        sandbox,
+        network,
+        guards,
+        shell: None,
+        folder: None,
+        is_unused: true,
+    };
     let is_for_one_call = matches!(purpose, Purpose::OneCall);
     if let Purpose::Spare(shell) = purpose {
         supervisor.keeper.next_shell = shell;
@@ -121,7 +139,13 @@ impl Supervisor<'_> {
         let ran = self.admit_and_run(caller, launch);
         // No secret outlives its call, even in our memory. A withheld value may: it has never been inside, since
         // the reaper was forked before any call came.
-        if ran.is_err() || has_secrets || self.keeper.channel.is_none() || !self.sandbox.renew() {
+        let is_as_built = self.guards.as_mut().is_none_or(|guards| guards.end(&self.sandbox));
+        if !is_as_built
+            || ran.is_err()
+            || has_secrets
+            || self.keeper.channel.is_none()
+            || !self.sandbox.renew()
+        {
             self.keeper.leave();
         } else {
             self.network.iter_mut().for_each(JobNetwork::reset);
@@ -151,8 +175,16 @@ impl Supervisor<'_> {
             return job.folder.delete();
         }
         let is_first = std::mem::take(&mut self.is_unused);
-        let Self { sandbox, network, keeper, signals, .. } = self;
-        let equipment = Equipment { setting, sandbox, network: network.as_mut(), keeper, shell, is_first };
+        let Self { sandbox, network, guards, keeper, signals, .. } = self;
+        let equipment = Equipment {
+            setting,
+            sandbox,
+            network: network.as_mut(),
+            guards: guards.as_mut(),
+            keeper,
+            shell,
+            is_first,
+        };
         Running::start(job, record, launch, caller, equipment)?.supervise(signals)
     }
 

@@ -11,7 +11,7 @@ use super::running::Running;
 /// A command that is over sooner pays nothing for the watch.
 pub(super) const WATCH_AFTER: Duration = Duration::from_millis(100);
 
-impl Running<'_> {
+impl Running<'_, '_> {
     pub fn watch_folder_if_due(&mut self) {
         if self.watch_folder_at.take_if(|at| *at <= Instant::now()).is_some() {
             let watched = sys::signal_removals(self.job.folder.dir.as_fd());

@@ -5,7 +5,6 @@ mod backoff;
 mod build;
 mod calls;
 mod clients;
-mod created;
 mod deletion;
 mod denials;
 mod flood;

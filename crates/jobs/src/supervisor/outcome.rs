@@ -3,6 +3,7 @@
 use std::io;
 
 use serde_bytes::ByteBuf;
+use stockade_guards::{Guards, Wake};
 use stockade_journal::{Limit, Outcome, Status, contexts, masker};
 use stockade_output::Log;
 use stockade_policy::Mode;
@@ -12,7 +13,7 @@ use super::denials::{self, Evidence};
 use super::lifecycle::Reason;
 use super::limits::{Watchdog, failed_at_file_size, open_files_note};
 use super::running::Running;
-use super::{audit, created, other_tables, shell, withheld};
+use super::{audit, other_tables, shell, withheld};
 use crate::protocol::Update;
 
 const MAX_LEFT_RUNNING: usize = 10;
@@ -20,10 +21,13 @@ const NOT_FOUND: i32 = 127;
 const REAPER_KILLED: &str = "Something killed the job's reaper (stockade-reaper), as `kill -9 -1` in any job of the session \
     does. That ends all of the job's processes.";
 
-impl Running<'_> {
+impl Running<'_, '_> {
     /// Stores the output so far, then the record that vouches for it, then tells everyone.
     pub fn publish(&mut self) {
         self.drain_output();
+        // Beside a job that runs for hours, it is more likely the user or the client who made a file.
+        let is_awaited = !self.plan.background && (self.plan.attended || self.plan.terminal.is_none());
+        self.review_guards(is_awaited && self.record.outcome.is_none());
         if self.record.outcome.is_none() {
             let report = shell::read_report(self.sandbox.mailbox());
             let outcome = self.outcome(&report);
@@ -32,10 +36,6 @@ impl Running<'_> {
                 let logged = audit::outcome(self.setting.session, &self.plan, &outcome, self.job.folder.id);
                 self.note_failure("The audit log lacks this job's outcome", logged);
             }
-            // Beside a job that runs for hours, it is more likely the user or the client who made the file.
-            let is_awaited = !self.plan.background && (self.plan.attended || self.plan.terminal.is_none());
-            self.lasting_notes
-                .extend(self.setting.layout().filter(|_| is_awaited).into_iter().flat_map(created::disarm));
             // A change of access brings a new sandbox, and a command that misses a process mostly fails.
             if self.is_first || outcome.status == Status::Failed {
                 self.lasting_notes.extend(other_tables::note(self.setting));
@@ -72,6 +72,11 @@ impl Running<'_> {
                 .for_each(|client| client.queue(&update));
         }
         self.clients.announce(&self.record);
+    }
+
+    pub fn review_guards(&mut self, is_awaited: bool) {
+        self.attend_guards(Wake::Call);
+        self.guards.iter_mut().for_each(|guards| guards.review(self.sandbox, is_awaited));
     }
 
     fn final_output(&self) -> Option<[&[u8]; 2]> {
@@ -147,23 +152,25 @@ impl Running<'_> {
         let is_over = self.lifecycle.is_empty();
         let findings =
             self.network.as_mut().map(|network| network.findings(is_over).clone()).unwrap_or_default();
+        let guarded = self.guards.as_deref().map(Guards::findings);
         let evidence = Evidence {
             layout,
             plan: &self.plan,
             command: &self.command_text,
             findings: &findings,
+            refused_writes: guarded.map_or(&[], |guarded| &guarded.denied_writes),
             has_failed: self.has_failed(),
         };
         let denials = denials::find(&evidence, output);
 
-        let created = created::report(layout);
+        let of_guards = guarded.into_iter().flat_map(|guarded| guarded.notes.clone());
         let is_moot = self.plan.mode == Mode::ReadOnly
             && denials.denied.iter().any(|denied| denied.starts_with("write:"));
         let is_moot = is_moot.then(|| {
             "In read-only mode no write: permission applies, and only the user can change the mode.".into()
         });
         self.record.notes.extend(
-            findings.notes.into_iter().chain(created).chain(is_moot).map(|note| self.masker.mask(&note)),
+            findings.notes.into_iter().chain(of_guards).chain(is_moot).map(|note| self.masker.mask(&note)),
         );
         // A name is lower-cased on its way here, where masking would not know it.
         let values = self.plan.secrets.iter().map(|(_, value)| value);

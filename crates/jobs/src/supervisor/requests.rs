@@ -3,6 +3,7 @@
 use std::io;
 
 use rustix::process::Signal;
+use stockade_guards::Wake;
 use stockade_output::{Size, View};
 
 use super::clients::Client;
@@ -12,7 +13,7 @@ use super::running::Running;
 use crate::protocol::{Control, Update};
 use crate::{Delivery, TerminalState};
 
-impl Running<'_> {
+impl Running<'_, '_> {
     pub fn serve_clients(&mut self) {
         let mut index = 0;
         while index < self.clients.0.len() {
@@ -57,6 +58,7 @@ impl Running<'_> {
                 client.channel.send_with(&Update::Namespaces, &descriptors)?;
             }
             Control::Input { bytes, eof } => {
+                self.attend_guards(Wake::Call);
                 let delivery = self.deliver(&bytes, eof);
                 self.clients.0[index].post(&Update::Input(delivery));
             }
@@ -77,6 +79,7 @@ impl Running<'_> {
             }
             Control::Review => {
                 if !self.lifecycle.is_empty() {
+                    self.review_guards(false);
                     self.annotate();
                 }
                 self.clients.0[index].tell_record(&self.record);

@@ -5,6 +5,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
+use stockade_guards::{Guards, Wake};
 use stockade_journal::{Limit, NewJob, Record, count_usage, keep_room};
 use stockade_output::{Masker, Stream};
 use stockade_policy::Plan;
@@ -31,7 +32,7 @@ const LAUNCHER_TIME: Duration = Duration::from_secs(10);
 const BEFORE_CLEARING_UP: Duration = Duration::from_millis(1);
 const RELEASE_AFTER: Duration = Duration::from_millis(30);
 
-pub(super) struct Running<'a> {
+pub(super) struct Running<'a, 'sandbox> {
     pub job: NewJob,
     pub record: Record,
     /// Without its script, input and environment, once they have been handed on.
@@ -39,6 +40,7 @@ pub(super) struct Running<'a> {
     pub sandbox: &'a mut Sandbox,
     pub setting: Setting<'a>,
     pub network: Option<&'a mut JobNetwork>,
+    pub guards: Option<&'a mut Guards<'sandbox>>,
     pub keeper: &'a mut KeeperLink,
     pub command_text: String,
     pub masker: Masker,
@@ -66,6 +68,7 @@ pub(super) struct Running<'a> {
 
 #[derive(Clone, Copy)]
 enum Source {
+    Guards(Wake),
     Sandbox,
     Output(Stream),
     Input,
@@ -75,7 +78,7 @@ enum Source {
     Signal,
 }
 
-impl Running<'_> {
+impl Running<'_, '_> {
     pub fn supervise(mut self, signals: &Signals) -> io::Result<()> {
         // News of a short command can have been read together with that of its start.
         self.handle(Source::Sandbox, signals);
@@ -88,6 +91,7 @@ impl Running<'_> {
             }
             self.output.end_past_floods();
             self.watch_folder_if_due();
+            self.attend_guards(Wake::Other);
             let breach = self.watchdog.as_mut().and_then(|watchdog| watchdog.look(self.sandbox));
             if let Some(limit) = breach.or(self.output.overflowed.then_some(Limit::Output)) {
                 self.lifecycle.end(Reason::Limit(limit), self.sandbox);
@@ -110,7 +114,7 @@ impl Running<'_> {
         self.see_launcher_off()?;
         std::thread::sleep(BEFORE_CLEARING_UP);
         // The next job does this too, and then has little left to wait for.
-        self.sandbox.refresh_caches();
+        self.sandbox.refresh_overlays();
         if self.is_deleted {
             self.keeper.channel = None;
             return Ok(());
@@ -128,7 +132,9 @@ impl Running<'_> {
 
     fn wait(&self, signals: &Signals) -> io::Result<Vec<Source>> {
         let mut poll = Poll::default();
-        // First, so that a command that has just ended by itself is not reported as stopped.
+        // Before all else, since the job can reach a file for as long as its guard is away.
+        self.guards.iter().for_each(|guards| guards.watch(self.sandbox, &mut poll, Source::Guards));
+        // Next, so that a command that has just ended by itself is not reported as stopped.
         self.sandbox.watch(&mut poll, Source::Sandbox);
         for stream in Stream::BOTH {
             if let Some(pipe) = self.output.pipe(stream).filter(|_| !self.clients.follower_is_behind()) {
@@ -149,6 +155,7 @@ impl Running<'_> {
             Some(self.lifecycle.next_timer()),
             self.release_at,
             self.watch_folder_at,
+            self.guards.as_deref().and_then(Guards::next_timer),
             self.output.next_timer(),
             self.watchdog.as_ref().map(Watchdog::next_timer),
             keyboard.and_then(|keyboard| keyboard.next_timer()),
@@ -160,6 +167,7 @@ impl Running<'_> {
 
     fn handle(&mut self, source: Source, signals: &Signals) {
         match source {
+            Source::Guards(wake) => self.attend_guards(wake),
             Source::Sandbox => {
                 while !self.lifecycle.is_empty()
                     && let Some(event) = self.sandbox.next_event()
@@ -185,6 +193,13 @@ impl Running<'_> {
                 Some(Signal::IO) => self.end_if_deleted(),
                 _ => self.lifecycle.end(Reason::Stopped, self.sandbox),
             },
+        }
+    }
+
+    pub fn attend_guards(&mut self, wake: Wake) {
+        if self.guards.as_mut().is_some_and(|guards| !guards.attend(self.sandbox, wake)) {
+            self.lifecycle.end(Reason::Stopped, self.sandbox);
+            self.sandbox.kill_all();
         }
     }
 

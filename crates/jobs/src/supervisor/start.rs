@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use stockade_guards::Guards;
 use stockade_journal::{NewJob, Record, contexts, masker};
 use stockade_output::Stream;
 use stockade_policy::{Input, Program};
@@ -30,23 +31,27 @@ use stockade_gate::JobNetwork;
 const SCANNED_COMMAND: usize = 16 << 10;
 
 /// What a supervisor lends to each of its jobs.
-pub(super) struct Equipment<'a> {
+pub(super) struct Equipment<'a, 'sandbox> {
     pub setting: Setting<'a>,
     pub sandbox: &'a mut Sandbox,
     pub network: Option<&'a mut JobNetwork>,
+    pub guards: Option<&'a mut Guards<'sandbox>>,
     pub keeper: &'a mut KeeperLink,
     /// The very process that the job would start.
     pub shell: Option<WaitingShell>,
     pub is_first: bool,
 }
 
-impl<'a> Running<'a> {
+impl<'a, 'sandbox> Running<'a, 'sandbox> {
     pub fn start(
         job: NewJob,
         record: Record,
         launch: Launch,
         mut caller: Channel,
-        Equipment { setting, sandbox, network, keeper, shell: waiting, is_first }: Equipment<'a>,
+        Equipment { setting, sandbox, network, guards, keeper, shell: waiting, is_first }: Equipment<
+            'a,
+            'sandbox,
+        >,
     ) -> io::Result<Self> {
         let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _ } = launch;
         let masker = masker(&plan.secrets, &plan.withheld);
@@ -76,6 +81,7 @@ impl<'a> Running<'a> {
             sandbox,
             masker,
             network,
+            guards,
             keeper,
             setting,
             release_at: None,
@@ -85,11 +91,11 @@ impl<'a> Running<'a> {
                 audit::request(setting.session, &running.plan, &running.record, running.job.folder.id);
             running.note_failure("The audit log lacks this job's start", logged);
         }
-        running.sandbox.refresh_caches();
-        let started = match waiting {
+        running.sandbox.refresh_overlays();
+        let started = running.raise_guards().and_then(|()| match waiting {
             Some(shell) => running.cue(shell).map(Ok),
             None => running.exec(inherited, stdin, merge_streams, cgroup.as_deref()),
-        };
+        });
         running.forget_program();
         match started.unwrap_or_else(|error| Err(ExecError::new("cannot prepare the command", error))) {
             Ok(()) => running.clients.announce(&running.record),
@@ -107,6 +113,12 @@ impl<'a> Running<'a> {
             }
         }
         Ok(running)
+    }
+
+    fn raise_guards(&mut self) -> io::Result<()> {
+        let is_lasting = self.plan.background || self.plan.terminal.is_some();
+        let Some(guards) = &mut self.guards else { return Ok(()) };
+        guards.begin(self.sandbox, self.job.folder.dir.path(), is_lasting)
     }
 
     fn exec(

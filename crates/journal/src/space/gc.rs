@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stockade_policy::Limits;
 
@@ -12,10 +12,11 @@ use crate::clock::unix_ms;
 use crate::disk::dir::Dir;
 use crate::disk::locked_value::LockedValue;
 use crate::history::History;
+use crate::home::{IS_HOME, PACKAGE_CACHES};
 use crate::jobs::folder::JobFolder;
 use crate::jobs::listing::job_folders;
 use crate::jobs::prepared::PreparedJob;
-use crate::layout::{CACHES, CONTEXTS, JOB_COUNTER, SESSION_FILE, SESSIONS, TMP, WORKSPACES};
+use crate::layout::{CACHES, CONTEXTS, HOME, JOB_COUNTER, SESSION_FILE, SESSIONS, TMP, WORKSPACES};
 use crate::session::{Session, SessionFile};
 use crate::space::prune::{Reclaimed, all_sessions, delete_if_finished, enforce};
 
@@ -27,7 +28,7 @@ const DISCARDED: &str = "discarded";
 pub enum GcExtent {
     Usual,
     Tmp,
-    /// Also the finished jobs, the changes and the contexts.
+    /// Also the finished jobs, the changes, the contexts and the home.
     All,
 }
 
@@ -83,6 +84,7 @@ fn empty(session: &Session, reclaimed: &mut Reclaimed) -> io::Result<()> {
         delete_if_finished(&session.dir, job.id, reclaimed);
     }
     ChangeLog::of(session).remove_all()?;
+    reclaimed.bytes += clear(&session.dir, HOME)?;
     if session.dir.stat(CONTEXTS).is_some() {
         reclaimed.bytes += session.dir.at(CONTEXTS, remove_tree(&session.dir.path().join(CONTEXTS)))?;
     }
@@ -90,12 +92,16 @@ fn empty(session: &Session, reclaimed: &mut Reclaimed) -> io::Result<()> {
 }
 
 fn tidy(own: &Session, session: &Dir, reclaimed: &mut Reclaimed) -> io::Result<()> {
-    if is_stale(session) || session.path() == own.dir.path() {
-        reclaimed.bytes += clear(session, CACHES)?;
+    let is_gone = workspace_is_gone(session);
+    if is_gone {
+        reclaimed.bytes += clear(session, HOME)?;
+    }
+    if is_gone || is_stale(session) || session.path() == own.dir.path() {
+        reclaimed.bytes += clear(session, CACHES)? + clear_caches_in_home(session)?;
     }
     if is_stale(session) && is_idle(session) {
         reclaimed.bytes += clear(session, TMP)?;
-        if workspace_is_gone(session) {
+        if is_gone {
             reclaimed.bytes += session.at("", remove_tree(session.path()))?;
             reclaimed.sessions += 1;
         }
@@ -138,22 +144,52 @@ fn workspace_is_gone(session: &Dir) -> bool {
     matches!(description, Some(SessionFile { version: 1, workspace }) if matches!(workspace.try_exists(), Ok(false)))
 }
 
-/// Does nothing while a job runs there.
 fn clear(session: &Dir, name: &str) -> io::Result<u64> {
-    let discard = || match session.stat(DISCARDED) {
+    if session.lacks(name) && session.lacks(DISCARDED) {
+        return Ok(0);
+    }
+    discard(session, || if session.lacks(name) { Ok(()) } else { session.rename(name, DISCARDED) })
+}
+
+/// Leaves the installs and settings.
+fn clear_caches_in_home(session: &Dir) -> io::Result<u64> {
+    let stores =
+        fs::read_dir(session.path().join(HOME)).into_iter().flatten().flatten().map(|store| store.path());
+    let mut bytes = 0;
+    for store in stores.filter(|store| store.join(IS_HOME).exists()) {
+        let caches = PACKAGE_CACHES.map(|cache| store.join("upper").join(cache));
+        // A job can have put a link on the way to one.
+        let is_direct = |cache: &&PathBuf| cache.canonicalize().is_ok_and(|real| real == **cache);
+        let move_aside = || {
+            session.make(DISCARDED)?;
+            for (number, cache) in caches.iter().filter(is_direct).enumerate() {
+                // An overlay must not lose folders while it is mounted. Without its mount point it is mounted anew.
+                let _ = fs::remove_dir(store.join("merged"));
+                fs::set_permissions(cache, Permissions::from_mode(0o700))?;
+                fs::rename(cache, session.path().join(DISCARDED).join(number.to_string()))?;
+            }
+            Ok(())
+        };
+        if caches.iter().any(|cache| is_direct(&cache)) {
+            bytes += discard(session, move_aside)?;
+        }
+    }
+    Ok(bytes)
+}
+
+/// Removes what `move_aside` has made [`DISCARDED`]. Does nothing while a job runs there.
+fn discard(session: &Dir, move_aside: impl FnOnce() -> io::Result<()>) -> io::Result<u64> {
+    let remove = || match session.stat(DISCARDED) {
         Some(_) => session.at(DISCARDED, remove_tree(&session.path().join(DISCARDED))),
         None => Ok(0),
     };
-    let from_before = discard()?;
-    if session.stat(name).is_none() {
-        return Ok(from_before);
-    }
+    let from_before = remove()?;
     let admission = LockedValue::lock(session, JOB_COUNTER)?;
-    if session.stat(name).is_some() && is_idle(session) {
-        session.rename(name, DISCARDED)?;
+    if is_idle(session) {
+        move_aside()?;
     }
     drop(admission);
-    Ok(from_before + discard()?)
+    Ok(from_before + remove()?)
 }
 
 /// Returns the bytes freed. Commands leave folders that even their owner cannot write or enter.

@@ -46,6 +46,10 @@ pub trait Surroundings {
     /// Whether a wider permission leaves this one out: a folder does its credentials and its protected files, and a
     /// wildcard the names with private addresses.
     fn must_be_named(&self, permission: &Permission) -> bool;
+
+    /// What earlier commands have left that this one would obey, in words. Settings in the session's home count only
+    /// if it `lends` them something.
+    fn steering(&self, words: &[&str], lends: bool) -> Vec<String>;
 }
 
 /// The commands that need a rule: all but the wrappers that change nothing, and `cd`.

@@ -73,6 +73,28 @@ impl<'a> Judge<'a> {
         Grant { permissions, ..wanted }
     }
 
+    /// A rule is for a command as the user knew it. Returns what has changed that, which a person must see.
+    pub fn weigh_steering(&mut self, grant: &Grant, host: &dyn Surroundings) -> Vec<String> {
+        let mut steering = Vec::new();
+        for command in &self.script.commands {
+            if grant.is_empty() && self.rules_for(command).all(|rule| rule.decision != Decision::Allow) {
+                continue;
+            }
+            // A package manager's hosts are any project file's to borrow. Git's project files are guarded.
+            let is_lent = |permission| {
+                command.program() == "git"
+                    || !matches!(permission, &Permission::Net(_) | &Permission::Port(_))
+            };
+            let lends = !grant.escalate && grant.permissions.iter().any(is_lent);
+            let words: Vec<&str> = [command.program()].into_iter().chain(command.arguments()).collect();
+            steering.extend(host.steering(&words, lends));
+        }
+        steering.sort();
+        steering.dedup();
+        self.findings.extend(steering.iter().map(|reason| (Decision::Ask, format!("{reason:.1000}"))));
+        steering
+    }
+
     /// What every command of the script has by a rule. `None` if one has no rule, or the rules do not apply.
     fn grant_of_rules(&mut self, host: &dyn Surroundings) -> Option<Grant> {
         let lenient = |command| self.rules_for(command).filter(|rule| rule.decision != Decision::Deny);

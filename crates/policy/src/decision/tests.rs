@@ -9,6 +9,10 @@ use crate::{Approvals, Config, ConfigFile, Decision, Program, Refusal, Request};
 struct Host;
 
 impl Surroundings for Host {
+    fn steering(&self, _: &[&str], _: bool) -> Vec<String> {
+        Vec::new()
+    }
+
     fn is_hosts_program(&self, _: &str) -> bool {
         true
     }

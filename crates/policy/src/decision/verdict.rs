@@ -32,6 +32,8 @@ pub struct Verdict {
     pub to_approve: Vec<Permission>,
     /// Whether it would still ask if it had them.
     pub asks_for_more: bool,
+    /// Those of the reasons that are about what an earlier command has left, in full.
+    pub steering: Vec<String>,
     script: Script,
 }
 
@@ -60,6 +62,7 @@ pub fn decide(
         to_approve: Vec::new(),
     };
     let grant = judge.weigh_grants(wanted, host);
+    let steering = judge.weigh_steering(&grant, host);
     judge.apply_restrictions();
     let is_destructive = judge.apply_built_ins(&grant);
     let Judge { mut findings, to_approve, .. } = judge;
@@ -82,7 +85,18 @@ pub fn decide(
         false if only_reads && grant.is_empty() => Risk::Routine,
         false => Risk::Elevated,
     };
-    Ok(Verdict { decision, risk, reasons, request, config, grant, to_approve, asks_for_more, script })
+    Ok(Verdict {
+        decision,
+        risk,
+        reasons,
+        request,
+        config,
+        grant,
+        to_approve,
+        asks_for_more,
+        steering,
+        script,
+    })
 }
 
 impl Verdict {

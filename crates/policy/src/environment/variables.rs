@@ -106,6 +106,8 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
         for alias in ["TMP", "TEMP"] {
             variables.entry(alias.into()).and_modify(|value| *value = caller.tmp.into());
         }
+        // The cache and the workspace are different mounts, so uv would try hard links and warn at every install.
+        variables.entry("UV_LINK_MODE".into()).or_insert("copy".into());
         if caller.is_root {
             // As uid 0, tar restores owners and fails without the capability to do so.
             variables.entry("TAR_OPTIONS".into()).or_insert("--no-same-owner".into());

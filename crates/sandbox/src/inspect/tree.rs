@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -76,6 +77,16 @@ impl Process {
             fs::read_dir(format!("/proc/{}/fd", self.pid.as_raw_nonzero())).into_iter().flatten().flatten();
         let mut targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
         targets.any(|target| sockets.iter().any(|inode| target.as_os_str() == &*format!("socket:[{inode}]")))
+    }
+
+    /// Whether it has the file with this device and inode open for writing.
+    pub fn writes_to(&self, file: (u64, u64)) -> bool {
+        let descriptors =
+            fs::read_dir(format!("/proc/{}/fd", self.pid.as_raw_nonzero())).into_iter().flatten().flatten();
+        // The link's own mode tells how the file was opened.
+        let is_for_writing = |link: &fs::DirEntry| link.metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
+        let mut files = descriptors.filter(is_for_writing).flat_map(|link| fs::metadata(link.path()));
+        files.any(|open| (open.dev(), open.ino()) == file)
     }
 
     fn signal(&self, signal: Signal) {

@@ -54,6 +54,8 @@ pub(crate) enum Order {
 pub(crate) enum Report {
     /// An overlay's handle comes with each.
     Overlay,
+    /// The descriptors of a [`crate::Inside`] come with it.
+    Inside,
     /// The walls stand. The mailbox's files come with it.
     Ready(Result<(Option<Confinement>, Paths), SetupError>),
     IsAsBuilt(bool),
@@ -142,10 +144,10 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, Setup
     sys::block_signals().and_then(|()| sys::retitle(NAME)).step("prepare the reaper")?;
     let without_namespaces = |confinement| {
         let mailbox = Mailbox::create_in_memory().step("create the script's file")?;
-        Ok(Raised { confinement, mailbox, overlays: Vec::new(), nested_calls: None })
+        Ok(Raised { confinement, mailbox, overlays: Vec::new(), nested_calls: None, inside: None })
     };
     let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
-    let Raised { confinement, mailbox: (mailbox, paths), overlays, nested_calls } = match walls {
+    let Raised { confinement, mailbox: (mailbox, paths), overlays, nested_calls, inside } = match walls {
         Walls::None => without_namespaces(None),
         Walls::Landlock(layout) => {
             without_namespaces(Some(walls::raise_without_namespaces(layout, pty.as_ref())?))
@@ -160,6 +162,9 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, Setup
 
     for overlay in overlays {
         supervisor.send_with(&Report::Overlay, &[overlay.as_fd()]).step("reach the supervisor")?;
+    }
+    if let Some(inside) = inside {
+        supervisor.send_with(&Report::Inside, &inside.descriptors()).step("reach the supervisor")?;
     }
     let descriptors: Vec<_> = mailbox.iter().map(AsFd::as_fd).collect();
     supervisor

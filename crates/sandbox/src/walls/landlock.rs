@@ -36,6 +36,15 @@ pub(super) fn behind_mounts(layout: &Layout) -> Outcome<Option<u8>> {
         match access {
             Access::System | Access::Device => rules.grant(path, using_files())?,
             Access::Socket => rules.grant(path, AccessFs::ResolveUnix.into())?,
+            // A right holds below mounts too, and the home's read-only folders can have sockets of the host's.
+            Access::Overlay { .. } | Access::Private(_) if layout.home.path.as_ref() == Some(path) => {
+                rules.grant(path, writing() & !AccessFs::ResolveUnix)?;
+                layout
+                    .home
+                    .changed
+                    .iter()
+                    .try_for_each(|own| rules.grant(own, AccessFs::ResolveUnix.into()))?
+            }
             _ if access.is_writable() => rules.grant(path, writing())?,
             _ => {}
         }

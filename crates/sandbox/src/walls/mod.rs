@@ -1,8 +1,11 @@
 //! Confines the calling process, which is a sandbox's reaper.
 
-mod caches;
+mod covers;
+mod inside;
 mod landlock;
+mod masks;
 mod mount;
+mod overlays;
 mod privileges;
 mod seccomp;
 mod shared_memory;
@@ -21,7 +24,8 @@ use serde::{Deserialize, Serialize};
 use crate::error::{SetupError, Step};
 use crate::nested::{self, NestedCalls};
 use crate::{Layout, Mailbox, Paths, Pty, sys};
-pub(crate) use caches::forget_lookups;
+pub use inside::Inside;
+pub(crate) use overlays::forget_lookups;
 pub(crate) use system_folders::new_proc;
 pub use system_folders::{BASIC_DEVICES, SETTINGS};
 
@@ -37,7 +41,7 @@ pub struct Confinement {
     pub has_namespaces: bool,
     /// `None` unless Landlock is in force.
     pub landlock_abi: Option<u8>,
-    /// Whether every cache shows the host's content.
+    /// Whether every overlay could be mounted.
     pub has_overlays: bool,
 }
 
@@ -92,6 +96,7 @@ pub(crate) struct Raised {
     pub overlays: Vec<OwnedFd>,
     /// For the reaper itself to answer.
     pub nested_calls: Option<NestedCalls>,
+    pub inside: Option<Inside>,
 }
 
 /// `session_mounts` is the session's mount namespace.
@@ -106,6 +111,7 @@ pub(crate) fn raise(
     let (has_overlays, overlays) = view::build(layout, session_mounts, surroundings)?;
     let mailbox = Mailbox::create_confined().step("create the script's file")?;
     system_folders::seal_mailbox(&mailbox.1).step("create the script's file")?;
+    let inside = Some(Inside::own().step("open the sandbox's mounts")?);
     let nests = layout.allows_user_namespaces;
     if nests && rustix::process::geteuid().is_root() {
         nested::enter_own_user_namespace().step("give the job a user namespace of its own")?;
@@ -119,7 +125,7 @@ pub(crate) fn raise(
         nested_calls.step("trap the calls of nested namespaces").map_err(|error| error.fix(FREE_TRAP))?;
     let confinement = Confinement { has_namespaces: true, landlock_abi, has_overlays };
     seccomp::install(confinement, nests).step("install the seccomp filter")?;
-    Ok(Raised { confinement: Some(confinement), mailbox, overlays, nested_calls })
+    Ok(Raised { confinement: Some(confinement), mailbox, overlays, nested_calls, inside })
 }
 
 /// `pty` is the one terminal that the job may use.

@@ -1,13 +1,15 @@
 //! Mount operations that follow no link, since commands can plant links where we mount.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use crate::sys;
 
@@ -74,6 +76,15 @@ impl Tree {
     pub fn attach_entry(self, folder: impl AsFd, name: &OsStr) -> io::Result<()> {
         Ok(rustix::mount::move_mount(&self.0, "", folder, name, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
     }
+}
+
+/// Runs `action` in another mount namespace.
+pub(super) fn visit<T>(namespace: BorrowedFd<'_>, action: impl FnOnce() -> T) -> io::Result<T> {
+    let own = File::open("/proc/self/ns/mnt")?;
+    move_into_link_name_space(namespace, Some(LinkNameSpaceType::Mount))?;
+    let result = action();
+    move_into_link_name_space(own.as_fd(), Some(LinkNameSpaceType::Mount))?;
+    Ok(result)
 }
 
 /// Opens the very thing at `path`, even if that is a link, and fails on a link before it.

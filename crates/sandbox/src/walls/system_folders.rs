@@ -1,10 +1,10 @@
-//! A sandbox's own `/dev`, `/proc` and resolver settings, and the file in `/dev` that covers hidden ones.
+//! A sandbox's own `/dev`, `/proc` and resolver settings.
 
 use std::fs::{self, File};
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use rustix::mount::{MountAttrFlags, MountFlags};
@@ -19,7 +19,7 @@ const NO_EXEC: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOEXEC;
 pub const BASIC_DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
-const MAILBOX: &str = "/dev/.job";
+pub(super) const MAILBOX: &str = "/dev/.job";
 const SHM: &str = "/dev/shm";
 const TERMINALS: &str = "/dev/pts";
 const UNMASK_PROC: &str = "A container that masks parts of /proc forbids this: \
@@ -112,25 +112,6 @@ impl Proc {
         }
         let writable = MountFlags::BIND | MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
         Ok(rustix::mount::mount_remount("/proc", writable, "")?)
-    }
-}
-
-const UNREADABLE: &str = "/dev/.unreadable";
-
-/// A file that is made only to be mounted over hidden ones.
-pub(super) struct Unreadable(());
-
-impl Unreadable {
-    pub fn create() -> io::Result<Self> {
-        fs::OpenOptions::new().write(true).create_new(true).mode(0o000).open(UNREADABLE).map(|_| Self(()))
-    }
-
-    pub fn copy(&self) -> io::Result<Tree> {
-        Tree::copy_of(UNREADABLE, PLAIN | READ_ONLY)
-    }
-
-    pub fn remove(self) -> io::Result<()> {
-        fs::remove_file(UNREADABLE)
     }
 }
 

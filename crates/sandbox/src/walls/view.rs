@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 use rustix::mount::MountPropagationFlags;
 
-use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate, mount_point};
-use super::system_folders::{Devices, Proc, Unreadable, point_at_resolver};
-use super::{Surroundings, caches, shared_memory};
+use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate, mount_point, visit};
+use super::system_folders::{Devices, Proc, point_at_resolver};
+use super::{Surroundings, covers, overlays, shared_memory};
 use crate::error::{SetupError, Step};
-use crate::{Access, Layout, sys};
+use crate::{Access, Layout, Otherwise, sys};
 
 /// Where a root that hides the host is built. Every machine has this folder.
 const NEW_ROOT: &str = "/dev";
 const CHECK_PATH: &str = "Check that it exists, and that this user may enter it and the folders above it.";
 
-/// Returns whether every cache is an overlay, and a handle on each that is.
+/// Returns whether every overlay of the session could be mounted, and a handle on each overlay.
 pub(super) fn build(
     layout: &Layout,
     session_mounts: BorrowedFd<'_>,
@@ -27,15 +27,18 @@ pub(super) fn build(
 ) -> Result<(bool, Vec<OwnedFd>), SetupError> {
     detach()?;
     let proc = Proc::create()?;
-    let from_session = caches::visit(session_mounts, || (shared_memory::join(), overlays(layout)));
-    let (shm, (trees, handles)) = from_session.step("reach the session's mounts")?;
+    let from_session = visit(session_mounts, || (shared_memory::join(), overlays::of_session(layout)));
+    let (shm, overlays) = from_session.step("reach the session's mounts")?;
     let shm =
         shm.and_then(|shared| if surroundings.shares_shm { Ok(shared) } else { shared_memory::new_shm() });
     let shm = shm.step("join the session's shared memory").map_err(SetupError::for_want_of_namespaces)?;
-    let caches = layout.rules.values().filter(|access| matches!(access, Access::Cache { .. })).count();
+    let (trees, mut handles) = overlays?;
+    let wanted = layout.rules.values().filter(|access| matches!(access, Access::Overlay { .. })).count();
+    let has_all = handles.len() == wanted;
     apply_rules(layout, trees, proc, shm)?;
+    handles.extend(overlays::add_sketches(layout));
     point_at_resolver(layout, surroundings.resolver).step("point the job at its resolver")?;
-    Ok((handles.len() == caches, handles))
+    Ok((has_all, handles))
 }
 
 /// Otherwise a disk that the host mounts later would appear here, writable.
@@ -57,7 +60,10 @@ fn apply_rules<'a>(
             trees.extend(at("open", path, || source(layout, path, access))?.map(|tree| (&**path, tree)));
         }
     }
-    let hidden_in_caches = hidden_in_caches(layout);
+    let unmasked = unmasked_in_overlays(layout);
+    let is_needed =
+        |&(path, access): &(&PathBuf, _)| access != &Access::Hidden || !is_sessions_own(layout, path);
+    let rules: Vec<_> = layout.rules.iter().skip(1).filter(is_needed).collect();
     let devices = Devices::collect().step("collect the host's basic devices")?;
 
     let mut unsealed = Vec::from_iter(make_root(layout).step("make the host read-only")?);
@@ -67,18 +73,16 @@ fn apply_rules<'a>(
             .step("build /dev")?,
     );
     mount_point(Path::new("/proc"), true).and_then(|place| proc.mount(place)).step("mount /proc")?;
-    let stamp = Unreadable::create().step("build /dev")?;
-    for (path, access) in layout.rules.iter().skip(1) {
+    for (path, access) in rules {
         let tree = trees.remove(&**path);
         // An overlay can miss a file of the host's now and find it later, so there must be something to cover.
-        if let Some(&is_folder) = hidden_in_caches.get(&**path)
+        if let Some(&is_folder) = unmasked.get(&**path)
             && locate(path).is_err()
         {
             at("hide", path, || mount_point(path, is_folder))?;
         }
-        unsealed.extend(at("mount", path, || mount(layout, path, access, tree, &stamp))?);
+        unsealed.extend(at("mount", path, || mount(layout, path, access, tree))?);
     }
-    stamp.remove().step("build /dev")?;
     unsealed
         .iter()
         .try_for_each(|tmpfs| sys::set_mount_attributes(tmpfs, READ_ONLY, false))
@@ -93,21 +97,19 @@ fn at<T>(step: &str, path: &Path, action: impl FnOnce() -> io::Result<T>) -> Res
         .map_err(|error| if is_about_the_path { error.fix(CHECK_PATH) } else { error })
 }
 
-/// Those that the kernel can mount. Call it from the session's mount namespace.
-fn overlays(layout: &Layout) -> (BTreeMap<&Path, Tree>, Vec<OwnedFd>) {
-    let mounted = layout.rules.iter().filter_map(|(path, access)| {
-        let Access::Cache { store, .. } = access else { return None };
-        caches::overlay(path, store).ok().map(|(tree, handle)| ((&**path, tree), handle))
-    });
-    mounted.unzip()
-}
-
-/// Each with whether the host has a folder there.
-fn hidden_in_caches(layout: &Layout) -> BTreeMap<&Path, bool> {
+/// What only a mount hides there, each with whether the host has a folder.
+fn unmasked_in_overlays(layout: &Layout) -> BTreeMap<&Path, bool> {
     let hidden = layout.rules.iter().filter(|(path, access)| {
-        **access == Access::Hidden && matches!(layout.around(path), Access::Cache { .. })
+        **access == Access::Hidden
+            && matches!(layout.around(path), Access::Overlay { .. })
+            && !layout.is_masked(path)
     });
     hidden.filter_map(|(path, _)| Some((&**path, path.symlink_metadata().ok()?.is_dir()))).collect()
+}
+
+/// Mounts one rule again, from inside the sandbox, where the host's file is in view. Returns what [`mount`] does.
+pub(super) fn mount_again(layout: &Layout, path: &Path, access: &Access) -> io::Result<Option<OwnedFd>> {
+    mount(layout, path, access, source(layout, path, access)?)
 }
 
 /// What to mount at `path`, unless that is made on the spot.
@@ -117,14 +119,23 @@ fn source(layout: &Layout, path: &Path, access: &Access) -> io::Result<Option<Tr
             .or_else(|_| fs::create_dir_all(folder).and_then(|()| Tree::copy_of(folder, PLAIN)))
     };
     Ok(Some(match access {
-        Access::Hidden | Access::System => return Ok(None),
+        Access::Hidden | Access::System | Access::Link(_) => return Ok(None),
+        Access::Scratch => {
+            Tree::new("tmpfs", &[("mode", "755"), ("size", "16m"), ("nr_inodes", "2k")], PLAIN)?
+        }
         Access::Mirror if matches!(layout.around(path), Access::Read | Access::Mirror) => return Ok(None),
         Access::Private(folder) => private(folder)?,
-        Access::Cache { store, can_start_empty: true } => private(&store.join("upper"))?,
+        Access::Overlay { store, otherwise: Otherwise::StartEmpty } => private(&store.join("upper"))?,
         Access::Write => Tree::copy_of(path, PLAIN)?,
         Access::Device => Tree::copy_of(path, NO_SUID | READ_ONLY)?,
-        Access::Read | Access::Mirror | Access::Socket | Access::Cache { .. } => {
-            Tree::copy_of(path, PLAIN | READ_ONLY)?
+        Access::Read | Access::Mirror | Access::Socket | Access::Overlay { .. } | Access::Sketch => {
+            match Tree::copy_of(path, PLAIN | READ_ONLY) {
+                // It may be denied before it exists, or one of the short-lived files that programs keep in a home.
+                Err(error) if error.kind() == io::ErrorKind::NotFound && layout.is_masked(path) => {
+                    return Ok(None);
+                }
+                copied => copied?,
+            }
         }
     }))
 }
@@ -151,24 +162,21 @@ fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
 }
 
 /// Returns a tmpfs that must stay writable until the mount points below it are made.
-fn mount(
-    layout: &Layout,
-    path: &Path,
-    access: &Access,
-    tree: Option<Tree>,
-    stamp: &Unreadable,
-) -> io::Result<Option<OwnedFd>> {
+fn mount(layout: &Layout, path: &Path, access: &Access, tree: Option<Tree>) -> io::Result<Option<OwnedFd>> {
     // A missing mount point is made only in a folder of ours, never in one of the host's.
     let place = |is_folder| match layout.around(path) {
         Access::Read | Access::Write => locate(path),
         _ => mount_point(path, is_folder),
     };
-    if let Some(tree) = tree {
+    // Where the host has nothing under a mask, what the session has there becomes read-only.
+    let own = || (*access == Access::Read).then(|| Tree::copy_of(path, PLAIN | READ_ONLY).ok()).flatten();
+    if let Some(tree) = tree.or_else(own) {
         let place = place(tree.is_folder()?)?;
         tree.attach(place)?;
     }
     match access {
         Access::Mirror => mirror(path).map(Some),
+        Access::Link(target) => covers::link(target)?.attach(locate(path)?).map(|_| None),
         Access::Hidden => {
             let place = match locate(path) {
                 // It has gone since, as a socket may.
@@ -176,13 +184,20 @@ fn mount(
                 found => found?,
             };
             if !FileType::from_raw_mode(rustix::fs::fstat(&place)?.st_mode).is_dir() {
-                return stamp.copy()?.attach(place).map(|_| None);
+                return covers::unreadable()?.attach(place).map(|_| None);
             }
             let mode = if layout.rules_below(path).next().is_some() { "755" } else { "0" };
             Tree::new("tmpfs", &[("mode", mode)], PLAIN)?.attach(place).map(Some)
         }
         _ => Ok(None),
     }
+}
+
+/// Under a masked name the session can have a file of its own, which holds nothing of the host's.
+fn is_sessions_own(layout: &Layout, path: &Path) -> bool {
+    layout.is_masked(path)
+        && layout.rules_below(path).next().is_none()
+        && layout.sessions_copy(path).is_some_and(|own| locate(own).is_ok())
 }
 
 /// Covers a read-only folder with one of ours that has the same entries.

@@ -121,6 +121,9 @@ pub enum Command {
         /// Withdraw that
         #[arg(long)]
         revoke: bool,
+        /// Instead, accept the git remotes that commands have set, so that rules let pushes go there
+        #[arg(long, conflicts_with = "revoke")]
+        remotes: bool,
     },
     /// Save permissions for this workspace or session, list them, or forget them
     #[command(after_help = ALLOW_EXAMPLES)]
@@ -187,7 +190,7 @@ pub enum Command {
         /// Also empty this session's /tmp, if nothing runs. Jobs and undo are kept
         #[arg(long)]
         tmp: bool,
-        /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp
+        /// Also remove this session's finished jobs, its changes, its contexts and, if nothing runs, its /tmp and its home
         #[arg(long)]
         all: bool,
     },

@@ -11,9 +11,9 @@ fn each_denial_is_named_whatever_the_exit_code_and_its_permission_fixes_it() {
             ("touch ../outside/new", "outside"),
             ("echo x >>../outside/file", "outside/file"),
             ("rm ../outside/file", "outside"),
-            ("mkdir -p ~/.tool/deep", "home/.tool"),
+            ("mkdir -p ../outside/.tool/deep", "outside/.tool"),
             ("mkdir ../outside/folder", "outside"),
-            ("mkdir -p ~/.tool.d/deep", "home/.tool.d/"),
+            ("mkdir -p ../outside/.tool.d/deep", "outside/.tool.d/"),
             ("cp held $HOME/../outside/copy.txt", "outside"),
             ("python3 -c 'open(\"../outside/a b\", \"w\")'", "outside"),
             ("node -e 'fs.writeFileSync(\"../outside/file\", \"\")'", "outside/file"),
@@ -39,6 +39,16 @@ fn a_folder_of_the_hosts_tmp_is_named_too() {
     let (script, permission) = ("touch ${PWD%/*}/outside/new", scratch.permission("write", "outside"));
     assert_fields(&scratch.exec(script), json!({"denied": [permission]}));
     assert_fields(&scratch.exec_allowing(&permission, script), json!({"status": "completed"}));
+}
+
+#[test]
+fn no_permission_is_named_that_the_files_mode_would_defeat() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir -m 555 ../outside/closed; touch ~/.netrc; chmod 0 ~/.netrc");
+    assert_fields(
+        &scratch.exec("touch ../outside/closed/new; cat ~/.netrc"),
+        json!({"status": "failed", "denied": null}),
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod agents;
 mod approvals;
 mod asking;
 mod bad_input;
-mod caches;
+
 mod cli;
 mod clients;
 mod commands;
@@ -19,7 +19,9 @@ mod file_writes;
 mod flows;
 mod git;
 mod grants;
+mod guards;
 mod history;
+mod home;
 mod http;
 mod jobs;
 mod landlock;

@@ -137,7 +137,9 @@ fn one_job_cannot_borrow_what_another_was_given() {
         "exec 3<~/.netrc; echo $$ >pid; echo begun; exec sleep 600",
     );
     assert_eq!(scratch.stdout("ps -o args= -p $(cat pid)"), "sleep 600\n");
-    let search = r#"cat /proc/[0-9]*/{environ,cmdline,fd/3,root$HOME/.netrc} 2>/dev/null | grep -ac 'granted-[fs]'
+    // No pipeline: `cat` could open that as the shell's descriptor 3, and wait for itself.
+    let search = r#"cat /proc/[0-9]*/{environ,cmdline,fd/3,root$HOME/.netrc} 2>/dev/null >/tmp/found
+        grep -ac 'granted-[fs]' /tmp/found
         python3 -c "import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, $(cat pid), 0, 0))""#;
     assert_eq!(scratch.stdout(search), "0\n-1\n");
     assert_contains(&scratch.call("sandbox_status", json!({}))["text"], "a process table of its own");

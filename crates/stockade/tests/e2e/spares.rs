@@ -85,7 +85,7 @@ fn a_prepared_sandbox_is_thrown_away_when_what_it_was_built_from_changes() {
         ("mkdir ~/.aws; echo key >~/.aws/credentials", "cat ~/.aws/credentials"),
         ("echo new >~/new; mv ~/new ~/.netrc", "cat ~/.netrc"),
         ("mv .git/hooks old-hooks; mkdir .git/hooks", "touch .git/hooks/pre-commit"),
-        ("git config user.name someone", "echo >>.git/config"),
+        ("git config user.name someone", "test -z \"$(git config user.name)\" || test ! -L .git/config"),
         ("echo 'deny = [\"read:notes\"]' >~/.config/stockade/config.toml", "cat notes"),
         ("echo \"mode = 'read-only'\" >stockade.toml", "touch new"),
     ] {

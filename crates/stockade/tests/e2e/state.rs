@@ -17,7 +17,7 @@ fn state_is_private_whatever_the_umask() {
     let scratch = Scratch::new();
     let script = r#"umask 0; mkdir ../state
         "$STOCKADE" call exec_command '{"cmd": "echo begun; sleep 600", "key": "k", "wait_mode": "output"}' >/dev/null
-        find ../state -perm /077 -not -path '*/tmp/*'; find ../state -name 'stdout.0' | wc -l"#;
+        find ../state -perm /077 -not -path '*/tmp/*' -not -name upper; find ../state -name 'stdout.0' | wc -l"#;
     assert_eq!(scratch.shell(script), "1\n");
 }
 

@@ -13,7 +13,7 @@ use stockade_policy::{
 };
 
 use super::seek::{ApprovalState, ApprovalWait, denied, seek, seek_once};
-use crate::host::{CallView, Toolbox};
+use crate::host::{CallView, Toolbox, steering};
 use crate::launch::Cleared;
 use crate::masker::masker_for;
 
@@ -74,7 +74,9 @@ pub fn authorize(
     let digest = binding.digest(request, config);
     let is_moot = || {
         let now = toolbox.judge(&toolbox.call_view()?, request.clone())?;
-        Ok(now.decision() != Decision::Ask || binding.digest(request, &now.config) != digest)
+        Ok(now.decision() != Decision::Ask
+            || now.steering != verdict.steering
+            || binding.digest(request, &now.config) != digest)
     };
     match seek(
         toolbox,
@@ -100,8 +102,10 @@ pub fn authorize(
         ApprovalState::Approved { id, covers_input, .. }
             if let now = toolbox.config()?
                 && now.saved == config.saved
-                && binding.digest(request, &now) == digest =>
+                && binding.digest(request, &now) == digest
+                && toolbox.judge(&toolbox.call_view()?, request.clone())?.steering == verdict.steering =>
         {
+            steering::accept_shown(session, &verdict.steering);
             cleared(verdict.clear_by_approval(&id, covers_input), toolbox.call_view()?)
         }
         ApprovalState::Spent(id) if let Some(job) = job_of(&Clearance::key_of(&id))? => {
@@ -116,18 +120,19 @@ pub fn authorize(
 fn binding_of(
     toolbox: &Toolbox,
     session: &Session,
-    Verdict { request, config, grant, .. }: &Verdict,
+    Verdict { request, config, grant, steering, .. }: &Verdict,
 ) -> Binding {
     let whole = Binding::FirstRelease(toolbox.environment().into());
-    match LockedQuestions::may_have_asked(session, &whole.digest(request, config)) {
-        true => whole,
-        false => {
-            // Saving a `secret:` for other commands must not change what this one is bound to.
-            let allow = config.configured_allow().chain(&grant.permissions).chain(&request.permissions);
-            let config = Config { allow: allow.cloned().collect(), ..config.clone() };
-            Binding::Current(steady(request, &config, toolbox.environment()))
-        }
+    if steering.is_empty() && LockedQuestions::may_have_asked(session, &whole.digest(request, config)) {
+        return whole;
     }
+    // Saving a `secret:` for other commands must not change what this one is bound to.
+    let allow = config.configured_allow().chain(&grant.permissions).chain(&request.permissions);
+    let config = Config { allow: allow.cloned().collect(), ..config.clone() };
+    let mut variables = steady(request, &config, toolbox.environment());
+    // So that an approval does not hold for a remote that has changed again. No variable has this name.
+    variables.extend(steering.iter().map(|reason| ("=steering".into(), reason.into())));
+    Binding::Current(variables)
 }
 
 fn forbid(toolbox: &Toolbox, session: &Session, verdict: &Verdict) -> Refusal {

@@ -8,6 +8,7 @@ use stockade_api::{Approvable, ErrorCode, Mode, PendingApproval, Refusal, WriteR
 use stockade_changes::Step;
 use stockade_engine::Writer;
 use stockade_files::{View, WriteDraft};
+use stockade_guards::note_on_obeyed;
 use stockade_journal::{LockedQuestions, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{Approvals, Config, Identity, Permission, Risk, first_release};
@@ -149,6 +150,11 @@ impl Files<'_> {
             !path.starts_with(&self.view.workspace)
                 && !step.entry.nodes().all(stockade_changes::Node::is_folder)
         });
+        let inside =
+            steps.iter().filter(|(_, step)| !step.entry.nodes().all(stockade_changes::Node::is_folder));
+        let obeyed =
+            note_on_obeyed(inside.filter_map(|(path, _)| path.strip_prefix(&self.view.workspace).ok()));
+        result.notes.extend(obeyed);
         let mut not_covered = std::mem::take(&mut result.changed.not_covered);
         not_covered.extend(
             outside.take(8).map(|(path, _)| format!("{:.200} (outside the workspace)", path.display())),

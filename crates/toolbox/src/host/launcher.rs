@@ -15,14 +15,16 @@ impl Toolbox {
         config: &Config,
         action: impl Fn(Launcher<'_>) -> Result<T, NotLaunched>,
     ) -> Result<(T, Option<String>), Refusal> {
-        let attempt = |uses_namespaces: bool| {
+        let attempt_with = |uses_namespaces: bool, view_holds: bool| {
             let is_confined = config.mode != Mode::FullAccess;
             if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()
             {
                 return Err(beyond_landlock("grant net: or port: permissions").into());
             }
             let policy = is_confined.then(|| FilePolicy::new(config, uses_namespaces));
-            let layout = policy.map(|policy| view.layout(&policy).map_or_else(|| self.layout(&policy), Ok));
+            let layout = policy.map(|policy| {
+                view.layout(&policy).filter(|_| view_holds).map_or_else(|| self.layout(&policy), Ok)
+            });
             let layout = layout.transpose()?;
             action(Launcher {
                 session: view.session(),
@@ -32,6 +34,10 @@ impl Toolbox {
                 environment: &self.environment,
                 cgroup: self.cgroup(),
             })
+        };
+        let attempt = |uses_namespaces| match attempt_with(uses_namespaces, true) {
+            Err(NotLaunched { is_outdated: true, .. }) => attempt_with(uses_namespaces, false),
+            result => result,
         };
         match attempt(config.backend != BackendChoice::Landlock) {
             Err(NotLaunched { without_namespaces: Some(why), .. })

@@ -4,6 +4,7 @@ mod folders;
 mod grounds;
 mod job_limit;
 mod launcher;
+pub(crate) mod steering;
 mod store;
 mod surroundings;
 mod view;

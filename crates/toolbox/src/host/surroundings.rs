@@ -9,7 +9,7 @@ use stockade_policy::{Config, Mode, Permission, Refusal, Request, Surroundings, 
 use stockade_sandbox::{Access, Layout};
 use stockade_view::FilePolicy;
 
-use super::{CallView, Toolbox};
+use super::{CallView, Toolbox, steering};
 
 /// How many of the latest jobs are searched for a name that turned out to be private.
 const RECENT_JOBS: usize = 20;
@@ -82,13 +82,16 @@ impl Surroundings for Files<'_> {
         let Some(layout) = self.layout() else { return false };
         let is_planted = |path: &Path| {
             let (top, access) = layout.rule_for(path);
-            let is_in = |folder: &Path| {
-                path.strip_prefix(top).is_ok_and(|rest| folder.join(rest).symlink_metadata().is_ok())
+            // Seen from here, a link on the way would not lead where it does in the sandbox.
+            let is_in = |folder: &Path, is_hosts: bool| {
+                let Ok(own) = path.strip_prefix(top).map(|rest| folder.join(rest)) else { return false };
+                own.symlink_metadata().is_ok()
+                    || !is_hosts && own.ancestors().take_while(|above| *above != folder).any(Path::is_symlink)
             };
             match access {
-                Access::Write => is_in(top),
-                Access::Cache { store, .. } => is_in(&store.join("upper")),
-                Access::Private(store) => is_in(store),
+                Access::Write => is_in(top, true),
+                Access::Overlay { store, .. } => is_in(&store.join("upper"), false),
+                Access::Private(store) => is_in(store, false),
                 _ => false,
             }
         };
@@ -105,6 +108,17 @@ impl Surroundings for Files<'_> {
             }
         }
         true
+    }
+
+    fn steering(&self, words: &[&str], lends: bool) -> Vec<String> {
+        let Some((program, arguments)) = words.split_first() else { return Vec::new() };
+        let remotes =
+            if *program == "git" { steering::of_remotes(self.toolbox, arguments) } else { Vec::new() };
+        let layout = lends.then(|| self.layout()).flatten();
+        remotes
+            .into_iter()
+            .chain(layout.and_then(|layout| steering::of_home(self.toolbox, layout, program)))
+            .collect()
     }
 
     fn is_ordinary(&self, path: &Path) -> bool {

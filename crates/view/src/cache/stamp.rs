@@ -21,9 +21,11 @@ pub fn unique_stamp() -> Result<Stamp, Refusal> {
 /// Looks at all that a stamp stands for, so that the host's recorder hears of it.
 pub(super) fn look_at_mounts(host: &Host, layout: &Layout) {
     let sources = layout.rules.iter().flat_map(|(path, access)| match access {
-        Access::System => vec![],
+        Access::System | Access::Scratch => vec![],
+        // A mask holds whatever becomes of the file.
+        Access::Hidden if layout.is_masked(path) && layout.sessions_copy(path).is_some() => vec![],
         Access::Private(source) => vec![source.clone()],
-        Access::Cache { store, .. } => vec![path.clone(), store.clone()],
+        Access::Overlay { store, .. } => vec![path.clone(), store.join("merged")],
         _ => vec![path.clone()],
     });
     // A job can move a mount point in the session's own folders, by renaming a folder above it.

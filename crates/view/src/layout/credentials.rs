@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use stockade_sandbox::Access;
+
 use super::LayoutBuilder;
 
 const IN_HOME: &[&str] = &[
@@ -13,29 +15,58 @@ const IN_HOME: &[&str] = &[
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".claude.json",
+    ".claude.json.backup",
     ".claude/.credentials.json",
+    ".claude/backups",
+    ".claude/file-history",
+    ".claude/history.jsonl",
+    ".claude/projects",
+    ".claude/shell-snapshots",
+    ".codex/.credentials.json",
+    ".codex/archived_sessions",
     ".codex/auth.json",
+    ".codex/history.jsonl",
+    ".codex/sessions",
+    ".codex/shell_snapshots",
     ".config/BraveSoftware",
+    ".config/Code/User/globalStorage",
+    ".config/Cursor/User/globalStorage",
     ".config/chromium",
     ".config/containers/auth.json",
+    ".config/cursor/auth.json",
     ".config/doctl",
     ".config/gcloud",
     ".config/gh",
     ".config/git/credentials",
+    ".config/github-copilot",
     ".config/glab-cli",
     ".config/google-chrome",
+    ".config/microsoft-edge",
+    ".config/mozilla",
     ".config/op",
+    ".config/pypoetry/auth.toml",
     ".config/rclone",
     ".config/sops",
+    ".config/vivaldi",
+    ".copilot",
+    ".cursor/chats",
+    ".cursor/mcp.json",
+    ".cursor/projects",
     ".docker/config.json",
     ".gem/credentials",
     ".gemini/.env",
+    ".gemini/history",
+    ".gemini/mcp-oauth-tokens.json",
     ".gemini/oauth_creds.json",
+    ".gemini/tmp",
     ".git-credentials",
     ".gnupg",
     ".kube",
+    ".local/share/fish/fish_history",
     ".local/share/keyrings",
-    ".local/share/opencode/auth.json",
+    ".local/share/opencode",
+    ".local/share/python_keyring",
+    ".local/share/uv/credentials",
     ".m2/settings-security.xml",
     ".mozilla",
     ".my.cnf",
@@ -46,13 +77,20 @@ const IN_HOME: &[&str] = &[
     ".pypirc",
     ".ssh",
     ".terraform.d/credentials.tfrc.json",
+    ".var/app",
     ".vault-token",
     ".zsh_history",
+    "snap/brave",
+    "snap/chromium",
+    "snap/firefox",
 ];
 
 /// Settings that ordinary work needs, hidden only if they hold one of [`SIGNS`].
-const MIXED_IN_HOME: &[&str] = &[".gradle/gradle.properties", ".m2/settings.xml", ".npmrc", ".yarnrc.yml"];
-const SIGNS: &[&str] = &["_auth", "authtoken", "authident", "password", "secret", "token="];
+const MIXED_IN_HOME: &[&str] =
+    &[".bunfig.toml", ".gradle/gradle.properties", ".m2/settings.xml", ".npmrc", ".yarnrc.yml"];
+const SIGNS: &[&str] = &["_auth", "authtoken", "authident", "password", "secret", "token=", "token ="];
+/// Each call carries the copies along.
+const MAX_COPIED_BYTES: usize = 64 << 10;
 
 const FOR_ROOT: &[&str] = &[
     "/etc/gshadow",
@@ -65,42 +103,87 @@ const FOR_ROOT: &[&str] = &[
     "/etc/ssl/private",
 ];
 
-/// Variables that move one of these elsewhere, each with what to add to its value.
-const MOVED: &[(&str, &str)] = &[
-    ("AWS_SHARED_CREDENTIALS_FILE", ""),
-    ("CARGO_HOME", "/credentials.toml"),
-    ("CLAUDE_CONFIG_DIR", "/.claude.json"),
-    ("CLAUDE_CONFIG_DIR", "/.credentials.json"),
-    ("CODEX_HOME", "/auth.json"),
-    ("DOCKER_CONFIG", "/config.json"),
-    ("GNUPGHOME", ""),
-    ("GOOGLE_APPLICATION_CREDENTIALS", ""),
-    ("KUBECONFIG", ""),
-    ("XDG_CONFIG_HOME", "/gcloud"),
-    ("XDG_CONFIG_HOME", "/gh"),
-];
-
-pub(super) fn variables() -> impl Iterator<Item = &'static str> {
-    MOVED.iter().map(|&(name, _)| name)
-}
-
 impl LayoutBuilder<'_> {
     pub(super) fn hide_credentials(&mut self) {
-        let mut files: Vec<PathBuf> = Vec::new();
         let account_home = self.account_home().filter(|own| Some(&**own) != self.home);
-        for home in self.home.into_iter().chain(account_home.as_deref()) {
-            files.extend(IN_HOME.iter().map(|file| home.join(file)));
-            let is_secret = |file: &PathBuf| self.host.text(file).is_some_and(|text| holds_credential(&text));
-            files.extend(MIXED_IN_HOME.iter().map(|file| home.join(file)).filter(is_secret));
-        }
-        let moved = MOVED.iter().filter_map(|(name, rest)| {
-            Some(PathBuf::from(format!("{}{rest}", self.variable(name)?.to_str()?)))
-        });
-        files.extend(moved.filter(|path| path.is_absolute() && !self.workspace.starts_with(path)));
+        let homes = self.home.into_iter().chain(account_home.as_deref());
+        let moved = self.moved_places().into_iter().filter(|moved| !self.workspace.starts_with(&moved.path));
+        let places: Vec<(&Path, PathBuf)> = homes
+            .map(|home| (Path::new(""), home.into()))
+            .chain(moved.map(|moved| (moved.usual, moved.path)))
+            .collect();
+        let wherever = |names: &'static [&str]| {
+            places.iter().flat_map(move |(usual, path)| {
+                let within = names.iter().filter_map(move |name| Path::new(name).strip_prefix(usual).ok());
+                within.map(|rest| rest.iter().fold(path.clone(), |folder, name| folder.join(name)))
+            })
+        };
+        wherever(IN_HOME).for_each(|file| self.conceal(&file));
+        wherever(MIXED_IN_HOME).for_each(|file| self.conceal_unless_clean(&file));
+        // It lies beside `~/.claude`, and in the folder that replaces that.
+        self.path_in("CLAUDE_CONFIG_DIR").inspect(|folder| self.conceal(&folder.join(".claude.json")));
         if rustix::process::geteuid().is_root() {
-            files.extend(FOR_ROOT.iter().map(PathBuf::from));
+            FOR_ROOT.iter().for_each(|file| self.hide(Path::new(file)));
         }
-        files.iter().for_each(|file| self.hide(file));
+    }
+
+    /// Hides the file that has this name now, and in an overlay any that comes to have it.
+    pub(super) fn conceal(&mut self, path: &Path) {
+        self.hide(path);
+        if let Some((folder, name)) = path.parent().zip(path.file_name()) {
+            self.mask(&self.host.resolve(folder).join(name));
+        }
+        if self.host.is_link(path) {
+            self.mask(&self.host.resolve(path));
+        }
+    }
+
+    /// A login can add a token at any time, so a command gets the text that was checked and not the file.
+    fn conceal_unless_clean(&mut self, path: &Path) {
+        let text = self.host.text(path);
+        let real = self.host.resolve(path);
+        match text {
+            Some(text) if holds_credential(&text) => self.conceal(path),
+            // The replacement character stands for bytes that a copy would lose.
+            Some(text) if text.len() > MAX_COPIED_BYTES || text.contains('\u{fffd}') => {}
+            Some(text) if self.mask(&real) => self.layout.masks.copies.push((real, text)),
+            Some(_) => {}
+            None => drop(self.mask(&real)),
+        }
+    }
+
+    /// Returns whether an overlay has the path, which holds no link above its last name.
+    fn mask(&mut self, path: &Path) -> bool {
+        let is_overlay =
+            |above: &&Path| matches!(self.layout.rules.get(*above), Some(Access::Overlay { .. }));
+        let Some(top) = path.ancestors().skip(1).find(is_overlay).filter(|_| path.to_str().is_some()) else {
+            return false;
+        };
+        let above: Vec<&Path> = path.ancestors().skip(1).take_while(|folder| *folder != top).collect();
+        if above.iter().any(|folder| self.passing.contains(*folder) || self.lasting.contains(*folder)) {
+            return false;
+        }
+        // Masking the name itself would make the folders above it appear.
+        match above.into_iter().rfind(|folder| !self.host.is_folder(folder)) {
+            Some(folder) if self.host.has_name(folder) => return false,
+            Some(folder) => self.passing.insert(folder.into()),
+            None => self.lasting.insert(path.into()),
+        };
+        true
+    }
+
+    /// Call it last.
+    pub(super) fn finish_masks(&mut self) {
+        self.layout.masks.lasting = self.lasting.iter().collect();
+        self.layout.masks.passing = self.passing.iter().collect();
+    }
+
+    /// Whether a mask keeps the host's file from a command, whatever the rules say.
+    pub(super) fn is_masked(&self, path: &Path) -> bool {
+        let is_listed = |above: &Path| self.lasting.contains(above) || self.passing.contains(above);
+        matches!(self.access(path), Access::Overlay { .. })
+            && !self.layout.masks.copies.iter().any(|(copied, _)| copied == path)
+            && path.ancestors().take_while(|above| *above != self.layout.rule_for(path).0).any(is_listed)
     }
 
     /// The account's own home, which `ssh` uses whatever `HOME` says.

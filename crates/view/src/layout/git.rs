@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use stockade_policy::expand;
-use stockade_sandbox::Access;
+use stockade_sandbox::{Access, Repository};
 
 use super::LayoutBuilder;
 use super::git_config::GitConfig;
@@ -102,18 +102,28 @@ impl LayoutBuilder<'_> {
             self.host.is_file(&self.workspace.join(".git")) && !git_dir.starts_with(self.workspace);
         let beside = git_dir.parent().filter(|_| git_dir.ends_with(".git") && !is_linked);
         let top = checkout.unwrap_or_else(|| beside.unwrap_or(self.workspace).into());
+        if self.layout.repositories.iter().all(|known| known.git_dir != git_dir) {
+            self.layout.repositories.push(Repository {
+                git_dir: git_dir.into(),
+                top: top.clone(),
+                config_copy: None,
+            });
+        }
         self.protect_what_is_named(&config, &top);
         self.protect_linked_hooks(&git_dir.join("hooks"));
         self.protect_embedded_submodules(&top, budget);
         for worktree in self.subfolders(&git_dir.join("worktrees"), budget) {
             // One that the host does not have, such as in the session's /tmp, stays removable.
-            if let Some(marker) = self.worktree_marker(&worktree) {
+            let Some(marker) = self.worktree_marker(&worktree) else { continue };
+            let top = marker.parent().unwrap_or(&top);
+            let own = GitConfig::read(self.host, [worktree.join("config.worktree")], home);
+            self.protect_what_is_named(&own, top);
+            // So does one that is part of the workspace. Its pointers are checked after each call.
+            if top == self.workspace || !top.starts_with(self.workspace) {
                 ["commondir", "gitdir", "config.worktree"]
                     .iter()
                     .for_each(|name| drop(self.protect(&worktree.join(name))));
                 self.protect(&marker);
-                let own = GitConfig::read(self.host, [worktree.join("config.worktree")], home);
-                self.protect_what_is_named(&own, marker.parent().unwrap_or(&top));
                 self.protect_submodules(&worktree.join("modules"), budget);
             }
         }
@@ -136,12 +146,37 @@ impl LayoutBuilder<'_> {
 
     /// The includes and hooks of a configuration that applies to the checkout at `top`.
     fn protect_what_is_named(&mut self, config: &GitConfig, top: &Path) {
-        config.included.iter().for_each(|file| drop(self.protect(file)));
+        config.included.iter().for_each(|file| self.protect_or_disarm(file));
         let home = self.home;
         for hooks in config.values("core.hookspath").filter_map(|folder| expand(Path::new(folder), top, home))
         {
-            self.protect(&hooks);
+            self.protect_or_disarm(&hooks);
             self.protect_linked_hooks(&hooks);
+            self.sketch_generated_hooks(&hooks);
+        }
+    }
+
+    fn protect_or_disarm(&mut self, path: &Path) {
+        if self.protect(path).is_empty() && !self.host.exists(path) {
+            let place = self.host.resolve(path);
+            self.layout.git_would_obey.extend((*self.access(&place) == Access::Write).then_some(place));
+        }
+    }
+
+    /// Husky writes its hooks again at every install, into a folder that ignores itself.
+    fn sketch_generated_hooks(&mut self, hooks: &Path) {
+        let hooks = self.host.resolve(hooks);
+        let is_guarded = self.layout.rules.get(&hooks) == Some(&Access::Read)
+            && *self.layout.around(&hooks) == Access::Write;
+        if !is_guarded || !self.layout.uses_namespaces {
+            return;
+        }
+        for folder in [hooks.join("_"), hooks] {
+            let ignores_itself =
+                self.host.text(&folder.join(".gitignore")).is_some_and(|text| text.trim() == "*");
+            if ignores_itself && !self.host.is_link(&folder) {
+                return self.set(&folder, Access::Sketch);
+            }
         }
     }
 

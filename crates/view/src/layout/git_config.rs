@@ -5,14 +5,12 @@
 
 use std::path::{Path, PathBuf};
 
-use gix_config::parse::{EventRef, Events};
 use stockade_policy::expand;
 
 use crate::host::Host;
 
 /// Bounds the work that the includes of one file can make.
 const MAX_FILES: usize = 32;
-const MAX_BAD_LINES: usize = 8;
 
 #[derive(Debug, Default)]
 pub(super) struct GitConfig {
@@ -55,37 +53,9 @@ impl GitConfig {
 }
 
 fn settings(text: Vec<u8>) -> Vec<(String, String)> {
-    let events = parse_past_errors(text);
-    let (mut section, mut key, mut raw, mut found) = (String::new(), String::new(), Vec::new(), Vec::new());
-    for event in events.iter() {
-        match event {
-            EventRef::SectionHeader { name, .. } => section = name.to_string(),
-            EventRef::SectionValueName(name) => key = format!("{section}.{name}").to_ascii_lowercase(),
-            EventRef::ValueNotDone(part) => raw.extend_from_slice(part),
-            EventRef::Value(part) | EventRef::ValueDone(part) => {
-                raw.extend_from_slice(part);
-                let value = gix_config::value::normalize(&std::mem::take(&mut raw)[..]).to_string();
-                found.extend((!value.is_empty()).then(|| (key.clone(), value)));
-            }
-            _ => {}
-        }
-    }
-    found
-}
-
-/// Git refuses a file with a bad line, and obeys the rest again once a person has mended that. So the rest counts.
-fn parse_past_errors(mut text: Vec<u8>) -> Events {
-    for attempt in 0..2 * MAX_BAD_LINES {
-        let number = match Events::from_bytes(&text, None) {
-            Ok(events) => return events,
-            Err(error) => error.line_number(),
-        };
-        let mut lines: Vec<&[u8]> = text.split_inclusive(|&byte| byte == b'\n').collect();
-        let bad = number.min(lines.len()).saturating_sub(1);
-        lines.drain(bad..if attempt < MAX_BAD_LINES { lines.len().min(bad + 1) } else { lines.len() });
-        text = lines.concat();
-    }
-    Events::default()
+    let settings = stockade_git::read_past_errors(text).into_iter();
+    let named = settings.filter_map(|(key, value)| Some((format!("{}.{}", key.section, key.name), value?)));
+    named.filter(|(_, value)| !value.is_empty()).collect()
 }
 
 #[test]

@@ -65,6 +65,7 @@ impl LayoutBuilder<'_> {
             };
             self.show(&traced);
             self.readable.insert(target.clone());
+            self.granted_links.extend(traced.links.iter().cloned());
             if let Some(access) = access {
                 self.writable.insert(target.clone());
                 self.set(&target, access);
@@ -111,6 +112,20 @@ impl LayoutBuilder<'_> {
         for target in self.readable.clone() {
             self.show(&Traced { links: Vec::new(), target: Some(target) });
         }
+        for link in
+            self.granted_links.clone().into_iter().filter(|link| self.is_masked(link)).collect::<Vec<_>>()
+        {
+            self.set(&link, Access::Read);
+        }
+    }
+
+    /// An overlay can cover a name that the host does not have yet.
+    fn deny_missing_in_overlay(&mut self, path: &Path, is_write: bool) {
+        let has_folder = path.parent().is_some_and(|folder| self.host.is_folder(folder));
+        if matches!(self.access(path), Access::Overlay { .. }) && has_folder && path.to_str().is_some() {
+            self.passing.insert(path.into());
+            self.layout.rules.extend(is_write.then(|| (path.into(), Access::Read)));
+        }
     }
 
     /// A denial beats every grant at or below it. The workspace stays, unless it is what is denied.
@@ -132,6 +147,7 @@ impl LayoutBuilder<'_> {
             let traced = self.host.trace(&path);
             let is_write = matches!(permission, Permission::Write(_));
             let Some(target) = traced.target.clone() else {
+                self.deny_missing_in_overlay(&covered, is_write);
                 self.layout
                     .watched
                     .extend((is_write && *self.access(&covered) == Access::Write).then_some(covered));
@@ -151,10 +167,10 @@ impl LayoutBuilder<'_> {
             };
             if is_write {
                 let rules = self.layout.rules.iter_mut().filter(|(path, access)| {
-                    is_hit(path) && matches!(access, Access::Write | Access::Cache { .. })
+                    is_hit(path) && matches!(access, Access::Write | Access::Overlay { .. } | Access::Sketch)
                 });
                 rules.for_each(|(_, access)| *access = Access::Read);
-                if matches!(self.access(&target), Access::Write | Access::Cache { .. }) {
+                if matches!(self.access(&target), Access::Write | Access::Overlay { .. } | Access::Sketch) {
                     self.set(&target, Access::Read);
                 }
                 self.must_hold.push(target);

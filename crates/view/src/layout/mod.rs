@@ -1,11 +1,13 @@
 //! Works out what a confined command may see and change.
 
 mod agents;
-mod caches;
 mod credentials;
 mod git;
 mod git_config;
+mod git_copies;
 mod grants;
+mod home;
+mod places;
 mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +17,7 @@ use std::path::{Path, PathBuf};
 use stockade_clients::{Client, project_programs, project_settings};
 use stockade_journal::Session;
 use stockade_policy::Refusal;
-use stockade_sandbox::{Access, AgentAccess, Layout};
+use stockade_sandbox::{Access, Layout};
 
 use crate::host::{Host, Traced};
 use crate::inputs::Inputs;
@@ -36,11 +38,7 @@ pub fn relevant_variables(environment: &[(OsString, OsString)]) -> BTreeMap<Stri
 }
 
 fn variable_names() -> impl Iterator<Item = &'static str> {
-    caches::variables()
-        .chain(credentials::variables())
-        .chain(git::VARIABLES)
-        .chain(system::variables())
-        .chain(agents::variables())
+    places::variables().chain(git::VARIABLES).chain(system::variables()).chain(agents::variables())
 }
 
 pub(crate) fn draw_from(
@@ -56,12 +54,8 @@ pub(crate) fn draw_from(
         uses_namespaces: policy.uses_namespaces,
         workspace: inputs.workspace.path_inside().into(),
         rules: rules.into(),
-        sealed: Vec::new(),
-        watched: Vec::new(),
-        disarmed: Vec::new(),
         allows_user_namespaces: policy.allows_user_namespaces,
-        ssh_agent: AgentAccess::NotAllowed,
-        gpg_agent: AgentAccess::NotAllowed,
+        ..Layout::default()
     };
     let mut builder = LayoutBuilder {
         host,
@@ -73,7 +67,11 @@ pub(crate) fn draw_from(
         layout,
         readable: BTreeSet::new(),
         writable: BTreeSet::new(),
+        granted_links: Vec::new(),
         must_hold: Vec::new(),
+        linked_places: Vec::new(),
+        lasting: BTreeSet::new(),
+        passing: BTreeSet::new(),
     };
 
     builder.add_system()?;
@@ -81,7 +79,8 @@ pub(crate) fn draw_from(
     builder.add_grants()?;
     builder.add_repositories();
     if policy.uses_namespaces {
-        builder.add_caches();
+        builder.add_home()?;
+        builder.add_linked_places();
     }
     builder.hide_credentials();
     builder.add_agents()?;
@@ -92,8 +91,12 @@ pub(crate) fn draw_from(
     builder.apply_denials()?;
     builder.seal_state()?;
     builder.release_files();
+    builder.layout.granted = builder.writable.iter().cloned().collect();
     if policy.uses_namespaces {
-        builder.pin_folders()
+        builder.copy_git_configs();
+        builder.pin_folders();
+        builder.list_changed_folders();
+        builder.finish_masks();
     } else {
         builder.check_landlock_can_hold()?
     }
@@ -113,8 +116,15 @@ struct LayoutBuilder<'a> {
     /// Paths that a permission names, which lifts a default that is about that very path.
     readable: BTreeSet<PathBuf>,
     writable: BTreeSet<PathBuf>,
+    /// The links on the way to them.
+    granted_links: Vec<PathBuf>,
     /// Read-only paths without which a command could loosen the policy, or that the policy denies.
     must_hold: Vec<PathBuf>,
+    /// Folders that belong to the home and that its overlay does not reach.
+    linked_places: Vec<PathBuf>,
+    /// The two lists of [`stockade_sandbox::Masks`].
+    lasting: BTreeSet<PathBuf>,
+    passing: BTreeSet<PathBuf>,
 }
 
 impl<'a> LayoutBuilder<'a> {
@@ -152,7 +162,7 @@ impl<'a> LayoutBuilder<'a> {
                 self.layout.rules.remove(path);
             }
             let is_own = self.layout.rules.get(path) == Some(&Access::System) || path.starts_with("/proc");
-            if !self.access(path).shows_host() && !is_own {
+            if (!self.access(path).shows_host() || self.is_masked(path)) && !is_own {
                 self.set(path, Access::Read);
             }
         }
@@ -160,12 +170,13 @@ impl<'a> LayoutBuilder<'a> {
 
     /// Hides what is hidden by default.
     fn hide(&mut self, path: &Path) {
-        if let Some(target) = self
-            .host
-            .trace(path)
-            .target
-            .filter(|target| self.access(target).shows_host() && !self.layout.rules.contains_key(target))
-        {
+        let is_default = |target: &PathBuf| {
+            let own_rule = self.layout.rules.get(target);
+            self.access(target).shows_host()
+                && own_rule.is_none_or(|rule| matches!(rule, Access::Overlay { .. }))
+                || own_rule == Some(&Access::Read) && self.passing.contains(target)
+        };
+        if let Some(target) = self.host.trace(path).target.filter(is_default) {
             self.set(&target, Access::Hidden);
         }
     }
@@ -235,6 +246,7 @@ impl<'a> LayoutBuilder<'a> {
         for folder in [state.to_owned()].into_iter().chain(other) {
             self.layout.rules.retain(|path, _| !path.starts_with(&folder));
             if self.access(&folder).shows_host() {
+                self.conceal(&folder);
                 self.set(&folder, Access::Hidden);
             }
             self.layout.sealed.push(folder);
@@ -258,8 +270,12 @@ impl<'a> LayoutBuilder<'a> {
 
     /// Renaming a folder would carry a hidden or protected path away from its rule. A mount point stays put.
     fn pin_folders(&mut self) {
-        let narrowed =
-            self.layout.rules.iter().filter(|(_, access)| matches!(access, Access::Read | Access::Hidden));
+        let narrowed = self.layout.rules.iter().filter(|(_, access)| {
+            matches!(
+                access,
+                Access::Read | Access::Hidden | Access::Link(_) | Access::Mirror | Access::Sketch
+            )
+        });
         let above = narrowed.flat_map(|(path, _)| path.ancestors().skip(1));
         let loose: Vec<PathBuf> =
             above.filter(|folder| *self.access(folder) == Access::Write).map(PathBuf::from).collect();

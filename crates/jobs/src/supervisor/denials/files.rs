@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_links::{Found, LastLink};
 use stockade_policy::Permission;
-use stockade_sandbox::{Access, Layout};
+use stockade_sandbox::{Access, Layout, with_commands_rights};
 
 use super::Evidence;
 
@@ -77,7 +77,39 @@ pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> (Vec<Permission>,
             }
         }
     }
+    permissions.extend(refused_push(evidence, output));
+    permissions.retain(|permission| is_worth_naming(evidence.layout, permission));
     (permissions, hint)
+}
+
+/// Git gives no cause when it cannot write the repository that it pushes to.
+fn refused_push(evidence: &Evidence<'_>, output: &str) -> Option<Permission> {
+    let signs = ["unable to create temporary object directory", "Read-only file system", "unpacker error"];
+    let (_, rest) = output
+        .split_once("failed to push some refs to '")
+        .filter(|_| signs.iter().any(|sign| output.contains(sign)))?;
+    let remote = rest.lines().next()?.strip_suffix('\'')?;
+    let path = evidence.plan.workdir.join(remote.strip_prefix("file://").unwrap_or(remote));
+    let candidates = [path.join(".git"), path.clone(), path.with_added_extension("git")];
+    let repository = candidates
+        .iter()
+        .map(|path| resolve(path, evidence.layout))
+        .find(|path| path.join("objects").is_dir())?;
+    (*evidence.layout.access(&repository) == Access::Read).then_some(Permission::Write(repository))
+}
+
+/// Not if the file's owner and mode would refuse the command anyway, nor if it is as wide as the home.
+fn is_worth_naming(layout: &Layout, permission: &Permission) -> bool {
+    let Some(path) = permission.path() else { return true };
+    let wanted = match permission {
+        Permission::Read(_) => rustix::fs::Access::READ_OK,
+        _ => rustix::fs::Access::WRITE_OK,
+    };
+    let nearest = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(path);
+    let is_open =
+        || rustix::fs::accessat(rustix::fs::CWD, nearest, wanted, rustix::fs::AtFlags::EACCESS).is_ok();
+    !layout.home.path.as_ref().is_some_and(|home| home.starts_with(path))
+        && with_commands_rights(&layout.workspace, is_open).unwrap_or(true)
 }
 
 /// What may be paths in a line, given the parts before and from its error text.
@@ -102,7 +134,7 @@ fn names_in<'a>(start: &'a str, rest: &'a str) -> Vec<&'a str> {
 /// Follows links as far as the host has the path, and does not follow the host's into the job's `/proc`.
 fn resolve(path: &Path, layout: &Layout) -> PathBuf {
     let look = |path: &Path| match layout.access(path) {
-        Access::System | Access::Private(_) => Found::Other,
+        Access::System | Access::Private(_) | Access::Scratch => Found::Other,
         _ => stockade_links::on_host(path),
     };
     stockade_links::follow(path, LastLink::Follow, look).map_or_else(|| path.into(), |followed| followed.path)
@@ -128,6 +160,9 @@ fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permi
             Some(folder) if folder != path || says(MAKING_FOLDER) && is_dot_folder(folder) => {
                 if folder.extension().is_some() { folder.join("") } else { folder.into() }
             }
+            Some(file) if layout.home.path.as_deref() == Some(nearest) && file.extension().is_some() => {
+                file.into()
+            }
             None if says(UNLINKING) && !is_own_rule => path.parent()?.into(),
             _ => nearest.into(),
         }))
@@ -135,7 +170,12 @@ fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permi
     let is_in_own_tmp = |store: &Path| path.strip_prefix(rule).is_ok_and(|rest| store.join(rest).exists());
 
     match access {
-        Access::Write | Access::Socket | Access::Device | Access::Cache { .. } => None,
+        Access::Write | Access::Socket | Access::Device | Access::Sketch | Access::Scratch => None,
+        Access::Hidden
+            if layout.is_masked(path) && layout.sessions_copy(path).is_some_and(|own| own.exists()) =>
+        {
+            None
+        }
         Access::Private(store) if is_in_own_tmp(store) => None,
         _ if kind.is_some_and(|kind| kind.is_socket()) => Some(Permission::Socket(path.into())),
         Access::System if layout.uses_namespaces && error != Error::Missing => None,
@@ -143,7 +183,8 @@ fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permi
             .filter(|kind| kind.is_char_device() || kind.is_block_device())
             .filter(|_| path != "/dev/tty")
             .map(|_| Permission::Device(path.into())),
-        Access::Read | Access::Mirror => match error {
+        Access::Overlay { .. } => None,
+        Access::Read | Access::Mirror | Access::Link(_) => match error {
             Error::ReadOnly => write(),
             // Landlock's refusal looks like any other, so it is blamed only where the user may write.
             Error::Refused if !layout.uses_namespaces && line.contains("denied") => {

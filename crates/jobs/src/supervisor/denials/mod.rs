@@ -37,13 +37,15 @@ pub(super) struct Evidence<'a> {
     /// The start of the script, or the arguments.
     pub command: &'a str,
     pub findings: &'a Findings,
+    /// What the guards have kept from the host.
+    pub refused_writes: &'a [std::path::PathBuf],
     pub has_failed: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Denials {
     pub denied: Vec<String>,
-    /// Those of `denied` that the resolver or the gate refused. Output can say anything, so the rest is a guess.
+    /// Those of `denied` that the resolver, the gate or a guard refused. Output can say anything, so the rest is a guess.
     pub seen: Vec<String>,
     pub likely: Option<String>,
 }
@@ -54,7 +56,8 @@ pub(super) fn scanned(logs: &[Log]) -> String {
 }
 
 pub(super) fn find(evidence: &Evidence<'_>, output: &str) -> Denials {
-    let refused = network::refused(evidence, output);
+    let mut refused = network::refused(evidence, output);
+    refused.extend(evidence.refused_writes.iter().cloned().map(Permission::Write));
     let (mut permissions, mut likely) = files::denied(evidence, output);
     permissions.extend(refused.iter().cloned().chain(network::unreachable_addresses(evidence, output)));
     // Programs that get by without these mention them too.

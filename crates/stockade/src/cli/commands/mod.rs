@@ -36,5 +36,5 @@ pub use setup::{SETUP_EXAMPLES, Setup, setup};
 pub use status::status;
 pub use stop::stop;
 pub use store::{STORE_EXAMPLES, StoreCommand, store};
-pub use trust::trust;
+pub use trust::{trust, trust_remotes};
 pub use wait::wait;

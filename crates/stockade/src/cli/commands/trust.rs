@@ -38,3 +38,15 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
     }
     Ok(0)
 }
+
+pub fn trust_remotes(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
+    let accepted = stockade_toolbox::trust_remotes(toolbox)?;
+    match &accepted[..] {
+        _ if json => print_json(&serde_json::json!({"accepted": accepted}))?,
+        [] => print_line("No command has changed a remote that you have not accepted.")?,
+        all => all
+            .iter()
+            .try_for_each(|change| print_line(&format!("Accepted: {}", stockade_api::printable(change))))?,
+    }
+    Ok(0)
+}

@@ -156,3 +156,16 @@ fn old_changes_are_pruned_with_their_copies_and_the_latest_stays() {
     scratch.call("undo_changes", json!({}));
     assert_eq!(scratch.stdout("cksum <f"), scratch.stdout("sed -n 5p /tmp/sums"));
 }
+
+#[test]
+fn a_folder_that_a_tool_touches_at_every_run_is_named_once_and_again_when_it_goes() {
+    let scratch = Scratch::new();
+    scratch.shell("mkdir .venv");
+    let gap = json!({"not_covered": [".venv (an ignored folder)"]});
+    assert_fields(&scratch.exec("touch .venv/.lock"), gap.clone());
+    assert_fields(
+        &scratch.exec("touch .venv/.lock; echo $UV_LINK_MODE"),
+        json!({"not_covered": null, "stdout": "copy\n"}),
+    );
+    assert_fields(&scratch.exec("rm -r .venv"), gap);
+}

@@ -1,3 +1,5 @@
+mod guards;
+
 use std::io;
 use std::path::Path;
 
@@ -40,7 +42,10 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
                 Some(confinement) => describe_walls(&config, confinement, why_no_namespaces, &mut findings),
                 None => findings.no("files, network and system calls: full-access mode confines nothing, and ignores `deny`. Use the workspace mode"),
             }
-            layout.iter().for_each(|layout| describe_agents(layout, &mut findings));
+            if let Some((layout, confinement)) = layout.zip(confinement) {
+                guards::describe(&layout, confinement, &mut findings);
+                describe_agents(&layout, &mut findings);
+            }
             for permission in &config.allow {
                 match permission {
                     Permission::Secret(name) if toolbox.variable(name).is_none() => {
@@ -154,11 +159,6 @@ fn describe_namespaces(confinement: Confinement, nests: bool, findings: &mut Fin
         Some(_) => "between jobs: none can trace another or read its environment, and one with a secret: or read: permission has a process table of its own",
         None => "between jobs: one with a secret or other permissions has a process table of its own, since Landlock is not in force",
     });
-    findings.yes("git: hooks, config and the pointers to them are read-only");
-    findings.yes("caches: a session writes to its own copy of each package cache");
-    if !confinement.has_overlays {
-        findings.no("caches: no overlay could be mounted, so some start empty or are read-only. Put the state folder on a local disk");
-    }
     match confinement.landlock_abi {
         Some(abi) => findings.yes(format!("landlock: a second wall on writes (ABI {abi})")),
         None if nests => findings.no("landlock: it would forbid the mounts of kernel:userns, so mounts alone stop writes, and the host's FIFOs are writable"),
@@ -193,7 +193,7 @@ fn describe_landlock(confinement: Confinement, findings: &mut Findings) {
     findings.yes("host sockets: Unix sockets outside the writable folders are unreachable");
     findings.no("git: hooks, config, .git itself and stockade.toml are writable");
     findings.no("metadata: the modes, times and attributes of the user's files can be changed, and hidden folders listed");
-    findings.no("private folders: /tmp is read-only, with TMPDIR set to the session's; /dev/shm is the host's; caches are not copied");
+    findings.no("private folders: /tmp is read-only, with TMPDIR set to the session's; /dev/shm is the host's; the home is read-only");
     findings.no("ordinary work: a command cannot open terminals of its own, and TMPDIR may be too long a path for a Unix socket");
     findings.no("processes: the host's are visible, and their priority and limits can be changed");
     if !confinement.allows_moves() {

@@ -1,5 +1,9 @@
 //! Git works, and what the host's git would obey stays out of reach.
 
+mod planting;
+mod remotes;
+mod settings;
+
 use serde_json::json;
 
 use crate::support::*;
@@ -56,14 +60,14 @@ fn hooks_config_and_pointers_cannot_be_changed() {
     scratch.shell("mkdir .husky; git config core.hooksPath .husky; touch shared.cfg; git config include.path ../shared.cfg");
     let in_main = [
         "touch .git/hooks/pre-commit",
-        "git config alias.x y",
+        "ln -sf x .git/config",
         "mv .git/hooks .git/old",
         "mv .git old",
         "touch .husky/pre-commit",
         "echo >>shared.cfg",
         "echo >vendor/lib/.git",
         "mv vendor old",
-        "git -C vendor/lib config alias.x y",
+        "ln -sf x .git/modules/vendor/lib/config",
         "touch .git/modules/vendor/lib/hooks/x",
         "mv .git/modules .git/old",
         "echo >.git/worktrees/tree/commondir",
@@ -72,22 +76,11 @@ fn hooks_config_and_pointers_cannot_be_changed() {
     let in_tree = [
         "echo >.git",
         "rm .git",
-        "git config alias.x y",
+        "ln -sf x ../workspace/.git/config",
         "touch ../workspace/.git/hooks/x",
         "touch ../workspace/file",
     ];
     assert_fields(&exec_in(&scratch, "../tree", &attempts(&in_tree)), json!({"stdout": null}));
-}
-
-#[test]
-fn a_config_write_is_named_and_that_permission_lets_it_through() {
-    let scratch = repositories();
-    let permission = scratch.permission("write", "workspace/.git/config");
-    assert_fields(&scratch.exec("git config alias.x y"), json!({"denied": [permission]}));
-    assert_fields(
-        &scratch.exec_allowing(&permission, "git config alias.x y && ! touch .git/hooks/x"),
-        json!({"status": "completed"}),
-    );
 }
 
 #[test]
@@ -97,10 +90,7 @@ fn a_new_file_that_git_would_obey_is_reported() {
         &scratch.exec("git init -q --template=")["text"],
         "obey it or `deny` forbids writing: .git.",
     );
-    assert_contains(
-        &scratch.exec("mkdir .git/hooks; echo . >.git/commondir")["text"],
-        ".git/hooks, .git/commondir",
-    );
+    assert_contains(&scratch.exec("mkdir .git/hooks")["text"], "forbids writing: .git/hooks.");
 }
 
 #[test]
@@ -162,11 +152,19 @@ fn a_workspace_below_its_repository_commits_with_the_named_permission_and_no_hoo
 }
 
 #[test]
-fn removing_a_protected_worktree_is_explained() {
+fn a_worktree_in_the_workspace_can_be_removed_by_a_later_command() {
     let scratch = repositories();
     scratch.shell("git worktree add -q inner");
-    let result = scratch.exec("git worktree remove inner");
-    assert!(result["denied"].is_array() || result["likely_denied"].is_string(), "{result}");
+    let clean = json!({"status": "completed", "denied": null, "notes": null});
+    assert_fields(
+        &scratch.exec("git worktree add -q .wt/a && cd .wt/a && touch x && git add x && git commit -qm x"),
+        clean,
+    );
+    scratch.stdout("git worktree remove --force .wt/a && git worktree remove --force inner");
+    assert_eq!(
+        scratch.shell("git worktree list | wc -l; ls .git/worktrees .wt"),
+        "2\n.git/worktrees:\ntree\n\n.wt:\n"
+    );
 }
 
 #[test]

@@ -1,17 +1,27 @@
 //! Deals with protected paths that a job has created. A mount can guard only what already exists.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, RenameFlags, ResolveFlags, openat2, renameat_with};
 use stockade_changes::is_tracked;
 use stockade_sandbox::Layout;
 
+use crate::files::rename_aside;
+use crate::findings::shown;
+use crate::looks::Looks;
+
 const MAX_NAMED: usize = 5;
+
+/// So that the looks no longer hold once one of them appears.
+pub(crate) fn look(layout: &Layout, looks: &mut Looks) {
+    for path in layout.watched.iter().chain(&layout.disarmed) {
+        let top = layout.rule_for(path).0;
+        path.strip_prefix(top).into_iter().for_each(|within| drop(looks.find(top, within)));
+    }
+}
 
 /// Renames each path that must not stay, and returns a note for each. One that git tracks stays: a checkout
 /// has brought it, and the next commit would record its going.
-pub(super) fn disarm(layout: &Layout) -> Vec<String> {
+pub(crate) fn disarm(layout: &Layout) -> Vec<String> {
     let created = layout.disarmed.iter().filter_map(|path| Some((path, first_new_part(layout, path)?)));
     let notes = created.filter(|(path, _)| !is_tracked(&layout.workspace, path)).map(|(path, part)| {
         let name = shown(layout, path);
@@ -32,7 +42,7 @@ pub(super) fn disarm(layout: &Layout) -> Vec<String> {
 }
 
 /// A note on those that are still there.
-pub(super) fn report(layout: &Layout) -> Option<String> {
+pub(crate) fn report(layout: &Layout) -> Option<String> {
     let created = layout.watched.iter().filter(|path| path.symlink_metadata().is_ok());
     let created: Vec<String> = created.take(MAX_NAMED).map(|path| shown(layout, path)).collect();
     (!created.is_empty()).then(|| {
@@ -49,21 +59,4 @@ fn first_new_part(layout: &Layout, path: &Path) -> Option<PathBuf> {
     path.symlink_metadata().ok()?;
     let above = path.ancestors().skip(1).take_while(|folder| *folder != layout.workspace);
     Some(above.filter(|folder| folder.is_symlink()).last().unwrap_or(path).into())
-}
-
-fn rename_aside(path: &Path) -> io::Result<PathBuf> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let opened =
-        openat2(CWD, folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
-    let numbered = (2..=u32::MAX).map(|number| format!("-{number}"));
-    let mut names =
-        [String::new()].into_iter().chain(numbered).map(|end| format!("{}.disarmed{end}", name.display()));
-    let new =
-        names.find(|new| folder.join(new).symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
-    renameat_with(&opened, name, &opened, &*new, RenameFlags::NOREPLACE)?;
-    Ok(folder.join(new))
-}
-
-fn shown(layout: &Layout, path: &Path) -> String {
-    path.strip_prefix(&layout.workspace).unwrap_or(path).display().to_string()
 }
