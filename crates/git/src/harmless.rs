@@ -16,7 +16,10 @@ const PREFERENCES: &[&str] = &[
     "core.filemode",
     "core.ignorecase",
     "core.quotepath",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
     "fetch.prune",
+    "index.sparse",
     "init.defaultbranch",
     "lfs.repositoryformatversion",
     "merge.conflictstyle",
@@ -33,21 +36,18 @@ const OF_BRANCH: &[&str] =
     &["description", "gh-merge-base", "github-pr-owner-number", "merge", "rebase", "vscode-merge-base"];
 const OF_REMOTE: &[&str] = &["gh-resolved", "partialclonefilter", "promisor", "prune", "tagopt"];
 
-/// What git writes when it makes a repository or a sparse checkout.
+/// What git writes when it makes a repository.
 const STRUCTURE: &[&str] = &[
     "core.bare",
     "core.logallrefupdates",
     "core.precomposeunicode",
     "core.repositoryformatversion",
-    "core.sparsecheckout",
-    "core.sparsecheckoutcone",
     "core.symlinks",
     "extensions.objectformat",
     "extensions.refstorage",
     "extensions.relativeworktrees",
     "extensions.submodulepathconfig",
     "extensions.worktreeconfig",
-    "index.sparse",
 ];
 
 const SCHEMES: [&str; 4] = ["git", "http", "https", "ssh"];
@@ -86,6 +86,9 @@ impl Vetting<'_> {
             ("branch", true, name) => OF_BRANCH.contains(&name),
             ("remote", true, name) => OF_REMOTE.contains(&name),
             ("submodule", true, "active" | "branch") => true,
+            // A sparse checkout sets these. What they make git read is a config like any other.
+            ("extensions", false, "worktreeconfig") if *after == [Some("true".into())] => true,
+            ("core", false, "repositoryformatversion") if *after == [Some("1".into())] => true,
             ("core", false, "worktree") => self.is_own_checkout.is_some_and(all),
             _ => self.is_own_checkout.is_some() && STRUCTURE.contains(&&*key.to_string()),
         }

@@ -43,7 +43,13 @@ pub(crate) fn disarm(layout: &Layout) -> Vec<String> {
 
 /// A note on those that are still there.
 pub(crate) fn report(layout: &Layout) -> Option<String> {
-    let created = layout.watched.iter().filter(|path| path.symlink_metadata().is_ok());
+    // Git makes these in ordinary work, and what is in them has been vetted.
+    let is_vetted = |path: &Path| ["config.worktree", "modules"].iter().any(|name| path.ends_with(name));
+    let is_gits = |path: &Path| layout.git.repositories.iter().any(|known| path.starts_with(&known.git_dir));
+    let created = layout
+        .watched
+        .iter()
+        .filter(|path| !(is_vetted(path) && is_gits(path)) && path.symlink_metadata().is_ok());
     let created: Vec<String> = created.take(MAX_NAMED).map(|path| shown(layout, path)).collect();
     (!created.is_empty()).then(|| {
         format!(

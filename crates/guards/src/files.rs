@@ -1,7 +1,7 @@
 //! Reading and writing where a job can plant a link or a FIFO. No link is followed.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -41,14 +41,29 @@ pub(crate) fn overwrite(file: &File, text: &[u8]) -> io::Result<()> {
 /// Returns the new name.
 pub(crate) fn rename_aside(path: &Path) -> io::Result<PathBuf> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let opened = disk::open(folder, OFlags::PATH)?;
-    // Cut short, so that the longest name can be renamed too.
-    let start = name.to_string_lossy();
+    let (opened, new) = (disk::open(folder, OFlags::PATH)?, free_name(folder, path)?);
+    renameat_with(&opened, name, &opened, &*new, RenameFlags::NOREPLACE)?;
+    Ok(folder.join(new))
+}
+
+/// Stores a version of `path` in `folder`, under a name that nothing obeys.
+pub(crate) fn keep(folder: &Path, path: &Path, content: &[u8]) -> io::Result<PathBuf> {
+    let kept = folder.join(free_name(folder, path)?);
+    create(&kept, 0o600, content).map(|()| kept)
+}
+
+pub(crate) fn create(path: &Path, mode: u32, content: &[u8]) -> io::Result<()> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    File::from(rustix::fs::openat(disk::open(folder, OFlags::PATH)?, name, flags, mode.into())?)
+        .write_all(content)
+}
+
+fn free_name(folder: &Path, path: &Path) -> io::Result<String> {
+    // Cut short, so that the longest name has room for its ending.
+    let start = path.file_name().unwrap_or_default().to_string_lossy();
     let start = &start[..start.floor_char_boundary(200)];
     let numbered = (2..=u32::MAX).map(|number| format!("-{number}"));
     let mut names = [String::new()].into_iter().chain(numbered).map(|end| format!("{start}{DISARMED}{end}"));
-    let new =
-        names.find(|new| folder.join(new).symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists)?;
-    renameat_with(&opened, name, &opened, &*new, RenameFlags::NOREPLACE)?;
-    Ok(folder.join(new))
+    names.find(|new| folder.join(new).symlink_metadata().is_err()).ok_or(io::ErrorKind::AlreadyExists.into())
 }

@@ -83,7 +83,7 @@ impl<'a> Guards<'a> {
         let repositories =
             Repositories::survey(self.layout, &self.repositories, &mut looks, &mut self.indexes);
         created::look(self.layout, &mut looks);
-        let obeyed = obeyed::survey(self.layout, &mut looks);
+        let obeyed = obeyed::survey(self.layout, &repositories.checkouts, &mut looks);
         self.looks = Some(looks);
         (std::mem::replace(&mut self.repositories, repositories), std::mem::replace(&mut self.obeyed, obeyed))
     }
@@ -108,10 +108,11 @@ impl<'a> Guards<'a> {
     pub fn attend(&mut self, sandbox: &Sandbox, wake: Wake) -> bool {
         let has_work = match wake {
             Wake::Call => {
-                sandbox.inside().is_some_and(|inside| self.lapses.has_news(inside)) | self.lapses.on_events()
+                sandbox.inside().is_some_and(|inside| self.lapses.has_news(inside))
+                    | self.lapses.on_events(sandbox, wake == Wake::Call)
             }
             Wake::Mounts => true,
-            Wake::Files => self.lapses.on_events(),
+            Wake::Files => self.lapses.on_events(sandbox, wake == Wake::Call),
             Wake::Other => self.lapses.on_timer(),
         };
         let Some(inside) = sandbox.inside().filter(|_| has_work) else { return true };

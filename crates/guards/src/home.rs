@@ -23,18 +23,8 @@ const SHARED: &[&str] = &[
     "go",
     "go/bin",
 ];
-/// Downloads, logs and histories, of which nobody needs to hear.
-const UNREMARKABLE: &[&str] = &[
-    ".cache",
-    ".cargo/git",
-    ".cargo/registry",
-    ".gradle",
-    ".local/share/pnpm",
-    ".local/state",
-    ".m2",
-    ".npm",
-    "go/pkg",
-];
+/// Logs, histories and the like, of which nobody needs to hear. A tool that uv installs shows in `.local/bin`.
+const UNREMARKABLE: &[&str] = &[".local/share/uv/tools", ".local/state"];
 const UNREMARKABLE_ENDS: &[&str] = &["-cache", "-cache-mutate", ".lock", "hst", "history", "viminfo", "hsts"];
 const GAP: &str = "\0gap";
 
@@ -83,7 +73,7 @@ impl HomeNews {
         if !new.is_empty() {
             findings.note(format!(
                 "Changed only in this session's home, where its later commands see it and the host does not: {}. \
-                 To change the host's, a command needs write:PATH.",
+                 To change the host's, a command needs a write: permission.",
                 name_some(&new)
             ));
         }
@@ -111,6 +101,7 @@ fn places(upper: &Path, looks: &mut Looks) -> Vec<PathBuf> {
             if is_listed(SHARED) {
                 pending.push(place);
             } else if !is_listed(UNREMARKABLE)
+                && !is_listed(&home::DOWNLOADS)
                 && !UNREMARKABLE_ENDS.iter().any(|end| name.as_encoded_bytes().ends_with(end.as_bytes()))
             {
                 places.push(place);

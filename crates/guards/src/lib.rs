@@ -16,8 +16,9 @@ mod looks;
 mod obeyed;
 mod sketches;
 mod steering;
+mod writes;
 
 pub use findings::Findings;
 pub use guards::{Guards, Wake};
-pub use obeyed::note_on_obeyed;
 pub use steering::{changed_remotes, sessions_settings};
+pub use writes::guard_write;

@@ -32,10 +32,14 @@ fn names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) type Obeyed = BTreeMap<PathBuf, Signature>;
 
-pub(crate) fn survey(layout: &Layout, looks: &mut Looks) -> Obeyed {
+/// Each worktree runs the hooks that it has checked out, and only those at the workspace's top are read-only.
+pub(crate) fn survey(layout: &Layout, checkouts: &BTreeSet<PathBuf>, looks: &mut Looks) -> Obeyed {
     let top = &layout.workspace;
+    let at_top = BTreeSet::from_iter(names()).into_iter().map(|name| (top, Path::new(name)));
+    let hooks =
+        checkouts.iter().flat_map(|top| layout.git.relative_hooks.iter().map(move |hooks| (top, hooks)));
     let mut pending: Vec<_> =
-        BTreeSet::from_iter(names()).iter().filter_map(|name| looks.find(top, name.as_ref())).collect();
+        at_top.chain(hooks).filter_map(|(top, within)| looks.find(top, within)).collect();
     let mut files = Obeyed::new();
     while let Some((path, found)) = pending.pop() {
         if !is_writable(layout, &path) || SKIPPED.iter().any(|name| path.ends_with(name)) {
@@ -64,13 +68,20 @@ pub(crate) fn changes(layout: &Layout, before: &Obeyed, after: &Obeyed) -> Optio
     note(changed.map(|path| shown(layout, path)).collect())
 }
 
-/// For a write that is no job's. `paths` are from the workspace.
-pub fn note_on_obeyed<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
-    let is_obeyed = |path: &&Path| {
-        names().any(|name| path.starts_with(name))
-            && !path.iter().any(|part| SKIPPED.iter().any(|name| part == *name))
+/// For a write that is no job's.
+pub(crate) fn note_on(layout: &Layout, files: &[PathBuf]) -> Option<String> {
+    let is_obeyed = |file: &&PathBuf| {
+        let path = file.strip_prefix(&layout.workspace).unwrap_or(file);
+        let is_hook = layout
+            .git
+            .relative_hooks
+            .iter()
+            .any(|hooks| path.parent().is_some_and(|folder| folder.ends_with(hooks)));
+        is_hook
+            || names().any(|name| path.starts_with(name))
+                && !path.iter().any(|part| SKIPPED.iter().any(|name| part == *name))
     };
-    note(paths.filter(is_obeyed).map(|path| stockade_api::printable(&path.to_string_lossy())).collect())
+    note(files.iter().filter(is_obeyed).map(|file| shown(layout, file)).collect())
 }
 
 fn note(paths: Vec<String>) -> Option<String> {

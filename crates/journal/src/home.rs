@@ -12,8 +12,8 @@ use crate::layout::HOME;
 use crate::session::{Session, store_name};
 
 /// From the home. They hold what can be fetched again, so an ordinary `gc` clears them.
-pub const PACKAGE_CACHES: [&str; 7] =
-    [".cache", ".cargo", ".npm", ".local/share/pnpm", ".m2", ".gradle", "go"];
+pub const DOWNLOADS: [&str; 8] =
+    [".cache", ".cargo/git", ".cargo/registry", ".gradle", ".local/share/pnpm", ".m2", ".npm", "go/pkg"];
 
 /// An empty file that tells the store of a home from those of other folders.
 pub(crate) const IS_HOME: &str = "is-home";

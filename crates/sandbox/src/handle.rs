@@ -276,6 +276,15 @@ impl Sandbox {
         self.reaper.channel.as_ref().map_or_else(Vec::new, |_| tree::descendants(self.reaper.pid))
     }
 
+    /// A number that grows whenever the reaper has waited for a process.
+    pub fn reaped_so_far(&self) -> Option<u64> {
+        self.reaper
+            .channel
+            .as_ref()
+            .and_then(|_| Process::read(self.reaper.pid))
+            .map(|reaper| reaper.reaped_faults)
+    }
+
     /// The CPU time of these live processes, and of all that have been reaped.
     pub(crate) fn cpu_time(&self, processes: &[Process]) -> Duration {
         let reaper = self.reaper.channel.as_ref().and_then(|_| Process::read(self.reaper.pid));

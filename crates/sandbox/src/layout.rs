@@ -74,14 +74,28 @@ pub struct Layout {
     pub allows_user_namespaces: bool,
     pub ssh_agent: AgentAccess,
     pub gpg_agent: AgentAccess,
-    /// Those of them that git would obey. They are renamed whatever the job, and even if git tracks them.
-    pub git_would_obey: Vec<PathBuf>,
     /// What a `write:` permission names, which lifts a guard on that very path.
     pub granted: Vec<PathBuf>,
-    /// The repositories that commands may write.
-    pub repositories: Vec<Repository>,
+    pub git: Git,
     pub masks: Masks,
     pub home: Home,
+}
+
+/// What the guards need to know of git's configuration.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Git {
+    /// Those that commands may write.
+    pub repositories: Vec<Repository>,
+    /// Each of their configs that is a link to a private copy, with the place of that copy.
+    pub copies: Vec<(PathBuf, PathBuf)>,
+    /// Includes and folders of hooks that git would obey if they existed.
+    pub missing: Vec<PathBuf>,
+    /// Folders of hooks that each checkout has its own of, from its top.
+    pub relative_hooks: PathList,
+    /// Settings and hooks of which the session can have its own version.
+    pub in_home: PathList,
+    /// With `push.default = upstream`, a branch's `merge` says where a push goes.
+    pub pushes_upstream: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,8 +103,16 @@ pub struct Repository {
     pub git_dir: PathBuf,
     /// The top of its checkout.
     pub top: PathBuf,
-    /// Where a command finds the private copy to which `config` leads.
-    pub config_copy: Option<PathBuf>,
+}
+
+impl Git {
+    /// The repository whose config, or whose worktree's, this is.
+    pub fn owner_of(&self, config: &Path) -> Option<&Repository> {
+        let folder =
+            config.parent().filter(|_| config.ends_with("config") || config.ends_with("config.worktree"))?;
+        let common = folder.parent().filter(|above| above.ends_with("worktrees")).and_then(Path::parent);
+        self.repositories.iter().find(|known| known.git_dir == common.unwrap_or(folder))
+    }
 }
 
 /// Names that overlays do not take from the host. A mount covers one file; a mask holds for whatever has the name.

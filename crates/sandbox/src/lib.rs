@@ -28,7 +28,7 @@ pub use command::{Command, ExecError, Started};
 pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
 pub use inherited::{Inherited, own_mount_namespace};
-pub use layout::{Access, Home, Layout, Masks, Otherwise, PathList, Repository, Stamp};
+pub use layout::{Access, Git, Home, Layout, Masks, Otherwise, PathList, Repository, Stamp};
 pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;

@@ -1,7 +1,7 @@
 //! A job's private copy of a repository's config, and the harmless part of it that reaches the host.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::OFlags;
@@ -19,7 +19,7 @@ use crate::looks::Signature;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct ConfigCopy<'a> {
-    config: PathBuf,
+    config: &'a Path,
     top: &'a Path,
     copy: &'a Path,
     /// The copy when it was last filled or reviewed.
@@ -33,11 +33,11 @@ pub(crate) struct ConfigCopy<'a> {
 
 impl<'a> ConfigCopy<'a> {
     pub fn all(layout: &'a Layout) -> Vec<Self> {
-        let copies = layout.repositories.iter().filter_map(|repository| {
+        let copies = layout.git.copies.iter().filter_map(|(config, copy)| {
             Some(Self {
-                config: repository.git_dir.join("config"),
-                top: &repository.top,
-                copy: repository.config_copy.as_ref()?,
+                config,
+                top: &layout.git.owner_of(config)?.top,
+                copy,
                 base: Vec::new(),
                 source: None,
                 has_own: false,
@@ -49,12 +49,12 @@ impl<'a> ConfigCopy<'a> {
 
     /// Makes the copy what the host's file is now. It must hold nothing that has not been reviewed.
     pub fn fill(&mut self, inside: &Inside) -> io::Result<()> {
-        let source = Signature::of(&self.config);
+        let source = Signature::of(self.config);
         if source.is_some() && source == self.source {
             return Ok(());
         }
         let source = source.filter(Signature::is_settled);
-        let text = match files::read(&self.config) {
+        let text = match files::read(self.config) {
             // The host is replacing it, and the guard's return fills the copy.
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             text => text?,
@@ -86,11 +86,10 @@ impl<'a> ConfigCopy<'a> {
             return;
         }
         self.is_touched = true;
-        let name = shown(layout, &self.config);
+        let name = shown(layout, self.config);
         let vetted = text.and_then(|text| {
-            let vetted =
-                vet(layout, &self.config, self.top, [&self.base, &text]).map_err(io::Error::other)?;
-            self.apply(session, &vetted.harmless)?;
+            let vetted = vet(layout, self.config, self.top, [&self.base, &text]).map_err(io::Error::other)?;
+            self.apply(session, layout, &vetted.harmless)?;
             self.base = text;
             Ok(vetted)
         });
@@ -99,11 +98,11 @@ impl<'a> ConfigCopy<'a> {
             Ok(vetted) => {
                 self.has_own = true;
                 findings.note(format!(
-                    "These git settings last only for this job, and did NOT reach the host's {name}, where they could \
-                     make git run a program: {}.",
+                    "These git settings last only for this job, and did NOT reach the host's {name}, which takes only \
+                     those known to be harmless: {}.",
                     vetted.other_keys()
                 ));
-                findings.deny(&self.config);
+                findings.deny(self.config);
             }
             Err(error) => {
                 findings.note(format!("This job's git settings did NOT reach the host's {name}: {error}."))
@@ -111,20 +110,17 @@ impl<'a> ConfigCopy<'a> {
         }
     }
 
-    fn apply(&self, session: &Session, changes: &[Change]) -> io::Result<()> {
+    fn apply(&self, session: &Session, layout: &Layout, changes: &[Change]) -> io::Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
-        let mut lock = GitLock::take(
-            disk::open(&self.config.with_file_name(""), OFlags::PATH)?,
-            &self.config,
-            PATIENCE,
-        )?;
-        let file = files::open(&self.config, OFlags::RDWR)?;
+        let mut lock =
+            GitLock::take(disk::open(&self.config.with_file_name(""), OFlags::PATH)?, self.config, PATIENCE)?;
+        let file = files::open(self.config, OFlags::RDWR)?;
         let text = files::read_whole(&file)?;
         let edited = stockade_git::edit(&text, changes).map_err(io::Error::other)?;
         let [before, after] = [&text, &edited].map(|text| Settings::parse(text).unwrap_or_default());
-        note_destinations(session, &self.config, &before.changes_to(&after))?;
+        note_destinations(session, layout, self.config, &before.changes_to(&after))?;
         lock.stage(&edited)?;
         files::overwrite(&file, &edited)
     }

@@ -1,11 +1,10 @@
 //! Makes harmless what has appeared in a repository since the last survey. Nothing is deleted.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use rustix::fs::OFlags;
-use stockade_changes::disk;
 use stockade_journal::Session;
 use stockade_sandbox::Layout;
 
@@ -43,11 +42,11 @@ pub(crate) fn disarm(
         match done {
             Ok(None) => continue,
             Ok(Some(how)) => findings.note(format!(
-                "{name} was written during this job, and git on the host would obey it, so it was disarmed. {how}. \
+                "{name} was written or staged during this job, and git on the host would obey it, so it was disarmed. {how}. \
                  The user can review it, and put it back."
             )),
             Err(error) => findings.note(format!(
-                "{name} was written during this job, and could NOT be disarmed: {error}. Git on the host will obey \
+                "{name} was written or staged during this job, and could NOT be disarmed: {error}. Git on the host will obey \
                  it. Have the user review it before running git here."
             )),
         }
@@ -64,18 +63,14 @@ fn config(
     findings: &mut Findings,
 ) -> io::Result<Option<String>> {
     let vetted = vet(layout, path, top, [before, after]);
-    vetted.iter().try_for_each(|vetted| note_destinations(session, path, &vetted.harmless))?;
+    vetted.iter().try_for_each(|vetted| note_destinations(session, layout, path, &vetted.harmless))?;
     let (safe, what) = match vetted {
         Ok(vetted) if vetted.others.is_empty() => return Ok(None),
         Ok(vetted) => (vetted.take_back(after).unwrap_or_else(|_| before.into()), vetted.other_keys()),
         Err(_) => (before.into(), "any of the changes".into()),
     };
     let kept = files::rename_aside(path)?;
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mode = rustix::fs::lstat(&kept)?.st_mode & 0o666;
-    let file = rustix::fs::openat(disk::open(folder, OFlags::PATH)?, name, flags, mode.into())?;
-    std::fs::File::from(file).write_all(&safe)?;
+    files::create(path, rustix::fs::lstat(&kept)?.st_mode & 0o666, &safe)?;
     findings.deny(path);
     Ok(Some(format!("It no longer has {what}; the whole file is kept as {}", shown(layout, &kept))))
 }

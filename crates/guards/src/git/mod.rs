@@ -8,5 +8,5 @@ mod vetting;
 
 pub(crate) use copy::ConfigCopy;
 pub(crate) use disarm::disarm;
-pub(crate) use survey::{Indexes, Repositories, is_writable};
+pub(crate) use survey::{Indexes, Repositories, config_at, is_writable, may_matter};
 pub(crate) use vetting::{note_destinations, vet};

@@ -33,7 +33,7 @@ pub(super) enum Item {
 #[derive(Debug, Default)]
 pub(crate) struct Repositories {
     pub(super) items: BTreeMap<PathBuf, Item>,
-    checkouts: BTreeSet<PathBuf>,
+    pub checkouts: BTreeSet<PathBuf>,
 }
 
 /// The repositories that each index names, for as long as it is the same file.
@@ -53,11 +53,11 @@ impl Repositories {
         let mut walk =
             Walk { layout, looks, indexes, found: Self::default(), git_dirs: BTreeSet::new(), depth: 0 };
         walk.checkout(&layout.workspace);
-        for repository in &layout.repositories {
+        for repository in &layout.git.repositories {
             walk.git_dir(&repository.git_dir, &repository.top);
         }
         earlier.checkouts.iter().for_each(|top| walk.checkout(top));
-        for path in &layout.git_would_obey {
+        for path in &layout.git.missing {
             let top = layout.rule_for(path).0;
             let found = path.strip_prefix(top).ok().and_then(|within| walk.looks.find(top, within));
             found.into_iter().for_each(|(path, found)| walk.add(&path, Item::Whole(found)));
@@ -183,12 +183,22 @@ impl Walk<'_> {
         let target =
             if found.kind.is_symlink() { Some(stockade_links::resolve(file)) } else { target(file, prefix) };
         let is_known = |target: &PathBuf| {
-            let mut homes =
-                self.layout.repositories.iter().map(|known| &known.git_dir).chain([&self.layout.workspace]);
+            let mut homes = self
+                .layout
+                .git
+                .repositories
+                .iter()
+                .map(|known| &known.git_dir)
+                .chain([&self.layout.workspace]);
             homes.any(|home| target.starts_with(home)) && is_proper(target)
         };
+        // A worktree of another of the user's repositories is theirs, like that repository.
+        let is_users = target.as_ref().is_some_and(|git_dir| {
+            matches!(self.layout.access(git_dir), Access::Read)
+                && self::target(&git_dir.join("gitdir"), b"").as_deref() == Some(file)
+        });
         let target = target.filter(is_known);
-        if target.is_none() {
+        if target.is_none() && !is_users {
             self.add(file, Item::Whole(found));
         }
         target
@@ -255,6 +265,25 @@ impl Walk<'_> {
             self.found.items.insert(path.into(), item);
         }
     }
+}
+
+/// Whether a write to this file could change what a survey finds.
+pub(crate) fn may_matter(file: &Path) -> bool {
+    const FOLDERS: [&str; 6] = [".git", "hooks", "objects", "rebase-merge", "remotes", "sequencer"];
+    const FILES: [&str; 6] = ["HEAD", "commondir", "config", "config.worktree", "gitdir", "index"];
+    FILES.iter().any(|name| file.ends_with(name))
+        || file.iter().any(|part| FOLDERS.iter().any(|name| part == *name))
+}
+
+/// The config of the repository that git finds from `folder`.
+pub(crate) fn config_at(folder: &Path) -> Option<PathBuf> {
+    let marker = stockade_links::resolve(folder)
+        .ancestors()
+        .map(|top| top.join(".git"))
+        .find(|marker| marker.exists())?;
+    let git_dir =
+        if marker.is_dir() { stockade_links::resolve(&marker) } else { target(&marker, b"gitdir:")? };
+    Some(target(&git_dir.join("commondir"), b"").unwrap_or(git_dir).join("config"))
 }
 
 /// Git cuts only line ends off, and a relative path starts at the file's folder.

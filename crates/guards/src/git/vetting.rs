@@ -39,7 +39,7 @@ pub(crate) fn vet(
     let (before, after) = (Settings::parse(before)?, Settings::parse(after)?);
     let is_own_checkout =
         |path: &str| stockade_links::resolve(&config.with_file_name(path)).starts_with(&layout.workspace);
-    let is_guarded = layout.repositories.iter().any(|known| known.git_dir.join("config") == config);
+    let is_guarded = layout.git.owner_of(config).is_some();
     let judge = |result: &Settings, changes: Vec<Change>| {
         let vetting = Vetting {
             result,
@@ -49,6 +49,16 @@ pub(crate) fn vet(
         changes.into_iter().partition::<Vec<_>, _>(|change| vetting.is_harmless(change))
     };
     let (harmless, mut others) = judge(&after, before.changes_to(&after));
+    // Renaming a remote adds and removes keys. Applying only the removals would lose it.
+    let is_part = |change: &Change| {
+        others.iter().any(|other| {
+            other.key.section == change.key.section
+                && other.key.subsection.is_some()
+                && (change.after.is_empty() || other.key.subsection == change.key.subsection)
+        })
+    };
+    let (parts, harmless): (Vec<_>, Vec<_>) = harmless.into_iter().partition(is_part);
+    others.extend(parts);
     // A branch may track a remote that has just been refused.
     let mut result = before;
     harmless.iter().for_each(|change| result.apply(change));
@@ -72,7 +82,11 @@ fn is_hosts_repository(layout: &Layout, path: &Path) -> bool {
         stockade_links::on_host(step)
     });
     let is_guarded = |real: &Path| {
-        layout.repositories.iter().any(|known| known.git_dir == real || known.git_dir == real.join(".git"))
+        layout
+            .git
+            .repositories
+            .iter()
+            .any(|known| known.git_dir == real || known.git_dir == real.join(".git"))
     };
     followed.is_some_and(|followed| {
         let real = &followed.path;
@@ -83,8 +97,20 @@ fn is_hosts_repository(layout: &Layout, path: &Path) -> bool {
 }
 
 /// So that a rule does not let a push follow them before a person has seen them.
-pub(crate) fn note_destinations(session: &Session, config: &Path, changes: &[Change]) -> io::Result<()> {
-    let changed = changes.iter().filter(|change| is_destination(&change.key)).map(|change| ChangedRemote {
+pub(crate) fn note_destinations(
+    session: &Session,
+    layout: &Layout,
+    config: &Path,
+    changes: &[Change],
+) -> io::Result<()> {
+    let tracks_another_name = |Change { key, after, .. }: &Change| {
+        let own = key.subsection.as_ref().map(|branch| format!("refs/heads/{branch}"));
+        (&*key.section, &*key.name) == ("branch", "merge") && after.iter().any(|tracked| *tracked != own)
+    };
+    let counts = |change: &&Change| {
+        is_destination(&change.key) || layout.git.pushes_upstream && tracks_another_name(change)
+    };
+    let changed = changes.iter().filter(counts).map(|change| ChangedRemote {
         config: config.into(),
         key: change.key.to_string(),
         before: change.before.iter().flatten().cloned().collect(),

@@ -1,5 +1,6 @@
 //! Puts a guard back when the host replaces the file under it, and takes back what the job wrote in between.
 
+mod activity;
 mod hearing;
 mod window;
 
@@ -14,8 +15,9 @@ use stockade_sandbox::sys::Poll;
 use stockade_sandbox::{Access, Inside, Layout, Sandbox};
 
 use crate::findings::{Findings, shown};
-use hearing::Hearing;
-use window::Guard;
+use activity::Activity;
+use hearing::{Event, Hearing};
+use window::{Guard, Scene};
 
 /// A command that is over sooner pays nothing for inotify.
 const HEAR_AFTER: Duration = Duration::from_millis(20);
@@ -30,6 +32,8 @@ pub(crate) struct Lapses<'a> {
     /// Each single file that a permission makes writable, with the inode that is mounted.
     granted_files: Vec<(&'a Path, u64)>,
     hearing: Option<Hearing>,
+    /// At the latest moment at which no window is known to have been open.
+    activity: Activity,
     hear_at: Option<Instant>,
     look_at: Option<Instant>,
     pub has_lapsed: bool,
@@ -57,6 +61,7 @@ impl<'a> Lapses<'a> {
             guards: guards.map(|(path, access)| Guard::new(path, access)).collect(),
             granted_files: granted.filter_map(|(path, _)| Some((&**path, inode(path)?))).collect(),
             hearing: None,
+            activity: Activity::default(),
             hear_at: None,
             look_at: None,
             has_lapsed: false,
@@ -70,6 +75,7 @@ impl<'a> Lapses<'a> {
             self.guards.iter_mut().for_each(Guard::forget);
         }
         let has_files = self.guards.iter().any(|guard| guard.is_worth_hearing(self.layout));
+        self.activity = Activity::default();
         self.hear_at = has_files.then(|| Instant::now() + HEAR_AFTER);
         if is_lasting {
             self.start_hearing();
@@ -129,11 +135,18 @@ impl<'a> Lapses<'a> {
     }
 
     /// Returns whether [`Self::mend`] has something to do.
-    pub fn on_events(&mut self) -> bool {
+    pub fn on_events(&mut self, sandbox: &Sandbox, is_call: bool) -> bool {
         let has_heard = self.hearing.is_some();
-        self.hear();
+        // A new file may be the start of a save.
+        let activity = (self.hear() || is_call && has_heard).then(|| Activity::of(sandbox));
+        if activity.is_some() {
+            self.hear();
+        }
         let has_work =
             self.guards.iter().any(|guard| guard.needs_attention() || guard.is_unheard_and_missing());
+        if let Some(activity) = activity.filter(|_| !has_work) {
+            self.activity = activity;
+        }
         // A job that writes a log beside a guard would otherwise wake us at every line.
         self.look_at = (!has_work && has_heard).then(|| Instant::now() + PAUSE);
         has_work
@@ -144,23 +157,27 @@ impl<'a> Lapses<'a> {
         &mut self,
         sandbox: &Sandbox,
         inside: &Inside,
-        keep_in: &Path,
+        job_folder: &Path,
         findings: &mut Findings,
     ) -> io::Result<()> {
         for _ in 0..MAX_ROUNDS {
             self.put_back(inside)?;
             // In this order: a writer that has closed the file by now has left an event.
             self.guards.iter_mut().for_each(|guard| guard.look_for_writers(sandbox, self.layout));
+            let before = Activity::of(sandbox);
             self.hear();
+            let done = self.activity.until(&Activity::of(sandbox));
+            let scene = Scene { session: self.session, layout: self.layout, job_folder, done };
             let mut is_settled = true;
             for guard in self.guards.iter_mut().filter(|guard| guard.needs_attention()) {
                 match inside.is_covered(guard.path) {
                     Some(false) => is_settled = false,
-                    Some(true) => guard.settle(self.session, self.layout, keep_in, findings),
+                    Some(true) => guard.settle(scene, findings),
                     None => guard.note_missing(),
                 }
             }
             if is_settled {
+                self.activity = before;
                 break;
             }
         }
@@ -190,14 +207,18 @@ impl<'a> Lapses<'a> {
         Ok(())
     }
 
-    fn hear(&mut self) {
-        let Some(hearing) = &self.hearing else { return };
+    /// Returns whether any file has been created.
+    fn hear(&mut self) -> bool {
+        let Some(hearing) = &self.hearing else { return false };
+        let mut has_new_file = false;
         let is_whole = hearing.read(|path, event| {
+            has_new_file |= event == Event::Created;
             self.guards.iter_mut().filter(|guard| guard.path == path).for_each(|guard| guard.hear(event));
         });
         if !is_whole {
             self.guards.iter_mut().for_each(Guard::doubt);
         }
+        has_new_file
     }
 
     pub fn review_grants(&self, findings: &mut Findings) {

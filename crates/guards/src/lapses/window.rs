@@ -1,21 +1,31 @@
 //! One guard, and its window: the time from the host's replacing the file until the job can no longer write it.
 //!
 //! The kernel does not say who wrote. A program that saves by a rename has finished writing by then, so a write after
-//! the rename and within the window is taken for the job's.
+//! the rename and within the window is taken for the job's, unless the job has written nothing at all.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use stockade_journal::Session;
 use stockade_sandbox::{Access, Layout, Sandbox};
 
+use super::activity::Done;
 use super::hearing::Event;
 use crate::files;
 use crate::findings::{Findings, shown};
 use crate::git::{note_destinations, vet};
+
+/// What all the guards of a job are settled by.
+#[derive(Clone, Copy)]
+pub(super) struct Scene<'a> {
+    pub session: &'a Session,
+    pub layout: &'a Layout,
+    pub job_folder: &'a Path,
+    /// By the job, since a moment before the window.
+    pub done: Done,
+}
 
 pub(super) struct Guard<'a> {
     pub path: &'a Path,
@@ -35,6 +45,8 @@ struct State {
     /// The job opened the file for writing in the window, which lasts for as long as it keeps it.
     is_held: bool,
     was_held: bool,
+    /// What was found has been kept once in this window, and with it the host's edit.
+    has_kept: bool,
     renames: u32,
     /// It came in some other way than by a rename, or events were missed.
     is_doubtful: bool,
@@ -103,15 +115,19 @@ impl<'a> Guard<'a> {
     }
 
     /// Call it with the guard in place, and all events heard.
-    pub fn settle(&mut self, session: &Session, layout: &Layout, keep_in: &Path, findings: &mut Findings) {
+    pub fn settle(&mut self, scene: Scene<'_>, findings: &mut Findings) {
+        let layout = scene.layout;
         let State { is_heard, is_open, is_held, .. } = self.state;
         let name = shown(layout, self.path);
         if is_open && *self.access != Access::Write {
-            match self.judge(session, layout, keep_in) {
-                Ok(Verdict::Clean) if *self.access == Access::Hidden => findings.note(format!(
-                    "The host replaced {name} while this job ran. It is hidden again, but could be read {}.",
- if layout.allows_user_namespaces { "from any namespace that the job has made" } else { "for a moment" }
-                )),
+            match self.judge(scene) {
+                Ok(Verdict::Clean) if *self.access == Access::Hidden => {
+                    let when = match layout.allows_user_namespaces {
+                        true => "from any namespace that the job has made",
+                        false => "for a moment",
+                    };
+                    findings.note(format!("The host replaced {name} while this job ran. It is hidden again, but could be read {when}."))
+                }
                 Ok(Verdict::Clean) => {}
                 Ok(Verdict::Unknown) => findings.note(format!(
                     "{name} was replaced while this job ran. It is guarded again, but the job could reach it for a \
@@ -120,7 +136,7 @@ impl<'a> Guard<'a> {
                 Ok(Verdict::TakenBack(what, kept)) => findings.note(format!(
                     "The host replaced {name} while this job ran, and it was written to before its guard was back. \
                      {what} The file as it was found is kept as {}: have the user review it.",
-                    kept.display()
+                    shown(layout, &kept)
                 )),
                 Err(error) => findings.note(format!(
                     "The host replaced {name} while this job ran, and a write before its guard was back could NOT be \
@@ -133,17 +149,29 @@ impl<'a> Guard<'a> {
             true => self.state.trusted.take(),
             false => is_heard.then(|| files::read(self.path).ok()).flatten(),
         };
-        self.state =
-            State { is_heard, trusted, is_open: is_held, is_held, was_held: is_held, ..State::default() };
+        self.state = State {
+            is_heard,
+            trusted,
+            is_open: is_held,
+            is_held,
+            was_held: is_held,
+            has_kept: is_held && self.state.has_kept,
+            ..State::default()
+        };
     }
 
-    fn judge(&mut self, session: &Session, layout: &Layout, keep_in: &Path) -> io::Result<Verdict> {
+    fn judge(&mut self, Scene { session, layout, job_folder, done }: Scene<'_>) -> io::Result<Verdict> {
         let State { is_heard, is_held, was_held, renames, is_doubtful, is_written, .. } = self.state;
         if *layout.around(self.path) != Access::Write {
             return Ok(Verdict::Clean);
         }
+        if is_heard && done == Done::Nothing && !is_held && !was_held {
+            return Ok(Verdict::Clean);
+        }
         let is_certain = is_heard && !is_doubtful;
-        let is_jobs = is_written && (is_certain && renames > 0 || is_held || was_held);
+        let is_jobs = is_written
+            && (done == Done::Anything || is_held || was_held)
+            && (is_certain && renames > 0 || is_held || was_held);
         if is_certain && renames <= 1 && !is_written {
             self.state.trusted = self.state.seen.take();
             return Ok(Verdict::Clean);
@@ -152,17 +180,16 @@ impl<'a> Guard<'a> {
         let Ok(file) = files::open(self.path, OFlags::RDWR) else { return Ok(Verdict::Unknown) };
         let found = files::read_whole(&file)?;
         if found == trusted {
-            return Ok(if *self.access == Access::Hidden { Verdict::Unknown } else { Verdict::Clean });
+            return Ok(Verdict::Clean);
         }
-        let repository = layout.repositories.iter().find(|known| known.git_dir.join("config") == self.path);
+        let repository = layout.git.owner_of(self.path);
         let vetted = repository.and_then(|known| vet(layout, self.path, &known.top, [&trusted, &found]).ok());
         if let Some(vetted) = vetted.as_ref().filter(|_| is_jobs) {
-            note_destinations(session, self.path, &vetted.harmless)?;
+            note_destinations(session, layout, self.path, &vetted.harmless)?;
         }
-        // Git replaces its config once for each key, so the host's `remote add` makes two renames.
         let (safe, what) = match vetted {
             Some(vetted) if vetted.others.is_empty() => return Ok(Verdict::Clean),
-            Some(vetted) if is_jobs || renames > 1 => (
+            Some(vetted) if is_jobs => (
                 vetted.take_back(&found).unwrap_or(trusted),
                 format!("These settings were taken back: {}.", vetted.other_keys()),
             ),
@@ -172,10 +199,17 @@ impl<'a> Guard<'a> {
             ),
             _ => return Ok(Verdict::Unknown),
         };
-        let kept = keep(keep_in, self.path, &found)?;
+        // The user is likely to find it beside the file, but there a command could read a hidden one.
+        let folder = self.path.parent().filter(|_| *self.access != Access::Hidden).unwrap_or(job_folder);
+        let kept = if was_held && self.state.has_kept {
+            None
+        } else {
+            Some(files::keep(folder, self.path, &found)?)
+        };
+        self.state.has_kept = true;
         files::overwrite(&file, &safe)?;
         self.state.trusted = Some(safe);
-        Ok(Verdict::TakenBack(what, kept))
+        Ok(kept.map_or(Verdict::Clean, |kept| Verdict::TakenBack(what, kept)))
     }
 }
 
@@ -184,18 +218,4 @@ enum Verdict {
     Unknown,
     /// What was done, and where the file is kept as it was found.
     TakenBack(String, PathBuf),
-}
-
-/// Out of the workspace, since the file may be one that commands must not read. The first find has the host's edit.
-fn keep(folder: &Path, path: &Path, content: &[u8]) -> io::Result<PathBuf> {
-    let name = format!(
-        "found-{}-{:.100}",
-        path.symlink_metadata()?.ino(),
-        path.file_name().unwrap_or_default().display().to_string()
-    );
-    let kept = folder.join(name);
-    match File::options().write(true).create_new(true).mode(0o600).open(&kept) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(kept),
-        opened => opened?.write_all(content).map(|()| kept),
-    }
 }

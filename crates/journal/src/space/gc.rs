@@ -12,7 +12,7 @@ use crate::clock::unix_ms;
 use crate::disk::dir::Dir;
 use crate::disk::locked_value::LockedValue;
 use crate::history::History;
-use crate::home::{IS_HOME, PACKAGE_CACHES};
+use crate::home::{DOWNLOADS, IS_HOME};
 use crate::jobs::folder::JobFolder;
 use crate::jobs::listing::job_folders;
 use crate::jobs::prepared::PreparedJob;
@@ -39,6 +39,8 @@ pub struct GcReport {
     pub errors: Vec<String>,
     /// The session's `/tmp` was asked for, and a job that runs has kept it.
     pub kept_tmp: bool,
+    /// The same for what it has changed in its home.
+    pub kept_home: bool,
 }
 
 impl GcReport {
@@ -62,6 +64,11 @@ pub fn collect_garbage(
         report.attempt(|reclaimed| clear(&session.dir, TMP).map(|bytes| reclaimed.bytes += bytes));
         report.kept_tmp = !session.dir.lacks(TMP) && !is_idle(&session.dir);
     }
+    let has_changes = |store: fs::DirEntry| {
+        fs::read_dir(store.path().join("upper")).is_ok_and(|mut all| all.next().is_some())
+    };
+    let mut stores = fs::read_dir(session.dir.path().join(HOME)).into_iter().flatten().flatten();
+    report.kept_home = stores.any(has_changes) && !is_idle(&session.dir);
     if extent == GcExtent::All {
         report.attempt(|reclaimed| empty(session, reclaimed));
     }
@@ -157,7 +164,7 @@ fn clear_caches_in_home(session: &Dir) -> io::Result<u64> {
         fs::read_dir(session.path().join(HOME)).into_iter().flatten().flatten().map(|store| store.path());
     let mut bytes = 0;
     for store in stores.filter(|store| store.join(IS_HOME).exists()) {
-        let caches = PACKAGE_CACHES.map(|cache| store.join("upper").join(cache));
+        let caches = DOWNLOADS.map(|cache| store.join("upper").join(cache));
         // A job can have put a link on the way to one.
         let is_direct = |cache: &&PathBuf| cache.canonicalize().is_ok_and(|real| real == **cache);
         let move_aside = || {

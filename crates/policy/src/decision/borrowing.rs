@@ -49,7 +49,7 @@ pub trait Surroundings {
 
     /// What earlier commands have left that this one would obey, in words. Settings in the session's home count only
     /// if it `lends` them something.
-    fn steering(&self, words: &[&str], lends: bool) -> Vec<String>;
+    fn steering(&self, words: &[&str], folder: Option<&Path>, lends: bool) -> Vec<String>;
 }
 
 /// The commands that need a rule: all but the wrappers that change nothing, and `cd`.

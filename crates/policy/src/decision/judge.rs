@@ -87,7 +87,7 @@ impl<'a> Judge<'a> {
             };
             let lends = !grant.escalate && grant.permissions.iter().any(is_lent);
             let words: Vec<&str> = [command.program()].into_iter().chain(command.arguments()).collect();
-            steering.extend(host.steering(&words, lends));
+            steering.extend(host.steering(&words, command.folders.certain(), lends));
         }
         steering.sort();
         steering.dedup();

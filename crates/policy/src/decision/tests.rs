@@ -9,7 +9,7 @@ use crate::{Approvals, Config, ConfigFile, Decision, Program, Refusal, Request};
 struct Host;
 
 impl Surroundings for Host {
-    fn steering(&self, _: &[&str], _: bool) -> Vec<String> {
+    fn steering(&self, _: &[&str], _: Option<&Path>, _: bool) -> Vec<String> {
         Vec::new()
     }
 

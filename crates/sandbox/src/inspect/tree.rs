@@ -20,6 +20,8 @@ pub struct Process {
     threads: u64,
     /// Clock ticks of CPU time: its own, and that of the children it has reaped.
     pub(crate) ticks: [u64; 2],
+    /// The page faults of those children. Every process has some.
+    pub(crate) reaped_faults: u64,
     resident_pages: u64,
     /// With the pid, this names one process for all time.
     started: u64,
@@ -38,6 +40,7 @@ impl Process {
             state: fields.first()?.chars().next()?,
             group: number(5)? as i32,
             ticks: [number(14)? + number(15)?, number(16)? + number(17)?],
+            reaped_faults: number(11)?,
             resident_pages: number(24)?,
             threads: number(20)?,
             started: number(22)?,
@@ -77,6 +80,26 @@ impl Process {
             fs::read_dir(format!("/proc/{}/fd", self.pid.as_raw_nonzero())).into_iter().flatten().flatten();
         let mut targets = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
         targets.any(|target| sockets.iter().any(|inode| target.as_os_str() == &*format!("socket:[{inode}]")))
+    }
+
+    /// How many calls to `write` it has made, together with the children that it has waited for.
+    pub fn writes(&self) -> Option<u64> {
+        let counts = fs::read_to_string(format!("/proc/{}/io", self.pid.as_raw_nonzero())).ok()?;
+        counts.lines().find_map(|line| line.strip_prefix("syscw: ")?.parse().ok())
+    }
+
+    /// How often its threads have been given a CPU.
+    pub fn runs(&self) -> Option<u64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid.as_raw_nonzero())).ok()?.flatten();
+        let runs = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("schedstat"))
+                .ok()?
+                .split_whitespace()
+                .nth(2)?
+                .parse::<u64>()
+                .ok()
+        };
+        threads.map(runs).sum::<Option<u64>>().filter(|&runs| runs > 0)
     }
 
     /// Whether it has the file with this device and inode open for writing.

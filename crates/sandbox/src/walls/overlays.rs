@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, RenameFlags};
+use rustix::fs::{CWD, Mode, RenameFlags};
 use rustix::io::Errno;
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
 
@@ -66,6 +66,8 @@ fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, Owned
         fs::set_permissions(&upper, host.metadata()?.permissions())?;
         let lower = [&masks.layers()[..], &[host.into()]].concat();
         new_overlay(&lower, &upper, &work)?.attach_at(&merged)?;
+        // The kernel gives it no mode at all, at which `du` or a backup of the state folder would stop.
+        rustix::fs::chmod(work.join("work"), Mode::RWXU)?;
     }
     masks.update(layout)?;
     if layout.home.path.as_deref() == Some(host) {

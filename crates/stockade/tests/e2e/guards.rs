@@ -78,8 +78,7 @@ fn a_write_in_between_is_taken_back_and_reported_and_nothing_is_lost() {
         scratch.shell("git config core.fsmonitor; git config user.name; cat stockade.toml"),
         "Host\n# old\n"
     );
-    let kept = scratch.shell(&format!("cat {}/found-*-stockade.toml", scratch.job_folder(job).display()));
-    assert_eq!(kept, "# new\nmode = \"full-access\"\n");
+    assert_eq!(scratch.read("workspace/stockade.toml.disarmed"), "# new\nmode = \"full-access\"\n");
 }
 
 #[test]
@@ -109,6 +108,25 @@ fn the_hosts_own_edits_are_never_taken_back() {
     assert_eq!(
         scratch.shell("git remote | wc -l; git config alias.mine; cat stockade.toml"),
         "5\nlog\n# 4\n# in place\n"
+    );
+}
+
+#[test]
+fn nor_are_those_that_fall_into_the_window_of_a_job_that_writes_nothing() {
+    let scratch = guarded();
+    let job = obedient(&scratch);
+    let supervisor = scratch.supervisor(job);
+    // A call that waits for nothing has the supervisor see the job asleep.
+    scratch.call("write_stdin", json!({"job_id": job, "yield_time_ms": 100}));
+    scratch.shell(&format!(
+        "kill -STOP {supervisor}; for name in a b c; do git config alias.$name log; done
+        sed -i s/old/new/ .env stockade.toml; echo '# more' | tee -a .env stockade.toml; kill -CONT {supervisor}"
+    ));
+    let text = (&tell(&scratch, job, "true")["text"]).text();
+    assert!(text.contains(".env") && !text.contains("review"), "{text}");
+    assert_eq!(
+        scratch.shell("grep -c '= log' .git/config; cat .env stockade.toml"),
+        "3\nnew\n# more\n# new\n# more\n"
     );
 }
 

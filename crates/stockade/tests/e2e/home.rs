@@ -113,6 +113,18 @@ fn any_tool_installs_and_configures_and_the_hosts_home_stays_as_it_was() {
 }
 
 #[test]
+fn dot_files_that_are_links_into_a_checkout_are_the_sessions_too() {
+    let scratch = Scratch::new();
+    scratch.shell(
+        "cd; mkdir -p dots/{editor,aws} .aws; touch dots/{gitconfig,editor/init}; echo decoy >dots/aws/credentials; \
+         ln -s dots/gitconfig .gitconfig; ln -s ../dots/editor .config/editor; ln -s ../dots/aws/credentials .aws",
+    );
+    scratch.stdout("git config --global user.name Session && echo own >~/.config/editor/init");
+    let show = "git config user.name; cat ~/.config/editor/init ~/dots/aws/credentials 2>&-; true";
+    assert_eq!((scratch.stdout(show), scratch.shell(show)), ("Session\nown\n".into(), "decoy\n".into()));
+}
+
+#[test]
 fn other_folders_are_read_only_and_live() {
     let scratch = Scratch::new();
     scratch.write("home/papers/draft", "one\n");
@@ -308,7 +320,7 @@ fn where_the_home_cannot_be_overlaid_that_is_said_and_its_caches_still_work_and_
 #[test]
 fn gc_clears_caches_keeps_installs_and_reclaims_the_home_of_a_workspace_that_is_gone() {
     let scratch = Scratch::new();
-    let fill = "cd; mkdir -p .cache .local; head -c 3M /dev/urandom | tee .cache/a >.local/b; chmod 0 .local";
+    let fill = "cd; mkdir -p .cache .cargo/bin; head -c 3M /dev/urandom | tee .cache/a >.cargo/bin/b; chmod 0 .cargo";
     scratch.stdout(fill);
     scratch.write("outside/gone/stockade.toml", "");
     assert_fields(
@@ -321,7 +333,7 @@ fn gc_clears_caches_keeps_installs_and_reclaims_the_home_of_a_workspace_that_is_
 
     assert!(scratch.run(&["gc"]).status.success());
     assert_eq!(scratch.shell(large), "b");
-    assert_eq!(scratch.stdout("cd; ls .cache .local/b 2>&-; mkdir .cache"), ".local/b\n");
+    assert_eq!(scratch.stdout("cd; ls .cache .cargo/bin/b 2>&-; mkdir .cache"), ".cargo/bin/b\n");
     assert!(scratch.run(&["gc", "--all"]).status.success());
     assert_eq!(scratch.shell(large), "");
     assert_eq!(scratch.stdout("cd; ls -A; touch .again"), ".config\n");

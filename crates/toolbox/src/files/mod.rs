@@ -8,7 +8,7 @@ use stockade_api::{Approvable, ErrorCode, Mode, PendingApproval, Refusal, WriteR
 use stockade_changes::Step;
 use stockade_engine::Writer;
 use stockade_files::{View, WriteDraft};
-use stockade_guards::note_on_obeyed;
+use stockade_guards::guard_write;
 use stockade_journal::{LockedQuestions, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{Approvals, Config, Identity, Permission, Risk, first_release};
@@ -150,11 +150,6 @@ impl Files<'_> {
             !path.starts_with(&self.view.workspace)
                 && !step.entry.nodes().all(stockade_changes::Node::is_folder)
         });
-        let inside =
-            steps.iter().filter(|(_, step)| !step.entry.nodes().all(stockade_changes::Node::is_folder));
-        let obeyed =
-            note_on_obeyed(inside.filter_map(|(path, _)| path.strip_prefix(&self.view.workspace).ok()));
-        result.notes.extend(obeyed);
         let mut not_covered = std::mem::take(&mut result.changed.not_covered);
         not_covered.extend(
             outside.take(8).map(|(path, _)| format!("{:.200} (outside the workspace)", path.display())),
@@ -162,11 +157,16 @@ impl Files<'_> {
         let origin =
             origin_of_call(self.toolbox, format!("{:.500}", self.masker.mask_whole(&intent.cause)), None);
         let names = steps.iter().map(|(path, step)| (step.entry.path.clone(), path.clone())).collect();
+        let files =
+            steps.iter().filter(|(_, step)| !step.entry.nodes().all(stockade_changes::Node::is_folder));
+        let files: Vec<PathBuf> = files.map(|(path, _)| path.clone()).collect();
         let steps = steps.into_iter().map(|(_, step)| step).collect();
-        let written = writer.commit(steps, origin, not_covered, is_undo, &self.config.limits)?;
+        let commit = || writer.commit(steps, origin, not_covered, is_undo, &self.config.limits);
+        let (written, notes) = guard_write(&self.session, self.view.layout.as_ref(), &files, commit);
+        result.notes.extend(notes);
         let Self { session, view, masker, config, .. } = self;
         let commit = Commit { session, view, masker, is_tracked: config.track_changes, is_undo };
-        commit.conclude(written, &names, &headline, result).map(Approvable::Done)
+        commit.conclude(written?, &names, &headline, result).map(Approvable::Done)
     }
 
     fn seek_approval(&self, intent: &Intent<'_>) -> Result<Option<PendingApproval>, Refusal> {

@@ -11,9 +11,9 @@ use stockade_sandbox::Layout;
 use super::Toolbox;
 
 /// What decides where `git` with these arguments goes.
-pub(super) fn of_remotes(toolbox: &Toolbox, arguments: &[&str]) -> Vec<String> {
+pub(super) fn of_remotes(toolbox: &Toolbox, folder: Option<&Path>, arguments: &[&str]) -> Vec<String> {
     let changed =
-        toolbox.session().and_then(|session| changed_remotes(&session, arguments).map_err(unusable));
+        toolbox.session().and_then(|session| changed_remotes(&session, folder, arguments).map_err(unusable));
     changed.map_or_else(
         |refusal| vec![format!("it is not known whether a command has changed the remotes ({refusal})")],
         |all| all.iter().map(describe).collect(),
@@ -31,9 +31,14 @@ pub(super) fn of_home(toolbox: &Toolbox, layout: &Layout, program: &str) -> Opti
     ))
 }
 
-fn describe(ChangedRemote { key, before, after, .. }: &ChangedRemote) -> String {
+fn describe(ChangedRemote { config, key, before, after }: &ChangedRemote) -> String {
     let shown = |values: &[String]| if values.is_empty() { "nothing".into() } else { values.join(" and ") };
-    format!("a command has changed git's {key} from {} to {}", shown(before), shown(after))
+    format!(
+        "a command has changed git's {key} from {} to {}, in {}",
+        shown(before),
+        shown(after),
+        config.display()
+    )
 }
 
 /// For a request that a person has approved, having been shown these reasons.

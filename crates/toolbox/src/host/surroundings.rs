@@ -110,10 +110,13 @@ impl Surroundings for Files<'_> {
         true
     }
 
-    fn steering(&self, words: &[&str], lends: bool) -> Vec<String> {
+    fn steering(&self, words: &[&str], folder: Option<&Path>, lends: bool) -> Vec<String> {
         let Some((program, arguments)) = words.split_first() else { return Vec::new() };
-        let remotes =
-            if *program == "git" { steering::of_remotes(self.toolbox, arguments) } else { Vec::new() };
+        let remotes = if *program == "git" {
+            steering::of_remotes(self.toolbox, folder, arguments)
+        } else {
+            Vec::new()
+        };
         let layout = lends.then(|| self.layout()).flatten();
         remotes
             .into_iter()

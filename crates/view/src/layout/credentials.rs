@@ -85,10 +85,14 @@ const IN_HOME: &[&str] = &[
     "snap/firefox",
 ];
 
+/// Managers of dot files put links in these, to files that they keep elsewhere.
+const MAY_HOLD_LINKS: &[&str] = &[".aws", ".config/gh", ".config/rclone", ".kube", ".ssh"];
+
 /// Settings that ordinary work needs, hidden only if they hold one of [`SIGNS`].
 const MIXED_IN_HOME: &[&str] =
     &[".bunfig.toml", ".gradle/gradle.properties", ".m2/settings.xml", ".npmrc", ".yarnrc.yml"];
-const SIGNS: &[&str] = &["_auth", "authtoken", "authident", "password", "secret", "token=", "token ="];
+const SIGNS: &[&str] =
+    &["_auth", "apikey", "api_key", "authtoken", "authident", "password", "secret", "token=", "token ="];
 /// Each call carries the copies along.
 const MAX_COPIED_BYTES: usize = 64 << 10;
 
@@ -122,6 +126,7 @@ impl LayoutBuilder<'_> {
         wherever(MIXED_IN_HOME).for_each(|file| self.conceal_unless_clean(&file));
         // It lies beside `~/.claude`, and in the folder that replaces that.
         self.path_in("CLAUDE_CONFIG_DIR").inspect(|folder| self.conceal(&folder.join(".claude.json")));
+        wherever(MAY_HOLD_LINKS).for_each(|folder| self.conceal_linked_files(&folder));
         if rustix::process::geteuid().is_root() {
             FOR_ROOT.iter().for_each(|file| self.hide(Path::new(file)));
         }
@@ -135,6 +140,16 @@ impl LayoutBuilder<'_> {
         }
         if self.host.is_link(path) {
             self.mask(&self.host.resolve(path));
+        }
+    }
+
+    /// One in the workspace is what the user is working on.
+    fn conceal_linked_files(&mut self, folder: &Path) {
+        for link in self.host.entries(folder).into_iter().filter(|entry| entry.kind.is_symlink()) {
+            let target = self.host.trace(&folder.join(link.name)).target;
+            let is_secret =
+                |target: &PathBuf| self.host.is_file(target) && !target.starts_with(self.workspace);
+            target.filter(is_secret).into_iter().for_each(|target| self.conceal(&target));
         }
     }
 
@@ -202,8 +217,30 @@ impl LayoutBuilder<'_> {
 }
 
 fn holds_credential(text: &str) -> bool {
+    let has_password = |address: &str| {
+        address
+            .split(['/', ' '])
+            .next()
+            .and_then(|host| host.split_once('@'))
+            .is_some_and(|(user, _)| user.contains(':'))
+    };
+    let holds = |line: &str| {
+        SIGNS.iter().any(|sign| line.contains(sign)) || line.split("://").skip(1).any(has_password)
+    };
     // A line that names a variable holds no value.
-    text.to_lowercase()
-        .lines()
-        .any(|line| !line.contains("${") && SIGNS.iter().any(|sign| line.contains(sign)))
+    text.to_lowercase().lines().any(|line| !line.contains("${") && holds(line))
+}
+
+#[test]
+fn a_token_a_key_and_a_password_in_an_address_are_credentials() {
+    for text in ["//r.example/:_authToken=x", "apiKey=x", "registry=https://me:pw@r.example/"] {
+        assert!(holds_credential(text), "{text}");
+    }
+    for text in [
+        "registry=https://r.example:8443/@scope",
+        "//r.example/:_authToken=${TOKEN}",
+        "x=ssh://git@a.example",
+    ] {
+        assert!(!holds_credential(text), "{text}");
+    }
 }

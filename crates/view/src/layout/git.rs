@@ -1,5 +1,6 @@
 //! Lets git work, and keeps from a command whatever git on the host would later run or follow.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -102,12 +103,8 @@ impl LayoutBuilder<'_> {
             self.host.is_file(&self.workspace.join(".git")) && !git_dir.starts_with(self.workspace);
         let beside = git_dir.parent().filter(|_| git_dir.ends_with(".git") && !is_linked);
         let top = checkout.unwrap_or_else(|| beside.unwrap_or(self.workspace).into());
-        if self.layout.repositories.iter().all(|known| known.git_dir != git_dir) {
-            self.layout.repositories.push(Repository {
-                git_dir: git_dir.into(),
-                top: top.clone(),
-                config_copy: None,
-            });
+        if self.layout.git.repositories.iter().all(|known| known.git_dir != git_dir) {
+            self.layout.git.repositories.push(Repository { git_dir: git_dir.into(), top: top.clone() });
         }
         self.protect_what_is_named(&config, &top);
         self.protect_linked_hooks(&git_dir.join("hooks"));
@@ -118,8 +115,8 @@ impl LayoutBuilder<'_> {
             let top = marker.parent().unwrap_or(&top);
             let own = GitConfig::read(self.host, [worktree.join("config.worktree")], home);
             self.protect_what_is_named(&own, top);
-            // So does one that is part of the workspace. Its pointers are checked after each call.
-            if top == self.workspace || !top.starts_with(self.workspace) {
+            // So does one that commands may write. Its pointers are checked after each call.
+            if top == self.workspace || *self.access(top) != Access::Write {
                 ["commondir", "gitdir", "config.worktree"]
                     .iter()
                     .for_each(|name| drop(self.protect(&worktree.join(name))));
@@ -147,6 +144,7 @@ impl LayoutBuilder<'_> {
     /// The includes and hooks of a configuration that applies to the checkout at `top`.
     fn protect_what_is_named(&mut self, config: &GitConfig, top: &Path) {
         config.included.iter().for_each(|file| self.protect_or_disarm(file));
+        self.note_what_is_named(config, top);
         let home = self.home;
         for hooks in config.values("core.hookspath").filter_map(|folder| expand(Path::new(folder), top, home))
         {
@@ -156,10 +154,35 @@ impl LayoutBuilder<'_> {
         }
     }
 
+    fn note_what_is_named(&mut self, config: &GitConfig, top: &Path) {
+        let hooks = config.values("core.hookspath").map(Path::new);
+        let (git, home) = (&mut self.layout.git, self.home);
+        let relative = hooks.clone().filter(|folder| folder.is_relative() && !folder.starts_with("~"));
+        let mut all: BTreeSet<PathBuf> = relative.map(PathBuf::from).collect();
+        all.extend(git.relative_hooks.iter().map(PathBuf::from));
+        git.relative_hooks = all.iter().collect();
+        git.pushes_upstream |=
+            config.values("push.default").any(|value| matches!(value, "upstream" | "tracking"));
+        self.read_by_git.extend(
+            config.included.iter().cloned().chain(hooks.filter_map(|folder| expand(folder, top, home))),
+        );
+    }
+
+    /// Call it once the overlays are known.
+    pub(super) fn list_git_files_in_home(&mut self) {
+        let shared = GitConfig::read(self.host, self.shared_config_files(), self.home);
+        self.note_what_is_named(&shared, self.workspace);
+        self.read_by_git.extend(self.shared_config_files());
+        let is_copied = |path: &&PathBuf| {
+            [path, &self.host.resolve(path)].iter().any(|path| self.layout.sessions_copy(path).is_some())
+        };
+        self.layout.git.in_home = self.read_by_git.iter().filter(is_copied).collect();
+    }
+
     fn protect_or_disarm(&mut self, path: &Path) {
         if self.protect(path).is_empty() && !self.host.exists(path) {
             let place = self.host.resolve(path);
-            self.layout.git_would_obey.extend((*self.access(&place) == Access::Write).then_some(place));
+            self.layout.git.missing.extend((*self.access(&place) == Access::Write).then_some(place));
         }
     }
 

@@ -30,7 +30,7 @@ impl GitConfig {
         config
     }
 
-    pub fn values<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> {
+    pub fn values<'a>(&'a self, wanted: &'a str) -> impl Iterator<Item = &'a str> + Clone {
         self.settings.iter().filter(move |(key, _)| key == wanted).map(|(_, value)| &**value)
     }
 

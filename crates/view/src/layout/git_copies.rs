@@ -16,24 +16,26 @@ const MAX_HOOKS: usize = 100;
 
 impl LayoutBuilder<'_> {
     pub(super) fn copy_git_configs(&mut self) {
+        let Some(first) = self.layout.git.repositories.first().map(|first| first.git_dir.clone()) else {
+            return;
+        };
+        let is_copied = |config: &&PathBuf| {
+            self.layout.git.owner_of(config).is_some()
+                && self.is_guarded(config)
+                && !self.must_hold.iter().any(|held| config.starts_with(held))
+                && !self.host.is_link(config)
+                && self.host.bytes(config).is_some_and(|text| text.len() <= MAX_COPIED_BYTES)
+        };
+        let configs: Vec<PathBuf> = self.layout.rules.keys().filter(is_copied).cloned().collect();
         let mut folder = None;
-        for index in 0..self.layout.repositories.len() {
-            let git_dir = self.layout.repositories[index].git_dir.clone();
-            let config = git_dir.join("config");
-            let is_denied = self.must_hold.iter().any(|held| config.starts_with(held));
-            if !self.is_guarded(&config)
-                || is_denied
-                || self.host.is_link(&config)
-                || self.host.bytes(&config).is_none_or(|text| text.len() > MAX_COPIED_BYTES)
-            {
-                continue;
-            }
-            let folder: &PathBuf = folder.get_or_insert_with(|| self.add_folder_of_copies(&git_dir));
+        for (index, config) in configs.into_iter().enumerate() {
+            let folder: &PathBuf = folder.get_or_insert_with(|| self.add_folder_of_copies(&first));
             let copy = folder.join(if index == 0 { "config".into() } else { format!("config-{index}") });
+            let is_elsewhere = folder == Path::new(ELSEWHERE);
             let target =
-                if folder == Path::new(ELSEWHERE) { copy.clone() } else { relative(&git_dir, &copy) };
+                if is_elsewhere { copy.clone() } else { relative(&config.with_file_name(""), &copy) };
             self.set(&config, Access::Link(target));
-            self.layout.repositories[index].config_copy = Some(copy);
+            self.layout.git.copies.push((config, copy));
         }
     }
 

@@ -1,19 +1,24 @@
 //! The session's home: tools install and configure in a copy, so the host's cannot be poisoned.
 
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use stockade_journal::home::{self, PACKAGE_CACHES};
+use stockade_journal::home;
 use stockade_policy::Refusal;
 use stockade_sandbox::{Access, Otherwise};
 
 use super::LayoutBuilder;
 use super::places::Holds;
 
+/// From the home. Where that cannot be an overlay, each of these still is one.
+const PACKAGE_CACHES: [&str; 7] = [".cache", ".cargo", ".npm", ".local/share/pnpm", ".m2", ".gradle", "go"];
 /// Making room in a folder costs a mount for each of its entries. Its size stands for their number.
 const MAX_MIRRORED_BYTES: u64 = 32 << 10;
 /// Each plain name in the home costs a mount too.
 const MAX_PLAIN_NAMES: usize = 2000;
+/// Each is an overlay, which every call refreshes.
+const MAX_LINKED_PLACES: usize = 32;
 const MAX_CHANGED_FOLDERS: usize = 500;
 /// Plain names that are tools' folders and not the user's.
 const LIKE_DOT_FOLDERS: [&str; 2] = ["go", "snap"];
@@ -71,14 +76,25 @@ impl LayoutBuilder<'_> {
                 self.passing.insert(path);
             }
         }
-        // As when `~/.cache` is on a larger disk, or `~/.config` in a checkout of dot files.
-        for link in dotted.iter().filter(|entry| entry.kind.is_symlink()) {
-            let target = self.host.trace(&home.join(&link.name)).target;
-            if let Some(target) = target.filter(|target| self.host.is_folder(target)) {
-                self.linked_places.push(target);
-            }
-        }
+        let in_config =
+            self.host.entries(&home.join(".config")).into_iter().map(|entry| (home.join(".config"), entry));
+        let links = dotted.into_iter().map(|entry| (home.into(), entry)).chain(in_config);
+        let links =
+            links.filter(|(_, entry)| entry.kind.is_symlink()).map(|(folder, entry)| folder.join(entry.name));
+        let places: BTreeSet<PathBuf> = links.filter_map(|link| self.place_behind(&link, home)).collect();
+        self.linked_places.extend(places.into_iter().take(MAX_LINKED_PLACES));
         Ok(())
+    }
+
+    /// As when `~/.cache` is on a larger disk, or `~/.gitconfig` in a checkout of dot files. Tools save a file by
+    /// making another beside it, so it is that file's folder which counts.
+    fn place_behind(&self, link: &Path, home: &Path) -> Option<PathBuf> {
+        let target = self.host.trace(link).target?;
+        let folder = match self.host.is_folder(&target) {
+            true => target,
+            false => target.parent().filter(|folder| folder.starts_with(home))?.into(),
+        };
+        (!self.workspace.starts_with(&folder)).then_some(folder)
     }
 
     /// With strict reads the home starts empty, but for the toolchains in it.

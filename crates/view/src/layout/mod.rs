@@ -69,7 +69,8 @@ pub(crate) fn draw_from(
         writable: BTreeSet::new(),
         granted_links: Vec::new(),
         must_hold: Vec::new(),
-        linked_places: Vec::new(),
+        read_by_git: BTreeSet::new(),
+        linked_places: BTreeSet::new(),
         lasting: BTreeSet::new(),
         passing: BTreeSet::new(),
     };
@@ -94,6 +95,7 @@ pub(crate) fn draw_from(
     builder.layout.granted = builder.writable.iter().cloned().collect();
     if policy.uses_namespaces {
         builder.copy_git_configs();
+        builder.list_git_files_in_home();
         builder.pin_folders();
         builder.list_changed_folders();
         builder.finish_masks();
@@ -120,8 +122,10 @@ struct LayoutBuilder<'a> {
     granted_links: Vec<PathBuf>,
     /// Read-only paths without which a command could loosen the policy, or that the policy denies.
     must_hold: Vec<PathBuf>,
+    /// Git's settings and folders of hooks outside the repositories.
+    read_by_git: BTreeSet<PathBuf>,
     /// Folders that belong to the home and that its overlay does not reach.
-    linked_places: Vec<PathBuf>,
+    linked_places: BTreeSet<PathBuf>,
     /// The two lists of [`stockade_sandbox::Masks`].
     lasting: BTreeSet<PathBuf>,
     passing: BTreeSet<PathBuf>,

@@ -35,7 +35,7 @@ const ERRORS: &[(Error, &[&str])] = &[
 const WRITING: &[&str] = &["creat", "touch", "writ", "mkdir", "lock", "nonexistent"];
 const MAKING_FOLDER: &[&str] = &["mkdir", "create directory", "create_dir", "makedirs"];
 /// These change the folder that holds the file.
-const UNLINKING: &[&str] = &["remove", "rename", "cannot move", "unlink", "delete"];
+const UNLINKING: &[&str] = &["remove", "rename", "cannot move", "unlink", "delete", "could not lock"];
 
 /// Also returns a hint, for a path that no permission opens.
 pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> (Vec<Permission>, Option<&'static str>) {

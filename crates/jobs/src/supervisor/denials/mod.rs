@@ -23,6 +23,11 @@ const HINTS: &[(&[&str], &str)] = &[
         &["device or resource busy"],
         "A protected path, and a folder that holds one, cannot be removed or renamed in the sandbox.",
     ),
+    (
+        &["value too large for defined data type", "eoverflow"],
+        "The session cannot copy a file or folder of the home whose owner or group is not the user's own. On the host, \
+         `chown` it to those, or use a write: permission for it.",
+    ),
     (&["network is unreachable", "enetunreach"], "The network is off. An address needs net:ADDRESS:PORT."),
     (
         &["\"no new privileges\"", "must be owned by uid 0"],

@@ -6,10 +6,16 @@ use crate::cli::exit;
 use crate::cli::print::{print_json, print_line, warn};
 
 pub fn gc(toolbox: &Toolbox, extent: GcExtent, json: bool) -> anyhow::Result<u8> {
-    let GcReport { mut reclaimed, errors, kept_tmp } = toolbox.collect_garbage(extent)?;
+    let GcReport { mut reclaimed, errors, kept_tmp, kept_home } = toolbox.collect_garbage(extent)?;
     let mut code = if errors.is_empty() { 0 } else { exit::STOCKADE_FAILED };
     let mut notes: Vec<String> =
         errors.iter().map(|error| format!("Not all was cleared: {error}.")).collect();
+    if kept_home {
+        notes.push(
+            "The session's home and caches were kept, because a job runs. `stockade stop --all` ends it."
+                .into(),
+        );
+    }
     if kept_tmp {
         notes.push("The session's /tmp was kept, because a job runs. `stockade stop --all` ends it.".into());
         // With --all, /tmp goes only if nothing runs.

@@ -145,3 +145,32 @@ fn a_folder_of_hooks_is_protected_whichever_file_names_it() {
         assert_eq!(scratch.shell(&script), "guarded\n", "{file}");
     }
 }
+
+#[test]
+fn a_file_tool_plants_nothing_either() {
+    let scratch = repositories();
+    scratch.shell(&format!("{PROGRAM}; {NESTED}; git add inner 2>&-; git commit -qm inner; {REBASE}"));
+    let program = scratch.path("workspace/program");
+    for (path, content, on_host) in [
+        ("inner/.git/config", "[core]\nfsmonitor =", "git status"),
+        (".git/rebase-merge/git-rebase-todo", "exec", "git rebase --continue"),
+    ] {
+        let content = format!("{content} {}\n", program.display());
+        assert_contains(
+            &scratch.call("write_file", json!({"path": path, "content": content}))["text"],
+            "so it was disarmed",
+        );
+        assert!(!has_run(&scratch, on_host), "{path}");
+    }
+}
+
+#[test]
+fn a_change_to_a_worktrees_own_hooks_is_named_and_another_repositorys_worktree_is_left_alone() {
+    let scratch = repositories();
+    scratch.shell(
+        "mkdir .githooks; touch .githooks/pre-commit; git add .; git commit -qm hooks; git config core.hooksPath .githooks; \
+         git worktree add -q .wt/a; git -C ../outside/lib worktree add -q $PWD/foreign",
+    );
+    let text = (&scratch.exec("echo >>.wt/a/.githooks/pre-commit; git add foreign")["text"]).text();
+    assert!(text.contains("hooks: .wt/a/.githooks/pre-commit.") && !text.contains("disarmed"), "{text}");
+}

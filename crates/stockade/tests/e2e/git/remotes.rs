@@ -43,17 +43,45 @@ fn a_push_that_a_command_has_redirected_needs_a_person() {
 }
 
 #[test]
+fn so_does_one_that_is_redirected_by_way_of_the_users_own_settings() {
+    for (on_host, redirect) in [
+        (
+            "git config --global include.path '~/.gitconfig.local'",
+            "git config -f ~/.gitconfig.local url.a.insteadOf b",
+        ),
+        ("mkdir ~/.githooks; git config --global core.hooksPath '~/.githooks'", "touch ~/.githooks/pre-push"),
+        (
+            "git remote add fork a.example:x; git config --global remote.pushDefault fork",
+            "git remote set-url fork a.example:y",
+        ),
+        (
+            "git remote add fork a.example:x; git config branch.main.remote fork",
+            "git config remote.pushDefault origin",
+        ),
+        ("git config --global push.default upstream", "git config branch.main.merge refs/heads/release"),
+    ] {
+        let scratch = with_rule();
+        scratch.shell(on_host);
+        scratch.stdout("git switch -qc topic; git config branch.topic.remote origin; git config branch.topic.merge refs/heads/topic");
+        assert_eq!(decision(&scratch, "git push"), "allow", "{on_host}");
+        scratch.stdout(redirect);
+        assert_eq!(decision(&scratch, "git push"), "ask", "{redirect}");
+    }
+}
+
+#[test]
 fn what_leaves_a_push_where_it_was_needs_nobody() {
     let scratch = with_rule();
     scratch.stdout("git remote add upstream ../outside/other.git; git config --global user.name Ada; git switch -qc topic");
     scratch.stdout("git remote set-url origin ../outside/other.git");
     scratch.stdout("git remote set-url origin ../outside/known.git");
     scratch.stdout("git push -qu origin topic");
-    scratch.stdout("git push -q");
+    scratch.stdout("git submodule -q add ../outside/lib second");
 
     scratch.stdout("git remote set-url origin ../outside/other.git");
     scratch.shell("git remote set-url origin $PWD/../outside/known.git");
-    scratch.stdout("git push -q");
+    scratch.stdout("git push -q origin");
+    assert_eq!(decision(&scratch, "cd second && git push origin"), "ask");
     assert_eq!(decision(&scratch, "git push upstream"), "ask");
     assert_contains(
         &scratch.run(&["trust", "--remotes"]).stdout,

@@ -44,7 +44,7 @@ fn any_other_key_lasts_for_the_job_and_is_named_with_the_permission_that_applies
     );
     assert_contains(
         &result["text"],
-        "did NOT reach the host's .git/config, where they could make git run a program: alias.x.",
+        "did NOT reach the host's .git/config, which takes only those known to be harmless: alias.x.",
     );
     let show = "git config alias.x; git config user.name";
     assert_eq!((scratch.shell(show), scratch.stdout(show)), ("Ada\n".into(), "Ada\n".into()));
@@ -152,4 +152,29 @@ fn a_push_to_a_bare_repository_names_the_permission_for_it() {
         (scratch.permission("write", "outside/bare.git"), "git push -q ../outside/bare.git HEAD:main");
     assert_fields(&scratch.exec(push), json!({"status": "failed", "denied": [permission]}));
     assert_fields(&scratch.exec_allowing(&permission, push), json!({"status": "completed"}));
+}
+
+#[test]
+fn renaming_a_remote_that_is_not_ordinary_loses_nothing() {
+    for special in [
+        "git remote add origin helper::x",
+        "git remote add origin a.example:x; git config --add remote.origin.fetch '+refs/notes/*:refs/notes/*'",
+    ] {
+        let scratch = repositories();
+        scratch.shell(&format!("{special}; git config branch.b.remote origin"));
+        let before = scratch.read("workspace/.git/config");
+        assert_contains(&scratch.exec("git remote rename origin other")["text"], "did NOT reach");
+        assert_eq!(scratch.read("workspace/.git/config"), before);
+    }
+}
+
+#[test]
+fn a_sparse_checkout_can_be_set_changed_and_ended() {
+    let scratch = Scratch::new();
+    scratch.shell("git init -q; mkdir a b; touch {a,b}/f; git add .; git -c user.name=t -c user.email=t@example.com commit -qm x");
+    for (change, expected) in [("set a", "a\na\n"), ("set b", "b\nb\n"), ("disable", "a\nb\n")] {
+        let result = scratch.exec(&format!("git sparse-checkout {change}"));
+        assert_fields(&result, json!({"status": "completed", "denied": null, "notes": null}));
+        assert_eq!(scratch.shell("git sparse-checkout list 2>/dev/null; ls -d [ab]"), expected);
+    }
 }

@@ -14,8 +14,8 @@ pub(super) fn describe(layout: &Layout, confinement: Confinement, findings: &mut
             false => "guards: until one is back, a running job can reach the new file. A write in that moment is taken back or reported; a read is not stopped",
         });
     }
-    findings.yes("git: anything else that it would run in this repository, its submodules or its worktrees is disarmed when the call ends");
-    findings.no("git: until then, git on the host would obey it. So it would a nested repository that is not staged, once you add or enter that");
+    findings.yes("git: a hook or setting that a job plants in a repository that git would enter from here is disarmed when the call ends. A change to a worktree's checked-out hooks is only named");
+    findings.no("git: git on the host obeys a planted file until the call ends, and a nested repository that is not staged once you enter it, add it or check it out");
 }
 
 fn describe_home(layout: &Layout, confinement: Confinement, findings: &mut Findings) {
