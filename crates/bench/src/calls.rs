@@ -26,6 +26,16 @@ pub fn echo(scratch: &Scratch, samples: usize) -> Result<()> {
     Ok(())
 }
 
+/// As most users have it: git's files to guard, and a home with credentials to hide and folders to mount.
+pub fn echo_in_repository(scratch: &Scratch, samples: usize) -> Result<()> {
+    const SET_UP: &str = "git init -q && git add . && cd && touch .bashrc .netrc notes.txt && \
+        mkdir -p .cache/pip .cargo .config/gh .local/bin .npm .ssh Desktop Documents Downloads Music Pictures";
+    fill(scratch, 1000, 5)?;
+    expect_output(scratch.command("bash").args(["-c", SET_UP]), "")?;
+    let (mut client, name) = (Client::start(scratch)?, "MCP `echo` in a repository, 20 ms between calls");
+    compare(name, BARE, Schedule::paced(samples), &mut || client.echo(), &mut || bare_spawn(scratch))
+}
+
 pub fn runs(scratch: &Scratch, samples: usize) -> Result<()> {
     let run =
         |scratch: &Scratch| expect_output(scratch.stockade().args(["run", "--", "bash", "-c", "true"]), "");

@@ -35,8 +35,9 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 15] = [
+const GROUPS: [(&str, Group); 16] = [
     ("calls", calls::echo),
+    ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
     ("flood", |scratch, _| flood::gibibyte(scratch)),
     ("floors", floor::all),

@@ -64,17 +64,22 @@ impl<'a> Guards<'a> {
         }
     }
 
-    /// Before the command starts, which it must not after an error. A job that `is_lasting` outlives its call.
-    pub fn begin(&mut self, sandbox: &Sandbox, job_folder: &Path, is_lasting: bool) -> io::Result<()> {
-        (self.findings, self.job_folder) = (Findings::default(), job_folder.into());
+    /// Takes in what the host has changed since the last job. After an error no command may start.
+    pub fn catch_up(&mut self, sandbox: &Sandbox) -> io::Result<()> {
         if let Some(inside) = sandbox.inside() {
-            self.lapses.begin(inside, is_lasting)?;
+            self.lapses.catch_up(inside)?;
             self.copies.iter_mut().try_for_each(|copy| copy.fill(inside))?;
         }
         if !self.looks.as_ref().is_some_and(Looks::hold) {
             self.survey();
         }
         Ok(())
+    }
+
+    /// Just before the command starts. A job that `is_lasting` outlives its call.
+    pub fn begin(&mut self, job_folder: &Path, is_lasting: bool) {
+        (self.findings, self.job_folder) = (Findings::default(), job_folder.into());
+        self.lapses.begin(is_lasting);
     }
 
     /// Returns what was there before.

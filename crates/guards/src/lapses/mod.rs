@@ -68,19 +68,22 @@ impl<'a> Lapses<'a> {
         }
     }
 
-    /// Before the command starts. A guard may have gone since the view was checked.
-    pub fn begin(&mut self, inside: &Inside, is_lasting: bool) -> io::Result<()> {
+    /// A guard may have gone since the view was checked.
+    pub fn catch_up(&mut self, inside: &Inside) -> io::Result<()> {
         if self.has_news(inside) {
             self.put_back(inside)?;
             self.guards.iter_mut().for_each(Guard::forget);
         }
+        Ok(())
+    }
+
+    pub fn begin(&mut self, is_lasting: bool) {
         let has_files = self.guards.iter().any(|guard| guard.is_worth_hearing(self.layout));
         self.activity = Activity::default();
         self.hear_at = has_files.then(|| Instant::now() + HEAR_AFTER);
         if is_lasting {
             self.start_hearing();
         }
-        Ok(())
     }
 
     pub fn end(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use stockade_gate::{JobNetwork, Registration};
@@ -18,6 +19,8 @@ use super::setting::{Purpose, Setting};
 use super::shell::{self, WaitingShell};
 use super::start::Equipment;
 use crate::protocol::{Admission, Launch, Ready, gate_socket_name};
+
+const STALE_AFTER: Duration = Duration::from_millis(5);
 
 struct Supervisor<'a> {
     setting: Setting<'a>,
@@ -125,8 +128,11 @@ impl Supervisor<'_> {
     fn serve(&mut self, mut caller: Channel) -> io::Result<()> {
         let setting = self.setting;
         caller.send(&Ready::Ok(self.sandbox.confinement()))?;
+        // The caller is busy with the tracker meanwhile, so this costs it no time.
+        let (caught_up, since) = (self.catch_up(), Instant::now());
         let launch: Launch = caller.receive(None)?;
         // The caller may have taken long, over a snapshot for one.
+        let caught_up = if since.elapsed() > STALE_AFTER { self.catch_up() } else { caught_up };
         if self.sandbox.next_event().is_some() || self.sandbox.was_reaper_killed() {
             self.keeper.leave();
             return Ok(());
@@ -136,7 +142,7 @@ impl Supervisor<'_> {
         self.keeper.next_shell = wanted.map(Box::new).or(self.keeper.next_shell.take());
         let has_secrets = !launch.plan.secrets.is_empty();
 
-        let ran = self.admit_and_run(caller, launch);
+        let ran = self.admit_and_run(caller, launch, caught_up);
         // No secret outlives its call, even in our memory. A withheld value may: it has never been inside, since
         // the reaper was forked before any call came.
         let is_as_built = self.guards.as_mut().is_none_or(|guards| guards.end(&self.sandbox));
@@ -154,7 +160,17 @@ impl Supervisor<'_> {
         ran
     }
 
-    fn admit_and_run(&mut self, mut caller: Channel, launch: Launch) -> io::Result<()> {
+    fn catch_up(&mut self) -> io::Result<()> {
+        self.sandbox.refresh_overlays();
+        self.guards.as_mut().map_or(Ok(()), |guards| guards.catch_up(&self.sandbox))
+    }
+
+    fn admit_and_run(
+        &mut self,
+        mut caller: Channel,
+        launch: Launch,
+        caught_up: io::Result<()>,
+    ) -> io::Result<()> {
         let setting = self.setting;
         self.open_network(&launch)?;
         let record = Record::new(&launch.plan, backend_of(self.sandbox.confinement()));
@@ -184,6 +200,7 @@ impl Supervisor<'_> {
             keeper,
             shell,
             is_first,
+            caught_up,
         };
         Running::start(job, record, launch, caller, equipment)?.supervise(signals)
     }

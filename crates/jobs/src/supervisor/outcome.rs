@@ -75,7 +75,8 @@ impl Running<'_, '_> {
     }
 
     pub fn review_guards(&mut self, is_awaited: bool) {
-        self.attend_guards(Wake::Call);
+        // Whatever told of the job's end has told of the mounts too.
+        self.attend_guards(if self.lifecycle.is_empty() { Wake::Files } else { Wake::Call });
         self.guards.iter_mut().for_each(|guards| guards.review(self.sandbox, is_awaited));
     }
 

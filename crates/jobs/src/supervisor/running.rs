@@ -30,6 +30,7 @@ const LAUNCHER_TIME: Duration = Duration::from_secs(10);
 
 /// The scheduler often runs a call's processes on one core, where clearing up would come before the caller's reply.
 const BEFORE_CLEARING_UP: Duration = Duration::from_millis(1);
+const LONG_ENOUGH_TO_LOOK_MUCH_UP: Duration = Duration::from_millis(5);
 const RELEASE_AFTER: Duration = Duration::from_millis(30);
 
 pub(super) struct Running<'a, 'sandbox> {
@@ -82,6 +83,9 @@ impl Running<'_, '_> {
     pub fn supervise(mut self, signals: &Signals) -> io::Result<()> {
         // News of a short command can have been read together with that of its start.
         self.handle(Source::Sandbox, signals);
+        if self.lifecycle.is_empty() {
+            self.attend_guards(Wake::Call);
+        }
         while !self.lifecycle.is_empty() {
             for source in self.wait(signals)? {
                 self.handle(source, signals);
@@ -114,7 +118,9 @@ impl Running<'_, '_> {
         self.see_launcher_off()?;
         std::thread::sleep(BEFORE_CLEARING_UP);
         // The next job does this too, and then has little left to wait for.
-        self.sandbox.refresh_overlays();
+        if self.lifecycle.exit.is_none_or(|(_, elapsed)| elapsed > LONG_ENOUGH_TO_LOOK_MUCH_UP) {
+            self.sandbox.refresh_overlays();
+        }
         if self.is_deleted {
             self.keeper.channel = None;
             return Ok(());

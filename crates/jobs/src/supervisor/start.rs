@@ -40,6 +40,8 @@ pub(super) struct Equipment<'a, 'sandbox> {
     /// The very process that the job would start.
     pub shell: Option<WaitingShell>,
     pub is_first: bool,
+    /// Whether the sandbox shows the host as it is now.
+    pub caught_up: io::Result<()>,
 }
 
 impl<'a, 'sandbox> Running<'a, 'sandbox> {
@@ -48,7 +50,7 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
         record: Record,
         launch: Launch,
         mut caller: Channel,
-        Equipment { setting, sandbox, network, guards, keeper, shell: waiting, is_first }: Equipment<
+        Equipment { setting, sandbox, network, guards, keeper, shell: waiting, is_first, caught_up }: Equipment<
             'a,
             'sandbox,
         >,
@@ -91,8 +93,9 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
                 audit::request(setting.session, &running.plan, &running.record, running.job.folder.id);
             running.note_failure("The audit log lacks this job's start", logged);
         }
-        running.sandbox.refresh_overlays();
-        let started = running.raise_guards().and_then(|()| match waiting {
+        let is_lasting = running.plan.background || running.plan.terminal.is_some();
+        running.guards.iter_mut().for_each(|guards| guards.begin(running.job.folder.dir.path(), is_lasting));
+        let started = caught_up.and_then(|()| match waiting {
             Some(shell) => running.cue(shell).map(Ok),
             None => running.exec(inherited, stdin, merge_streams, cgroup.as_deref()),
         });
@@ -113,12 +116,6 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
             }
         }
         Ok(running)
-    }
-
-    fn raise_guards(&mut self) -> io::Result<()> {
-        let is_lasting = self.plan.background || self.plan.terminal.is_some();
-        let Some(guards) = &mut self.guards else { return Ok(()) };
-        guards.begin(self.sandbox, self.job.folder.dir.path(), is_lasting)
     }
 
     fn exec(

@@ -113,6 +113,18 @@ fn any_tool_installs_and_configures_and_the_hosts_home_stays_as_it_was() {
 }
 
 #[test]
+fn a_tool_that_npm_installs_for_the_user_is_there_for_the_next_command() {
+    let scratch = Scratch::new();
+    scratch.write("workspace/tool/package.json", r#"{"name": "tool", "version": "1.0.0", "bin": "run.js"}"#);
+    scratch.write("workspace/tool/run.js", "#!/usr/bin/env node\nconsole.log('installed')");
+    let result = scratch.exec("npm install --global --offline --install-links --prefix ~/.local ./tool");
+    assert_fields(&result, json!({"status": "completed", "denied": null}));
+    assert_contains(&notes(&result), "~/.local/bin/tool");
+    assert_eq!(scratch.stdout("~/.local/bin/tool"), "installed\n");
+    assert!(!scratch.path("home/.local").exists());
+}
+
+#[test]
 fn dot_files_that_are_links_into_a_checkout_are_the_sessions_too() {
     let scratch = Scratch::new();
     scratch.shell(

@@ -1,6 +1,6 @@
 //! Passes the signals sent to `run` on to its command.
 
-use std::io;
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -40,8 +40,10 @@ impl Forwarder {
             SIGTSTP => !on_terminal,
             _ => true,
         };
-        let signals = Signals::new(FORWARDED.into_iter().filter(is_wanted))?;
-        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(is_wanted) {
+        let wanted: Vec<i32> = FORWARDED.into_iter().filter(is_wanted).collect();
+        let signals = Signals::new(&wanted)?;
+        for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(|signal| wanted.contains(signal))
+        {
             signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
         }
         // An earlier run's would find its job ended, and end us while this one's is still cleaning up.
@@ -83,7 +85,9 @@ impl Forwarder {
 }
 
 pub fn ignores_hang_up() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    // With room for all of it, this takes one read and not eight.
+    let mut status = String::with_capacity(4096);
+    let _ = std::fs::File::open("/proc/self/status").and_then(|mut file| file.read_to_string(&mut status));
     let ignored =
         status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
     ignored.is_some_and(|ignored| ignored & 1 << (SIGHUP - 1) != 0)
