@@ -76,7 +76,7 @@ fn what_leaves_a_push_where_it_was_needs_nobody() {
     scratch.stdout("git remote set-url origin ../outside/other.git");
     scratch.stdout("git remote set-url origin ../outside/known.git");
     scratch.stdout("git push -qu origin topic");
-    scratch.stdout("git submodule -q add ../outside/lib second");
+    scratch.stdout("git submodule -q add $PWD/../outside/lib second");
 
     scratch.stdout("git remote set-url origin ../outside/other.git");
     scratch.shell("git remote set-url origin $PWD/../outside/known.git");
