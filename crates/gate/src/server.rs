@@ -61,7 +61,11 @@ enum Event {
 }
 
 fn attend(mut supervisor: Channel, session: &Arc<Session>) -> io::Result<()> {
-    let registration: Registration = supervisor.receive(None)?;
+    let registration: Registration = match supervisor.receive(None) {
+        // That is how a keeper finds out whether a gate runs.
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+        received => received?,
+    };
     let resolver = UdpSocket::from(supervisor.take_descriptors().pop().ok_or(io::ErrorKind::InvalidData)?);
     let job = Job::open(registration, resolver, session)?;
     let served = (|| {

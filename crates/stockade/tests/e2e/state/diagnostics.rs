@@ -16,8 +16,11 @@ fn status_names_the_log_and_ordinary_work_leaves_it_empty() {
     let scratch = Scratch::new();
     let log = scratch.path("state/diagnostics.jsonl");
     assert_contains(&scratch.run(&["status"]).stdout, &format!("diagnostic log: {}\n", log.display()));
-    scratch.exec_allowing("net:localhost:1", "echo a | cat; exit 3");
-    scratch.await_supervisor(1);
+    // The second finds the gate running.
+    for job in 1..=2 {
+        scratch.exec_allowing("net:localhost:1", "echo a | cat; exit 3");
+        scratch.await_supervisor(job);
+    }
     assert!(!log.exists(), "{:?}", lines(&scratch));
 }
 
