@@ -82,13 +82,15 @@ install_small_model() {
 
 # Unpacks Debian's kernel to $target/vmlinuz, without installing it.
 install_virtual_machine() {
-    [ "$(uname -m)" = x86_64 ] && install_programs qemu-system-x86_64:qemu-system-x86 busybox:busybox-static || return
-    [ ! -e "$target/vmlinuz" ] || return 0
+    [ "$(uname -m)" = x86_64 ] &&
+        install_programs qemu-system-x86_64:qemu-system-x86 busybox:busybox-static /usr/sbin/mke2fs:e2fsprogs || return
+    [ ! -e "$target/kernel/vmlinuz" ] || return 0
     local package download
     package=$(apt-cache depends linux-image-cloud-amd64 | sed -n 's/^ *Depends: \(linux-image-\)/\1/p')
     download=$(mktemp -d)
-    (cd "$download" && apt-get download -qq "$package" 2>/dev/null && dpkg-deb --fsys-tarfile ./*.deb | tar -x ./boot &&
-        cp boot/vmlinuz-* "$target/vmlinuz")
+    (cd "$download" && apt-get download -qq "$package" 2>/dev/null &&
+        dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards './boot/*' '*/overlay.ko*' && mkdir -p "$target/kernel" &&
+        find . -name 'overlay.ko*' -exec cp {} "$target/kernel" ';' && cp boot/vmlinuz-* "$target/kernel/vmlinuz")
     rm -rf "$download"
-    [ -e "$target/vmlinuz" ]
+    [ -e "$target/kernel/vmlinuz" ]
 }
