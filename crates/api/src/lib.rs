@@ -26,6 +26,7 @@ mod refusal;
 mod results;
 mod sandbox;
 mod selection;
+mod sessions;
 mod status;
 mod stream;
 mod tools;
@@ -43,6 +44,7 @@ pub use results::{
 };
 pub use sandbox::{Backend, Mode, SandboxInfo};
 pub use selection::Selection;
+pub use sessions::{DropResult, ForkResult, MergeResult, SessionSummary};
 pub use status::{Limit, Status};
 pub use stream::Stream;
 pub use tools::{

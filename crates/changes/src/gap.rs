@@ -26,6 +26,14 @@ pub enum Gap {
     Cache,
 }
 
+impl Gap {
+    /// For an ignored folder, whose names `has` tells.
+    pub(crate) fn of_ignored(folder: &Path, has: impl Fn(&str) -> bool) -> Self {
+        // The tag is how cargo, pytest, mypy, uv and others mark what they can make again.
+        if folder.ends_with("__pycache__") || has("CACHEDIR.TAG") { Self::Cache } else { Self::IgnoredFolder }
+    }
+}
+
 impl fmt::Display for Gap {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {

@@ -6,14 +6,14 @@
 //!
 //! This crate is internal to `stockade` and has no stable API.
 
+mod compare;
 mod diff;
-pub mod disk;
 mod entry;
 mod gap;
 mod git;
 mod ignores;
 mod node;
-mod raw_path;
+pub mod raw_path;
 mod record;
 mod snapshot;
 mod span;
@@ -21,17 +21,18 @@ mod summary;
 mod transaction;
 mod undo;
 
-pub use diff::{DiffOptions, hunks, write_diff};
+pub use compare::{Differences, compare};
+pub use diff::{DiffOptions, find_renames, hunks, write_diff};
 pub use entry::Entry;
 pub use gap::{Gap, describe_gaps};
-pub use git::{Head, gitlinks, is_tracked};
+pub use git::{Head, git_folder, gitlinks, is_tracked};
 pub use ignores::Ignores;
 pub use node::{Content, Kind, Node};
 pub use record::{Change, Header, Origin};
 pub use snapshot::{Bounds, Findings, LeftOut, Scanned, Snapshot};
 pub use span::{Net, Span};
 pub use summary::{ChangeCounts, Changes, summarize};
-pub use transaction::{Obstacle, Step, Transaction, TransactionOutcome, is_draft};
+pub use transaction::{Obstacle, Step, Transaction, TransactionOutcome, is_draft, sync_together};
 pub use undo::{Conflict, Reversal, reverse};
 
 /// Larger files are noticed, and not copied.

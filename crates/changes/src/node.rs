@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, FileType, OFlags, Stat};
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk::{self as disk, Item, Stack};
 
 use crate::gap::Gap;
-use crate::{MAX_FILE_BYTES, disk, raw_path};
+use crate::{MAX_FILE_BYTES, raw_path};
 
 /// A file up to this size is read once, into memory.
 const SMALL_FILE: u64 = 1 << 20;
@@ -65,11 +66,29 @@ impl Node {
 
     /// `None` for nothing, a socket or a device. A file's content is hashed, and with `blobs` kept.
     pub fn observe(path: &Path, blobs: Option<&Blobs>) -> io::Result<Option<Self>> {
+        Self::observe_as(path, blobs, [])
+    }
+
+    /// The same, and it reads a file that is as large as one of the `expected`. Only a merge keeps such files.
+    pub fn observe_as<'a>(
+        path: &Path,
+        blobs: Option<&Blobs>,
+        expected: impl IntoIterator<Item = &'a Self>,
+    ) -> io::Result<Option<Self>> {
         let Some(stat) = disk::stat(path)? else { return Ok(None) };
-        if disk::kind(&stat).is_file() {
-            return Ok(Some(read_file(CWD, path, &stat, blobs).0));
+        let limit = expected
+            .into_iter()
+            .filter_map(Self::blob)
+            .fold(MAX_FILE_BYTES, |most, (_, size)| most.max(size));
+        Self::of_item(&Item { path: path.into(), stat, folder: Stack::default() }, blobs, limit)
+    }
+
+    /// The same for what is in a stack, and for a file of up to `limit` bytes.
+    pub fn of_item(item: &Item, blobs: Option<&Blobs>, limit: u64) -> io::Result<Option<Self>> {
+        if disk::kind(&item.stat).is_file() {
+            return Ok(Some(read_file(&item.path, &item.stat, blobs, limit).0));
         }
-        Ok(Kind::of_other(CWD, path, &stat)?.map(|kind| Self::new(kind, &stat)))
+        Ok(Kind::of_other(CWD, &item.path, &item.stat)?.map(|kind| Self::new(kind, &item.stat)))
     }
 
     pub fn is_folder(&self) -> bool {
@@ -116,15 +135,11 @@ impl Kind {
 }
 
 /// Also returns the status of what was opened, which can be newer than `listed`.
-pub(crate) fn read_file(
-    folder: impl AsFd,
-    path: &Path,
-    listed: &Stat,
-    blobs: Option<&Blobs>,
-) -> (Node, Stat) {
-    let (stat, content) = match disk::open_file(folder, path, OFlags::RDONLY) {
+pub(crate) fn read_file(path: &Path, listed: &Stat, blobs: Option<&Blobs>, limit: u64) -> (Node, Stat) {
+    let (stat, content) = match disk::open_file(CWD, path, OFlags::RDONLY) {
+        Ok((_, stat)) if stat.st_size as u64 > limit => (stat, Err(Gap::LargeFile)),
         Ok((file, stat)) => (stat, read_content(&file, stat.st_size as u64, blobs)),
-        Err(_) if listed.st_size as u64 > MAX_FILE_BYTES => (*listed, Err(Gap::LargeFile)),
+        Err(_) if listed.st_size as u64 > limit => (*listed, Err(Gap::LargeFile)),
         Err(_) => (*listed, Err(Gap::Unreadable)),
     };
     let kind = content.map_or_else(
@@ -135,9 +150,6 @@ pub(crate) fn read_file(
 }
 
 fn read_content(mut file: &File, size: u64, blobs: Option<&Blobs>) -> Result<(Hash, u64), Gap> {
-    if size > MAX_FILE_BYTES {
-        return Err(Gap::LargeFile);
-    }
     // It may be growing. What is added later is a change of its own.
     if let Some(blobs) = blobs.filter(|_| size <= SMALL_FILE) {
         let mut bytes = Vec::with_capacity(size as usize);

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use stockade_blobs::Blobs;
+use stockade_disk as disk;
 
-use crate::disk;
 use crate::entry::Entry;
 use crate::gap::Gap;
 use crate::node::{Kind, Node};
@@ -76,7 +76,7 @@ pub fn reverse(root: &Path, span: &Span, blobs: &Blobs) -> io::Result<Reversal> 
             reversal.not_covered.push((path.into(), gap));
             continue;
         }
-        let mut now = Node::observe(&on_disk, Some(blobs))
+        let mut now = Node::observe_as(&on_disk, Some(blobs), entry.nodes())
             .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
         if let (Some(now), Some(before), Some(after)) = (&mut now, &entry.before, &entry.after)
             && now.gap() == Some(Gap::Unreadable)

@@ -26,9 +26,9 @@ pub(crate) fn main(arguments: &[OsString]) -> io::Result<()> {
     let _alone = history.become_tracker()?;
     let activity = Activity::new();
     // Without this, as on a full disk, callers work their views out for themselves.
-    session.workspace_dir.remove(VIEWS_SOCKET);
+    session.files_dir().remove(VIEWS_SOCKET);
     let _ = session
-        .workspace_dir
+        .files_dir()
         .listen(VIEWS_SOCKET)
         .and_then(|listener| views::serve(listener, activity.clone()));
     tracker::serve(listener, signals, session, history, activity)

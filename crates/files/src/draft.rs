@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, CWD, FileType};
 use stockade_blobs::{Blobs, Hash};
-use stockade_changes::{Content, Entry, Kind, MAX_FILE_BYTES, Node, Step, disk};
+use stockade_changes::{Content, Entry, Kind, MAX_FILE_BYTES, Node, Step};
+use stockade_disk as disk;
 use stockade_output::secret_marker;
 use stockade_policy::{ErrorCode, Refusal};
 

@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{CWD, FileType, OFlags, Stat};
 use rustix::io::Errno;
-use stockade_changes::disk;
+use stockade_disk::{self as disk, Mounted, Stack};
 use stockade_links::{Found, LastLink};
 use stockade_policy::{ErrorCode, Mode, Refusal, expand};
 use stockade_sandbox::{Access, Layout};
@@ -27,6 +28,8 @@ pub struct View {
     pub layout: Option<Layout>,
     /// What `deny` hides, whether or not it exists yet.
     pub unreadable: Vec<PathBuf>,
+    /// The way to a fork's files.
+    pub mounted: Arc<Mounted>,
 }
 
 impl View {
@@ -88,19 +91,34 @@ impl View {
     /// Where the host has what a command sees at `path`. In an overlay a folder can be two, the upper first.
     fn layers(&self, path: &Path) -> Vec<PathBuf> {
         let (top, access) = self.rule_for(path);
-        let below = |store: PathBuf| {
-            path.strip_prefix(top).into_iter().flatten().fold(store, |folder, name| folder.join(name))
+        let within = path.strip_prefix(top).unwrap_or(path);
+        let overlaid = |stack: Stack| match stack.find(within) {
+            Ok(Some(item)) if item.folder.0.is_empty() => vec![item.path],
+            Ok(item) => item.map(|item| item.folder.0).unwrap_or_default(),
+            // The fault is met again when it is opened.
+            Err(_) => Vec::from_iter(stack.0.last().map(|layer| disk::below(layer.clone(), within))),
         };
         match access {
             Access::Hidden => Vec::from_iter(self.own_under_mask(path)),
             Access::System | Access::Scratch => Vec::new(),
-            Access::Private(store) => vec![below(store.clone())],
+            Access::Private(own) => match self.inherited(own) {
+                Some(stack) => overlaid(stack.clone()),
+                None => vec![disk::below(own.clone(), within)],
+            },
             Access::Overlay { store, .. } => {
                 let is_masked = self.layout.as_ref().is_some_and(|layout| layout.is_masked(path));
-                overlaid(store, below(store.join("upper")), Some(path).filter(|_| !is_masked))
+                let upper = store.join("upper");
+                let mut stack = self.inherited(&upper).cloned().unwrap_or(Stack(vec![upper]));
+                stack.0.extend((!is_masked).then(|| top.into()));
+                overlaid(stack)
             }
-            _ => vec![path.into()],
+            _ => vec![self.mounted.way_to(path)],
         }
+    }
+
+    /// The session's folder `own` with the layers below it, if it is a fork's and its parent had changes there.
+    fn inherited(&self, own: &Path) -> Option<&Stack> {
+        self.layout.as_ref()?.fork.0.get(own)
     }
 
     /// The session's own file, under a name whose file on the host is hidden.
@@ -145,11 +163,17 @@ impl View {
             .map_err(|error| self.failed(path, &error))
     }
 
+    /// Whether it is part of the session's copy of the home.
+    fn is_layered(&self, access: &Access) -> bool {
+        matches!(access, Access::Overlay { .. } | Access::Hidden)
+            || matches!(access, Access::Private(own) if self.inherited(own).is_some())
+    }
+
     /// In order, without what is hidden.
     pub(crate) fn list(&self, folder: &Path) -> io::Result<Vec<(PathBuf, FileType)>> {
         let list = |host: &PathBuf| disk::list(disk::open(host, OFlags::DIRECTORY)?);
         let layers = self.layers(folder);
-        let is_overlay = matches!(self.rule_for(folder).1, Access::Overlay { .. } | Access::Hidden);
+        let is_overlay = self.is_layered(self.rule_for(folder).1);
         if let [only] = &layers[..]
             && !is_overlay
             && !self.has_rules_below(folder)
@@ -212,7 +236,7 @@ impl View {
         let is_watched =
             self.layout.iter().flat_map(|layout| &layout.watched).any(|watched| path.starts_with(watched));
         let problem = match access {
-            Access::Overlay { .. } | Access::Hidden => format!(
+            _ if self.is_layered(access) => format!(
                 "is in the session's copy of the home, which only commands can change. Use one, unless the host's own file must change. It needs the permission write:{}",
                 path.display()
             ),
@@ -240,17 +264,4 @@ impl View {
             _ => Refusal::new(ErrorCode::FileSystem, format!("{shown} cannot be used: {error}.")),
         }
     }
-}
-
-/// As the kernel merges them: a removed name is a device in the upper folder, and a remade folder is opaque.
-fn overlaid(store: &Path, upper: PathBuf, lower: Option<&Path>) -> Vec<PathBuf> {
-    let kind = |path: &Path| disk::stat(path).ok().flatten().map(|stat| disk::kind(&stat));
-    let is_opaque = |path: &Path| {
-        let mut value = [0];
-        rustix::fs::lgetxattr(path, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
-    };
-    let covers = |path: &Path| kind(path).is_some_and(|kind| !kind.is_dir() || is_opaque(path));
-    let shows_lower = !upper.ancestors().take_while(|above| *above != store).any(covers);
-    let shows_upper = kind(&upper).is_some_and(|kind| !kind.is_char_device());
-    shows_upper.then_some(upper).into_iter().chain(lower.filter(|_| shows_lower).map(PathBuf::from)).collect()
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, OFlags, RenameFlags, renameat_with};
-use stockade_changes::disk;
+use stockade_disk as disk;
 
 const MAX_BYTES: u64 = 4 << 20;
 pub(crate) const DISARMED: &str = ".disarmed";

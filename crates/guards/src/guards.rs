@@ -150,18 +150,31 @@ impl<'a> Guards<'a> {
         &self.findings
     }
 
-    fn review_workspace(&mut self, is_awaited: bool) {
-        let (session, layout) = (self.session, self.layout);
-        if is_awaited {
-            created::disarm(layout).into_iter().for_each(|note| self.findings.note(note));
-        }
+    /// After a file tool has written to a fork, whose files only a supervisor finds at their paths.
+    pub fn review_write(&mut self) -> Vec<String> {
+        self.findings = Findings::default();
+        self.disarm();
+        std::mem::take(&mut self.findings).notes
+    }
+
+    /// Returns what the host obeyed before.
+    fn disarm(&mut self) -> Obeyed {
         let (before, obeyed_before) = self.survey();
         for _ in 0..MAX_ROUNDS {
-            if !git::disarm(session, layout, [&before, &self.repositories], &mut self.findings) {
+            if !git::disarm(self.session, self.layout, [&before, &self.repositories], &mut self.findings) {
                 break;
             }
             self.survey();
         }
+        obeyed_before
+    }
+
+    fn review_workspace(&mut self, is_awaited: bool) {
+        let layout = self.layout;
+        if is_awaited {
+            created::disarm(layout).into_iter().for_each(|note| self.findings.note(note));
+        }
+        let obeyed_before = self.disarm();
         let notes = [created::report(layout), obeyed::changes(layout, &obeyed_before, &self.obeyed)];
         notes.into_iter().flatten().for_each(|note| self.findings.note(note));
         if self.looks.as_ref().is_some_and(|looks| looks.is_cut_short) {

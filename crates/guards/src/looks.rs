@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, OFlags};
-use stockade_changes::disk;
+use stockade_disk as disk;
 
 /// Bounds the work that a job can make for its supervisor.
 const MAX_LOOKS: usize = 20_000;

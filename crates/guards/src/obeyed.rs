@@ -69,7 +69,7 @@ pub(crate) fn changes(layout: &Layout, before: &Obeyed, after: &Obeyed) -> Optio
 }
 
 /// For a write that is no job's.
-pub(crate) fn note_on(layout: &Layout, files: &[PathBuf]) -> Option<String> {
+pub fn note_on(layout: &Layout, files: &[PathBuf]) -> Option<String> {
     let is_obeyed = |file: &&PathBuf| {
         let path = file.strip_prefix(&layout.workspace).unwrap_or(file);
         let is_hook = layout

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_sandbox::{Access, Inside, Layout};
 
 use crate::files;

@@ -26,9 +26,10 @@ pub fn changed_remotes(
     };
     let (mut all, words) = (remotes::load(session)?, &arguments[verb + 1..]);
     let stays_there = verb == 0 && !words.iter().any(|word| word.starts_with("--recurse"));
-    let own = folder.filter(|_| stays_there && !all.is_empty()).and_then(config_at);
+    // The host's folders say nothing of which repository a fork has there.
+    let own = folder.filter(|_| stays_there && !all.is_empty() && session.fork.is_none()).and_then(config_at);
     all.retain(|changed| {
-        own.as_ref().is_none_or(|own| is_part_of(own, &changed.config)) && decides(changed, words)
+        own.as_ref().is_none_or(|own| is_part_of(own, &changed.config)) && decides(session, changed, words)
     });
     Ok(all)
 }
@@ -38,10 +39,10 @@ fn is_part_of(config: &Path, other: &Path) -> bool {
     other.parent() == config.parent() || other.starts_with(config.with_file_name("worktrees"))
 }
 
-fn decides(changed: &ChangedRemote, words: &[&str]) -> bool {
-    let Some(settings) = files::read(&changed.config).ok().and_then(|text| Settings::parse(&text).ok())
-    else {
-        return changed.config.exists();
+fn decides(session: &Session, changed: &ChangedRemote, words: &[&str]) -> bool {
+    let text = session.overlays.locate(&changed.config).and_then(|config| files::read(&config));
+    let Some(settings) = text.ok().and_then(|text| Settings::parse(&text).ok()) else {
+        return session.overlays.metadata(&changed.config).is_ok();
     };
     let values = |key: &str| -> Vec<&str> {
         let key = settings.keys().find(|known| known.to_string() == key);

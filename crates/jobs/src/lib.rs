@@ -8,10 +8,11 @@
 
 mod client;
 pub mod keeper;
+pub mod probe;
 mod protocol;
 mod supervisor;
 
-pub use client::{Interrupt, Job, Launcher, Passthrough, Wake};
+pub use client::{BorrowedFork, Interrupt, Job, Launcher, Passthrough, Wake};
 pub use protocol::{Delivery, NotLaunched, TerminalState};
 // For the fuzzer.
 #[doc(hidden)]

@@ -11,7 +11,7 @@ use stockade_policy::{ErrorCode, Plan, Refusal};
 use stockade_sandbox::{Command, Confinement, Inherited, Layout, SessionNamespaces, SetupError, Stamp};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/11");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/12");
 /// How long one of our own processes may take to answer.
 pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
 
@@ -59,7 +59,7 @@ pub(crate) enum Notice {
     Leaving(Option<Box<Command>>),
 }
 
-/// The answer to [`Hello`]: a sandbox stands ready.
+/// The answer to [`Hello`]: a sandbox stands ready. A fork's folders come with it.
 pub(crate) type Ready = Result<Option<Confinement>, NotLaunched>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +86,14 @@ impl From<SetupError> for NotLaunched {
             is_outdated: error.lacks_overlay(),
         }
     }
+}
+
+/// What a caller wants of the sandbox that stands ready. Hanging up wants nothing.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Wish {
+    Launch(Box<Launch>),
+    /// The caller has written to the fork's folders. Answered by the guards' notes on that.
+    ReviewWrite,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -49,7 +49,14 @@ pub enum AuditEvent<'a> {
     },
     GrantSaved(GrantChange<'a>),
     GrantForgotten(GrantChange<'a>),
-    /// By a file tool or an undo.
+    Fork {
+        names: &'a [String],
+    },
+    /// Of the line's own session.
+    Drop {
+        forced: bool,
+    },
+    /// By a file tool, a merge or an undo.
     Write {
         cause: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]

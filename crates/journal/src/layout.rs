@@ -1,6 +1,6 @@
 //! The names in the state folder that more than one module needs.
 
-pub(crate) const WORKSPACES: &str = "workspaces";
+pub const WORKSPACES: &str = "workspaces";
 pub(crate) const STORE: &str = "store";
 pub(crate) const ROOM: &str = "room";
 /// At the top, and in a workspace's folder.
@@ -24,11 +24,12 @@ pub(crate) const TOP_ENTRIES: &[&str] = &[
 
 // In a workspace's folder.
 pub const VIEWS_SOCKET: &str = "views.sock";
-pub(crate) const SESSIONS: &str = "sessions";
+pub const SESSIONS: &str = "sessions";
 
 // In a session's folder.
 pub const KEEPER_SOCKET: &str = "keeper.sock";
 pub(crate) const SESSION_FILE: &str = "session.json";
+pub(crate) const FORK_FILE: &str = "fork.json";
 pub(crate) const JOBS: &str = "jobs";
 /// Holds the next job's id. Its lock keeps admissions apart.
 pub(crate) const JOB_COUNTER: &str = "counter";

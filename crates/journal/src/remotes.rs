@@ -23,11 +23,7 @@ pub struct ChangedRemote {
 }
 
 pub fn load(session: &Session) -> io::Result<Vec<ChangedRemote>> {
-    if session.workspace_dir.lacks(FOLDER) {
-        Ok(Vec::new())
-    } else {
-        read(&session.workspace_dir.open(FOLDER)?)
-    }
+    if session.files_dir().lacks(FOLDER) { Ok(Vec::new()) } else { read(&session.files_dir().open(FOLDER)?) }
 }
 
 pub fn note(session: &Session, changes: Vec<ChangedRemote>) -> io::Result<()> {
@@ -43,8 +39,14 @@ pub fn note(session: &Session, changes: Vec<ChangedRemote>) -> io::Result<()> {
             }
             all.extend((change.before != change.after).then_some(change));
         }
-        all.retain(|known| known.config.exists());
+        all.retain(|known| session.overlays.metadata(&known.config).is_ok());
     })
+}
+
+/// For a new fork, in the folder `fork`: it has the same remotes, of which no person has seen more.
+pub fn pass_on(parent: &Session, fork: &Dir) -> io::Result<()> {
+    let all = load(parent)?;
+    if all.is_empty() { Ok(()) } else { write(&fork.open_or_create(FOLDER)?, &all) }
 }
 
 /// A person has seen these.
@@ -53,10 +55,14 @@ pub fn accept(session: &Session, seen: &[ChangedRemote]) -> io::Result<()> {
 }
 
 fn update(session: &Session, change: impl FnOnce(&mut Vec<ChangedRemote>)) -> io::Result<()> {
-    let folder = session.workspace_dir.open_or_create(FOLDER)?;
+    let folder = session.files_dir().open_or_create(FOLDER)?;
     let _alone = folder.lock()?;
     let mut all = read(&folder)?;
     change(&mut all);
+    write(&folder, &all)
+}
+
+fn write(folder: &Dir, all: &[ChangedRemote]) -> io::Result<()> {
     let json = serde_json::to_vec(&(FORMAT, all))?;
     if json.len() as u64 > MAX_FILE_BYTES {
         return Err(io::Error::other(

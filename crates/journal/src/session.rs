@@ -11,13 +11,15 @@ use std::time::SystemTime;
 use rustix::fs::{AtFlags, FileType, Mode};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use stockade_disk::Overlays;
 use stockade_policy::{ErrorCode, Refusal};
 
 use crate::diagnostics::Diagnostics;
-use crate::disk::dir::Dir;
+use crate::disk::dir::{Dir, found};
 use crate::error::unusable;
+use crate::fork::Fork;
 use crate::layout::{
-    CACHES, DIAGNOSTIC_LOG, JOBS, SESSION_FILE, SESSIONS, STORE, TMP, TOP_ENTRIES, WORKSPACES,
+    CACHES, DIAGNOSTIC_LOG, JOB_COUNTER, JOBS, SESSION_FILE, SESSIONS, STORE, TMP, TOP_ENTRIES, WORKSPACES,
 };
 
 /// Safe to use as a file name.
@@ -65,6 +67,9 @@ pub struct Session {
     pub dir: Dir,
     pub workspace: PathBuf,
     pub name: SessionName,
+    pub fork: Option<Fork>,
+    /// Empty unless it is a fork.
+    pub overlays: Overlays,
 }
 
 impl Session {
@@ -75,21 +80,59 @@ impl Session {
             let workspace_dir = root.open_or_create_below(WORKSPACES, &workspace_hash(workspace))?;
             let dir = workspace_dir.open_or_create_below(SESSIONS, name.as_str())?;
             if dir.stat(SESSION_FILE).is_none() {
-                let description = SessionFile { version: 1, workspace: workspace.into() };
-                dir.write_atomically(SESSION_FILE, &serde_json::to_vec(&description)?, false)?;
+                Self::describe(&dir, workspace)?;
             }
-            Ok(Self { root, workspace_dir, dir, workspace: workspace.into(), name: name.clone() })
+            Self::in_folders([root, workspace_dir, dir], workspace, name.clone())
         };
         open().map_err(unusable)
+    }
+
+    /// Gives a new session's folder the file that says whose it is.
+    pub fn describe(dir: &Dir, workspace: &Path) -> io::Result<()> {
+        let description = SessionFile { version: 1, workspace: workspace.into() };
+        dir.write_atomically(SESSION_FILE, &serde_json::to_vec(&description)?, false)
+    }
+
+    fn in_folders(
+        [root, workspace_dir, dir]: [Dir; 3],
+        workspace: &Path,
+        name: SessionName,
+    ) -> io::Result<Self> {
+        let fork = Fork::read(&dir)?;
+        let overlays =
+            fork.as_ref().map(|fork| fork.overlays(workspace_dir.path(), dir.path())).unwrap_or_default();
+        Ok(Self { root, workspace_dir, dir, workspace: workspace.into(), name, fork, overlays })
+    }
+
+    /// Where it keeps what is about its files, such as their history. Only a fork has files of its own.
+    pub fn files_dir(&self) -> &Dir {
+        if self.fork.is_some() { &self.dir } else { &self.workspace_dir }
+    }
+
+    /// Whether anything has ever run or been saved in it.
+    pub fn is_used(&self) -> bool {
+        self.fork.is_some()
+            || [JOB_COUNTER, "changes", "grants.json"].iter().any(|name| !self.dir.lacks(name))
     }
 
     pub fn name(&self) -> &str {
         self.name.as_str()
     }
 
-    /// Another session of the same workspace.
+    /// Another session of the same workspace. It is not created, since it may have been dropped.
     pub fn sibling(&self, name: &str) -> Result<Self, Refusal> {
-        Self::open(self.state_path(), &self.workspace, &name.parse()?)
+        let name: SessionName = name.parse()?;
+        let open = || {
+            let Some(dir) = found(self.workspace_dir.open_below(SESSIONS, name.as_str()))? else {
+                return Ok(None);
+            };
+            let folders = [self.root.try_clone()?, self.workspace_dir.try_clone()?, dir];
+            Self::in_folders(folders, &self.workspace, name.clone()).map(Some)
+        };
+        open().map_err(unusable)?.ok_or_else(|| {
+            let message = format!("There is no session {}. `stockade sessions` lists them.", name.as_str());
+            Refusal::new(ErrorCode::NotFound, message)
+        })
     }
 
     /// The workspace's sessions, each with the time at which a job was last added or removed.

@@ -5,6 +5,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use stockade_disk::Overlays;
 
 use crate::AgentAccess;
 
@@ -79,11 +80,15 @@ pub struct Layout {
     pub git: Git,
     pub masks: Masks,
     pub home: Home,
+    /// What a fork has in place of the host's folders, and under its own. The rules apply on top of that.
+    pub fork: Overlays,
 }
 
 /// What the guards need to know of git's configuration.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Git {
+    /// The workspace's own, if that lies outside it, as a linked worktree's does.
+    pub elsewhere: Option<PathBuf>,
     /// Those that commands may write.
     pub repositories: Vec<Repository>,
     /// Each of their configs that is a link to a private copy, with the place of that copy.
@@ -180,7 +185,19 @@ impl Layout {
     pub fn sessions_copy(&self, path: &Path) -> Option<PathBuf> {
         let shown = |above| self.rules.get_key_value(above).filter(|(_, access)| **access != Access::Hidden);
         let (top, Access::Overlay { store, .. }) = path.ancestors().find_map(shown)? else { return None };
-        Some(path.strip_prefix(top).ok()?.iter().fold(store.join("upper"), |folder, name| folder.join(name)))
+        Some(self.own_or_inherited(stockade_disk::below(store.join("upper"), path.strip_prefix(top).ok()?)))
+    }
+
+    /// For a path among the session's changes to the home. In a fork, a parent may have made what is there.
+    pub fn own_or_inherited(&self, own: PathBuf) -> PathBuf {
+        // A link on the way decides for all below it.
+        let is_link = |found: &PathBuf| found.is_symlink();
+        let found =
+            own.ancestors().take_while(|above| self.fork.holding(above).is_some()).find_map(|above| {
+                let found = self.fork.locate(above).ok().filter(|found| above == own || is_link(found))?;
+                Some(stockade_disk::below(found, own.strip_prefix(above).ok()?))
+            });
+        found.unwrap_or(own)
     }
 
     /// Whether the overlay in which `path` lies leaves out what the host has there.

@@ -33,6 +33,6 @@ pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
 pub use walls::{
-    BASIC_DEVICES, Confinement, Inside, SETTINGS, Surroundings, has_landlock_behind_mounts,
-    landlock_covers_sockets, with_commands_rights,
+    BASIC_DEVICES, Confinement, Inside, SETTINGS, Surroundings, check_forks_work, enter_fork,
+    has_landlock_behind_mounts, landlock_covers_sockets, with_commands_rights,
 };

@@ -11,4 +11,4 @@ mod threads;
 
 pub use http::{HttpServer, Settings, Token};
 pub use limits::MAX_MESSAGE_BYTES;
-pub use stdio::serve_stdio;
+pub use stdio::{McpChoices, serve_stdio};

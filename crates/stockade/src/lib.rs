@@ -24,9 +24,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use stockade_api::Selection;
 pub use stockade_api::{
-    ApplyPatch, Backend, ChangeCounts, ChangeSummary, Changes, EditFile, ErrorCode, ExecCommand, Image,
-    JobSummary, Limit, ListChanges, Mode, ReadFile, ReadOutput, Refusal, SandboxInfo, SearchFiles, Status,
-    Stream, ToolResult, Wait, WaitMode, WriteFile, WriteStdin,
+    ApplyPatch, Backend, ChangeCounts, ChangeSummary, Changes, DropResult, EditFile, ErrorCode, ExecCommand,
+    ForkResult, Image, JobSummary, Limit, ListChanges, MergeResult, Mode, ReadFile, ReadOutput, Refusal,
+    SandboxInfo, SearchFiles, SessionSummary, Status, Stream, ToolResult, Wait, WaitMode, WriteFile,
+    WriteStdin,
 };
 pub use stockade_toolbox::{
     Answer, Approval, CallControl, GrantScope, OutputEvent, Progress, Risk, SavedGrant, Subscription,
@@ -229,6 +230,38 @@ impl Stockade {
     /// Lists the session's changes in [`ToolResult::history`], and if asked shows them in [`ToolResult::diff`].
     pub fn list_changes(&self, wanted: ListChanges) -> Result<ToolResult, Refusal> {
         tools::list_changes(&self.toolbox, wanted).map(Into::into)
+    }
+
+    /// Makes a fork: a session with a private copy of this one's files as they are now. Returns its tools, and what
+    /// there is to say about it. It lasts until it is dropped by [`Self::drop_session`].
+    pub fn fork(&self, name: &str) -> Result<(Self, ForkResult), Refusal> {
+        let result = stockade_toolbox::fork_session(&self.toolbox, &[name.into()], self.control.as_deref())?;
+        Ok((Self { toolbox: self.toolbox.in_session(name)?.into(), control: None }, result))
+    }
+
+    /// The name of the session that these tools work in.
+    pub fn session(&self) -> &str {
+        self.toolbox.session_name()
+    }
+
+    /// Lists the workspace's sessions, forks included.
+    pub fn sessions(&self) -> Result<Vec<SessionSummary>, Refusal> {
+        stockade_toolbox::list_sessions(&self.toolbox)
+    }
+
+    /// Brings a fork's changes into this session, as one change. A conflict is still `Ok`, and changes nothing.
+    pub fn merge(&self, fork: &str) -> Result<MergeResult, Refusal> {
+        stockade_toolbox::merge_fork(&self.toolbox, fork)
+    }
+
+    /// Says what [`Self::merge`] would do, and changes nothing.
+    pub fn check_merge(&self, fork: &str) -> Result<MergeResult, Refusal> {
+        stockade_toolbox::check_merge(&self.toolbox, fork)
+    }
+
+    /// Ends a session and its jobs, and frees its space. A fork with work that is not merged needs `force`.
+    pub fn drop_session(&self, name: &str, force: bool) -> Result<DropResult, Refusal> {
+        stockade_toolbox::drop_sessions(&self.toolbox, &[name.into()], force)
     }
 
     /// Lets a model work through one step. A step that fails is still `Ok`.

@@ -20,6 +20,6 @@ mod upload;
 pub use index::{Maker, StoredFile};
 pub use links::{Expected, Link};
 pub use progress::Transfer;
-pub use site::Site;
+pub use site::{Access, Site};
 pub use storage::{Problem, Synced};
 pub use store::Store;

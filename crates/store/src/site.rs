@@ -5,8 +5,15 @@ use std::path::{Path, PathBuf};
 
 use stockade_policy::Refusal;
 
-/// Says whether the policy lets a path in the workspace be read, or with `true` written.
-type Permits = dyn Fn(&Path, bool) -> Result<(), Refusal> + Send + Sync;
+#[derive(Debug, Clone, Copy)]
+pub enum Access {
+    Find,
+    Read,
+    Write,
+}
+
+/// Gives the way to a path in the workspace, if the policy allows that access.
+type Permits = dyn Fn(&Path, Access) -> Result<PathBuf, Refusal> + Send + Sync;
 
 pub struct Site {
     pub workspace: PathBuf,

@@ -38,6 +38,10 @@ fn is_gone(toolbox: &Toolbox, folder: &Path, session: &Session, mode: Mode) -> R
         || toolbox.home().is_some_and(|home| home.starts_with("/tmp") && folder.starts_with(home));
     let on_host: PathBuf = match folder.strip_prefix("/tmp") {
         Ok(rest) if !is_the_hosts && !folder.is_dir() => session.tmp()?.join(rest),
+        _ if session.overlays.holding(folder).is_some() => {
+            let found = session.overlays.metadata(folder);
+            return Ok(!found.is_ok_and(|found| found.is_dir()) && session.overlays.resolve(folder) == folder);
+        }
         _ => folder.into(),
     };
     // A link may lead into the session's /tmp, which is elsewhere on the host.

@@ -5,9 +5,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_journal::Session;
-use stockade_policy::{Mode, Permission, Refusal};
+use stockade_journal::{Fork, Session, SessionName};
+use stockade_policy::{ErrorCode, Mode, Permission, Refusal};
 
+/// It is never a fork.
+pub const DEFAULT_SESSION: &str = "default";
 /// A workspace's own configuration file.
 pub const CONFIG_FILE: &str = "stockade.toml";
 /// A folder that holds one of these is the top of a project.
@@ -16,6 +18,8 @@ pub const PROJECT_MARKERS: [&str; 2] = [".git", CONFIG_FILE];
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inputs {
     pub session: String,
+    /// The id that the session had as a fork. Once that is dropped, its name must not come to mean the host's files.
+    pub fork: Option<u64>,
     pub workspace: Workspace,
     /// With its links resolved.
     pub home: Option<PathBuf>,
@@ -30,7 +34,26 @@ pub struct Inputs {
 impl Inputs {
     /// Creates the session's folder if need be.
     pub fn open_session(&self) -> Result<Session, Refusal> {
-        Session::open(&self.state, self.workspace.identity(), &self.session.parse()?)
+        let check = |now: Option<u64>| {
+            let message = format!("The fork {} has been dropped. Work in another session.", self.session);
+            if now == self.fork { Ok(()) } else { Err(Refusal::new(ErrorCode::NotFound, message)) }
+        };
+        self.fork.map(|_| check(self.present_fork())).transpose()?;
+        let session = Session::open(&self.state, self.workspace.identity(), &self.session.parse()?)?;
+        self.fork.map(|_| check(session.fork.as_ref().map(|fork| fork.id))).transpose()?;
+        Ok(session)
+    }
+
+    /// Names the session, and notes which fork that is now.
+    pub fn enter(&mut self, session: &SessionName) {
+        self.session = session.as_str().into();
+        self.fork = self.present_fork();
+    }
+
+    /// The id of the fork that has the session's name now.
+    pub fn present_fork(&self) -> Option<u64> {
+        let id = || Fork::id_of(&self.state, self.workspace.identity(), &self.session);
+        (self.session != DEFAULT_SESSION).then(id).flatten()
     }
 }
 

@@ -12,6 +12,7 @@ use stockade_blobs::Blobs;
 use crate::entry::Entry;
 use crate::node::{Kind, Node};
 pub use hunks::hunks;
+pub use renames::find_renames;
 
 const LINK: u32 = 0o120000;
 const FILE: u32 = 0o100000;

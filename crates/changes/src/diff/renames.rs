@@ -42,6 +42,11 @@ impl Renames {
 
 type Candidate = (usize, (Hash, u64));
 
+/// For each entry that makes a file which another removes: the places in the list of that other, and of itself.
+pub fn find_renames(entries: &[&Entry], blobs: &Blobs) -> io::Result<Vec<[usize; 2]>> {
+    Ok(find(entries, blobs)?.by_target.into_iter().map(|(target, (source, _))| [source, target]).collect())
+}
+
 pub(super) fn find(entries: &[&Entry], blobs: &Blobs) -> io::Result<Renames> {
     let candidates = |sides: fn(&Entry) -> [&Option<Node>; 2]| -> Vec<Candidate> {
         let candidate = |(index, entry): (usize, &&Entry)| match sides(entry) {

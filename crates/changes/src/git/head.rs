@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use stockade_disk::Overlays;
 
 use super::{first_line, git_folder, read};
 
@@ -19,9 +20,13 @@ pub struct Head {
 
 impl Head {
     /// Of the repository that holds the workspace. `earlier` saves searching the packed refs again.
-    pub fn read(workspace: &Path, earlier: &mut Option<(Self, std::time::SystemTime)>) -> Option<Self> {
-        let git = workspace.ancestors().find_map(git_folder)?;
-        let text = first_line(&git.join("HEAD"))?;
+    pub fn read(
+        files: &Overlays,
+        workspace: &Path,
+        earlier: &mut Option<(Self, std::time::SystemTime)>,
+    ) -> Option<Self> {
+        let git = workspace.ancestors().find_map(|top| git_folder(files, top))?;
+        let text = first_line(files, &git.join("HEAD"))?;
         let Some(branch) = text.strip_prefix("ref: ") else {
             return is_commit(&text).then_some(Self { branch: None, commit: Some(text) });
         };
@@ -33,14 +38,20 @@ impl Head {
             branch: Some(branch.into()),
             commit: commit.filter(|id| is_commit(id)),
         };
-        let common = first_line(&git.join("commondir")).map_or(git.clone(), |common| git.join(common));
-        let (loose, packed) = (first_line(&common.join(branch)), common.join("packed-refs"));
-        let Some(packed_at) = loose.is_none().then(|| packed.metadata().ok()?.modified().ok()).flatten()
+        let common = first_line(files, &git.join("commondir")).map_or(git.clone(), |common| git.join(common));
+        let (loose, packed) = (first_line(files, &common.join(branch)), common.join("packed-refs"));
+        let Some(packed_at) =
+            loose.is_none().then(|| files.metadata(&packed).ok()?.modified().ok()).flatten()
         else {
             return Some(on_branch(loose));
         };
         earlier.take_if(|(head, time)| head.branch.as_deref() != Some(branch) || *time != packed_at);
-        Some(earlier.get_or_insert_with(|| (on_branch(packed_commit(&packed, branch)), packed_at)).0.clone())
+        Some(
+            earlier
+                .get_or_insert_with(|| (on_branch(packed_commit(files, &packed, branch)), packed_at))
+                .0
+                .clone(),
+        )
     }
 
     /// Says where these moves, oldest first, have left HEAD, and how to move it back. `None` if it is back.
@@ -90,8 +101,8 @@ fn is_commit(text: &str) -> bool {
     matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-fn packed_commit(file: &Path, branch: &str) -> Option<String> {
-    let refs = read(file, MAX_PACKED_REFS_BYTES)?;
+fn packed_commit(files: &Overlays, file: &Path, branch: &str) -> Option<String> {
+    let refs = read(files, file, MAX_PACKED_REFS_BYTES)?;
     let end = memchr::memmem::find(&refs, format!(" {branch}\n").as_bytes())?;
     String::from_utf8(refs[..end].rsplit(|&byte| byte == b'\n').next()?.into()).ok()
 }

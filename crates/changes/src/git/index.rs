@@ -10,9 +10,9 @@ use std::time::SystemTime;
 use gix_index::entry::Mode;
 use gix_index::hash::Kind;
 use gix_index::{State, decode};
+use stockade_disk::{self as disk, Overlays};
 
 use super::{git_folder, read};
-use crate::disk;
 
 /// About a million paths.
 const MAX_INDEX_BYTES: u64 = 128 << 20;
@@ -20,6 +20,7 @@ const MAX_INDEX_BYTES: u64 = 128 << 20;
 #[derive(Debug)]
 pub(crate) struct GitTracked {
     workspace: PathBuf,
+    files: Overlays,
     /// By the top of the work tree, from the workspace. The one that holds the workspace goes by the empty path.
     repositories: BTreeMap<PathBuf, Repository>,
     hasher: RandomState,
@@ -40,21 +41,21 @@ struct Repository {
 
 /// For one question: it reads the whole index.
 pub fn is_tracked(workspace: &Path, path: &Path) -> bool {
-    let mut tracked = GitTracked::new(workspace.into());
+    let mut tracked = GitTracked::new(workspace.into(), Overlays::default());
     tracked.discover(Path::new(""), true);
     path.strip_prefix(workspace).is_ok_and(|path| tracked.has(path))
 }
 
 /// The paths at which an index has another repository, as for a submodule.
-pub fn gitlinks(index: &Path) -> Vec<PathBuf> {
+pub fn gitlinks(files: &Overlays, index: &Path) -> Vec<PathBuf> {
     // Most have none, which a search for that mode tells far sooner than parsing. A split index has a second file.
     let may_have = |bytes: Vec<u8>| {
         [&Mode::COMMIT.bits().to_be_bytes()[..], b"link\0"]
             .iter()
             .any(|sign| memchr::memmem::find(&bytes, sign).is_some())
     };
-    let states = if read(index, MAX_INDEX_BYTES).is_some_and(may_have) {
-        parse_with_shared(index)
+    let states = if read(files, index, MAX_INDEX_BYTES).is_some_and(may_have) {
+        parse_with_shared(files, index)
     } else {
         Vec::new()
     };
@@ -66,8 +67,8 @@ pub fn gitlinks(index: &Path) -> Vec<PathBuf> {
 }
 
 impl GitTracked {
-    pub fn new(workspace: PathBuf) -> Self {
-        Self { workspace, repositories: BTreeMap::new(), hasher: RandomState::new() }
+    pub fn new(workspace: PathBuf, files: Overlays) -> Self {
+        Self { workspace, files, repositories: BTreeMap::new(), hasher: RandomState::new() }
     }
 
     /// Takes note of the repository that this folder is the top of, or that there is none.
@@ -77,14 +78,14 @@ impl GitTracked {
         let found = on_disk
             .ancestors()
             .take(levels)
-            .find_map(|top| Some((git_folder(top)?, on_disk.strip_prefix(top).ok()?)));
+            .find_map(|top| Some((git_folder(&self.files, top)?, on_disk.strip_prefix(top).ok()?)));
         match found {
             None => self.forget(folder),
             Some((git, _)) if self.repositories.get(folder).is_some_and(|known| known.git == git) => {}
             Some((git, inner)) => {
                 let mut repository =
                     Repository { git, inner: inner.into(), stamp: None, paths: Vec::new(), earlier: None };
-                repository.refresh(&self.hasher);
+                repository.refresh(&self.files, &self.hasher);
                 self.repositories.insert(folder.into(), repository);
             }
         }
@@ -96,9 +97,9 @@ impl GitTracked {
 
     /// Returns whether any path has become tracked, or no longer is.
     pub fn refresh(&mut self) -> bool {
-        self.repositories
-            .values_mut()
-            .fold(false, |has_changed, repository| repository.refresh(&self.hasher) | has_changed)
+        self.repositories.values_mut().fold(false, |has_changed, repository| {
+            repository.refresh(&self.files, &self.hasher) | has_changed
+        })
     }
 
     /// Whether this is a tracked file, or a folder with one in it.
@@ -123,14 +124,18 @@ impl GitTracked {
 }
 
 impl Repository {
-    fn refresh(&mut self, hasher: &RandomState) -> bool {
+    fn refresh(&mut self, files: &Overlays, hasher: &RandomState) -> bool {
         let file = self.git.join("index");
-        let stamp = rustix::fs::stat(&file).ok().map(|stat| (stat.st_ino, disk::times(&stat)));
+        let stamp = files
+            .reach(&file)
+            .ok()
+            .and_then(|file| rustix::fs::stat(file).ok())
+            .map(|stat| (stat.st_ino, disk::times(&stat)));
         self.earlier = None;
         if std::mem::replace(&mut self.stamp, stamp) == stamp {
             return false;
         }
-        let states = parse_with_shared(&file);
+        let states = parse_with_shared(files, &file);
         let (mut paths, mut previous, inner) = (Vec::new(), &b""[..], self.inner.join(""));
         for state in &states {
             let within = state
@@ -151,17 +156,18 @@ impl Repository {
 }
 
 /// A split index keeps most paths in a second file. Those that it has since dropped do no harm here.
-fn parse_with_shared(file: &Path) -> Vec<State> {
-    let own = parse(file);
+fn parse_with_shared(files: &Overlays, file: &Path) -> Vec<State> {
+    let own = parse(files, file);
     let link = own.as_ref().and_then(State::link);
-    let shared = link
-        .and_then(|link| parse(&file.with_file_name(format!("sharedindex.{}", link.shared_index_checksum))));
+    let shared = link.and_then(|link| {
+        parse(files, &file.with_file_name(format!("sharedindex.{}", link.shared_index_checksum)))
+    });
     own.into_iter().chain(shared).collect()
 }
 
 /// An index does not say which hash it uses, and its last bytes only fit the right one.
-fn parse(file: &Path) -> Option<State> {
-    let bytes = read(file, MAX_INDEX_BYTES)?;
+fn parse(files: &Overlays, file: &Path) -> Option<State> {
+    let bytes = read(files, file, MAX_INDEX_BYTES)?;
     let options = decode::Options {
         thread_limit: Some(1),
         alloc_limit_bytes: Some(2 * MAX_INDEX_BYTES as usize),

@@ -7,26 +7,28 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
+use stockade_disk::Overlays;
 
 pub use head::Head;
 pub(crate) use index::GitTracked;
 pub use index::{gitlinks, is_tracked};
 
 /// The repository's own folder, for the work tree whose top is `top`.
-fn git_folder(top: &Path) -> Option<PathBuf> {
+pub fn git_folder(files: &Overlays, top: &Path) -> Option<PathBuf> {
     let marker = top.join(".git");
-    if marker.metadata().ok()?.is_dir() {
+    if files.metadata(&marker).ok()?.is_dir() {
         return Some(marker);
     }
-    Some(top.join(first_line(&marker)?.strip_prefix("gitdir: ")?))
+    Some(top.join(first_line(files, &marker)?.strip_prefix("gitdir: ")?))
 }
 
-fn first_line(file: &Path) -> Option<String> {
-    Some(str::from_utf8(&read(file, 4096)?).ok()?.lines().next()?.trim().into())
+fn first_line(files: &Overlays, file: &Path) -> Option<String> {
+    Some(str::from_utf8(&read(files, file, 4096)?).ok()?.lines().next()?.trim().into())
 }
 
 /// `None` for anything but a regular file within the limit. To its callers that is a repository that says nothing.
-fn read(file: &Path, most: u64) -> Option<Vec<u8>> {
+fn read(files: &Overlays, file: &Path, most: u64) -> Option<Vec<u8>> {
+    let file = files.reach(file).ok()?;
     // Merely opening a device can do something.
     let size = file.metadata().ok().filter(|found| found.is_file() && found.len() <= most)?.len();
     let opened =

@@ -68,6 +68,22 @@ impl Ignores {
         Self(Some(Arc::new(IgnoreLevel { rules, is_cut, source, above })))
     }
 
+    /// For what [`Self::within`] has returned: whether that folder's own rules ignore all of it, themselves included.
+    pub(crate) fn are_disowning<R: Read>(
+        &self,
+        folder: &Path,
+        has: impl Fn(&str) -> bool,
+        open: impl Fn(&str) -> Option<R>,
+    ) -> bool {
+        let cover_all = |rules: &Self| {
+            [".gitignore", "any name"].iter().all(|name| rules.cover(&folder.join(name), false))
+        };
+        has(".gitignore")
+            && !has(".git")
+            && cover_all(self)
+            && cover_all(&Self::default().within(folder, has, open, self))
+    }
+
     pub fn cover(&self, path: &Path, is_folder: bool) -> bool {
         let verdict = self.levels().find_map(|level| {
             let below = path.strip_prefix(&level.source.0).ok()?;

@@ -6,9 +6,8 @@ use std::{fs, iter};
 
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk::boot_id;
 use stockade_replace::Replacement;
-
-use crate::disk::boot_id;
 
 const FORMAT: u32 = 1;
 

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use rustix::fs::CWD;
+use stockade_disk as disk;
 
 use super::copy_totals::{CopyTotals, Rank, waiting_size};
 use super::inventory::{Inventory, Seen};
 use super::progress::ScanProgress;
-use crate::disk;
+use crate::MAX_FILE_BYTES;
 use crate::gap::Gap;
 use crate::node::{Kind, Node, read_file};
 
@@ -143,7 +143,7 @@ fn copy_one(
             Seen::new(Node::new(Kind::not_kept(Gap::NotStored, &stat), &stat), &stat, watch)
         }
         Ok(Some(stat)) => {
-            let (node, stat) = read_file(CWD, &on_disk, &stat, Some(&inventory.blobs));
+            let (node, stat) = read_file(&on_disk, &stat, Some(&inventory.blobs), MAX_FILE_BYTES);
             progress.add(0, size);
             Seen::new(node, &stat, watch)
         }

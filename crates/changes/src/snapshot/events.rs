@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use stockade_disk as disk;
 
 use super::follow::Follow;
 use super::inventory::{Inventory, SeenFolder};
 use super::walked::Walked;
 use super::watcher::Dirty;
-use crate::disk;
 use crate::gap::Gap;
 use crate::ignores::Ignores;
 

@@ -6,11 +6,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, OFlags};
+use stockade_disk as disk;
 
-use crate::disk;
 use crate::gap::Gap;
 
-pub(super) const MAX_DEPTH: usize = 100;
+pub(crate) const MAX_DEPTH: usize = 100;
 
 /// What git tracks is followed in each case.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,14 +38,6 @@ impl Follow {
     /// Whether the folders in it are left out with it.
     pub fn is_inherited(self) -> bool {
         matches!(self, Self::OnlyTracked(_))
-    }
-
-    /// For the ignored folder `name` in `parent`.
-    pub fn of_ignored(parent: impl AsFd, name: &Path) -> Self {
-        // The tag is how cargo, pytest, mypy, uv and others mark what they can make again.
-        let is_tagged =
-            || rustix::fs::statat(parent, name.join("CACHEDIR.TAG"), AtFlags::SYMLINK_NOFOLLOW).is_ok();
-        Self::OnlyTracked(if name == "__pycache__" || is_tagged() { Gap::Cache } else { Gap::IgnoredFolder })
     }
 }
 

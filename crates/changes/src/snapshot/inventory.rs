@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk::{self as disk, Overlays, Stack};
 
+use super::base::Base;
 use super::cache::{ContentStamp, HashCache};
 use super::copy_totals::CopyTotals;
 use super::follow::{FolderListing, Follow};
-use super::watcher::FileWatcher;
-use crate::disk;
+use super::watcher::{FileWatcher, hears_through_overlays};
+use crate::compare::open_in;
 use crate::gap::Gap;
 use crate::git::GitTracked;
 use crate::ignores::Ignores;
@@ -36,7 +38,7 @@ impl Default for Bounds {
 #[derive(Debug, Clone)]
 pub(super) struct Seen {
     pub node: Node,
-    /// As [`crate::disk::times`], with the second zero if a later write could leave it as it is.
+    /// As [`stockade_disk::times`], with the second zero if a later write could leave it as it is.
     pub times: [i64; 2],
     pub watch: Option<i32>,
 }
@@ -87,7 +89,11 @@ pub(super) struct LeftOutTree {
 
 #[derive(Debug)]
 pub(super) struct Inventory {
+    /// The workspace, or a fork's upper layer.
     pub root: PathBuf,
+    pub base: Option<Base>,
+    /// All of a fork's layers.
+    layers: Option<Stack>,
     /// The root's inode, and its watch.
     pub top: Option<(u64, Option<i32>)>,
     pub blobs: Blobs,
@@ -110,7 +116,13 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
-    pub fn new(root: PathBuf, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
+    pub fn new(workspace: PathBuf, fork: Overlays, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
+        let layers = fork.0.get(&workspace).cloned();
+        let root = layers.as_ref().and_then(|stack| stack.0.first()).unwrap_or(&workspace).clone();
+        let mut watcher = FileWatcher::new(&root);
+        if layers.is_some() && !hears_through_overlays() {
+            watcher.give_up();
+        }
         // Without it every file is read again, which only costs time.
         let cache = if blobs.root().exists() {
             HashCache::load(cache).unwrap_or_default()
@@ -124,16 +136,18 @@ impl Inventory {
             folders: BTreeMap::new(),
             trees: BTreeMap::new(),
             hidden: BTreeSet::new(),
-            tracked: GitTracked::new(root.clone()),
+            tracked: GitTracked::new(workspace, fork),
             crowding: Crowding::new(bounds.files),
             copies: CopyTotals::default(),
-            watcher: FileWatcher::new(&root),
+            watcher,
             cache,
             files: 0,
             is_behind: false,
             released: 0,
             is_unsaved: false,
             root,
+            base: layers.as_ref().map(|stack| Base::new(stack.lower())),
+            layers,
         }
     }
 
@@ -213,22 +227,32 @@ impl Inventory {
 
     /// The rules that apply in a folder, and whether its own ignore all of it, themselves included.
     pub fn rules_in(&self, path: &Path, listing: &FolderListing, above: &Ignores) -> (Ignores, bool) {
+        let layers = self.layers_of(path);
         let open = |file: &str| {
-            let (opened, _) = disk::open_file(&listing.folder, file.as_ref(), OFlags::RDONLY).ok()?;
-            Some(opened).filter(|_| !self.hidden.contains(&path.join(file)))
+            let own = || Some(disk::open_file(&listing.folder, file.as_ref(), OFlags::RDONLY).ok()?.0);
+            let opened = layers.as_ref().map_or_else(own, |layers| open_in(layers, file));
+            opened.filter(|_| !self.hidden.contains(&path.join(file)))
         };
-        let (on_disk, has) = (self.root.join(path), |name: &str| listing.has(name));
+        let has =
+            |name: &str| layers.as_ref().map_or_else(|| listing.has(name), |layers| shows(layers, name));
+        let on_disk = self.root.join(path);
         let earlier = self.folders.get(path).map(|known| known.ignores.clone()).unwrap_or_default();
         let rules = above.within(&on_disk, has, open, &earlier);
-        let cover_all = |rules: &Ignores| {
-            [".gitignore", "any name"].iter().all(|name| rules.cover(&on_disk.join(name), false))
-        };
-        let ignores_itself = has(".gitignore")
-            && !has(".git")
-            && path != Path::new("")
-            && cover_all(&rules)
-            && cover_all(&Ignores::default().within(&on_disk, has, open, &rules));
+        let ignores_itself = path != Path::new("") && rules.are_disowning(&on_disk, has, open);
         (rules, ignores_itself)
+    }
+
+    /// Whether the folder at `path` has this name, in any of a fork's layers.
+    pub fn has(&self, path: &Path, name: &str) -> bool {
+        shows(&self.layers_of(path).unwrap_or_else(|| Stack(vec![self.root.join(path)])), name)
+    }
+
+    pub fn follow_ignored(&self, path: &Path) -> Follow {
+        Follow::OnlyTracked(Gap::of_ignored(path, |name| self.has(path, name)))
+    }
+
+    fn layers_of(&self, folder: &Path) -> Option<Stack> {
+        self.layers.as_ref().map(|layers| layers.folder(folder).unwrap_or_default())
     }
 
     /// Where what is left out of this folder is reported: at the top of the folders that are left out with it.
@@ -251,4 +275,8 @@ impl Inventory {
             self.watcher.unwatch(Some(watch), top);
         }
     }
+}
+
+fn shows(folder: &Stack, name: &str) -> bool {
+    folder.item(name).is_ok_and(|item| item.is_some())
 }

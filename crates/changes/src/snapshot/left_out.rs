@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use rustix::fs::CWD;
+use stockade_disk as disk;
 
 use super::follow::FolderListing;
 use super::inventory::{Inventory, LeftOutTree};
 use super::watcher::WatchRole;
-use crate::disk;
 use crate::gap::Gap;
 use crate::ignores::Ignores;
 use crate::node::Kind;

@@ -2,8 +2,9 @@
 //!
 //! A look has three stages. `scan` walks what may have changed, `copies` reads the files that it found, the most
 //! valuable first, and the two together give the entries. What is followed at all is settled in `follow`.
-//! Each stage works on the `inventory`.
+//! Each stage works on the `inventory`. In a fork, `base` then adds what the files were in the layers below.
 
+mod base;
 mod cache;
 mod census;
 mod copies;
@@ -26,11 +27,13 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk::Overlays;
 
 use crate::entry::Entry;
 use crate::gap::Gap;
 use crate::node::Node;
 use cache::HashCache;
+pub(crate) use follow::MAX_DEPTH;
 pub use inventory::Bounds;
 use inventory::Inventory;
 pub use left_out::LeftOut;
@@ -54,8 +57,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// The first [`Self::look`] takes it, and finds nothing changed.
-    pub fn new(root: PathBuf, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
-        Self { inventory: Inventory::new(root, blobs, cache, bounds) }
+    pub fn new(workspace: PathBuf, fork: Overlays, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
+        Self { inventory: Inventory::new(workspace, fork, blobs, cache, bounds) }
     }
 
     pub fn is_taken(&self) -> bool {
@@ -112,9 +115,10 @@ impl Snapshot {
         }
         let (dirty, cached) = (inventory.watcher.take(), inventory.cache.known.len());
         let mut progress = ScanProgress { so_far: Scanned::default(), listener: progress };
-        let walked = Scan::new(inventory, &dirty, &toggled, &mut progress).run();
+        let mut walked = Scan::new(inventory, &dirty, &toggled, &mut progress).run();
 
-        let outranked = copies::copy(inventory, walked.unread, &mut progress);
+        let outranked = copies::copy(inventory, std::mem::take(&mut walked.unread), &mut progress);
+        base::fill_in(inventory, &mut walked, &mut progress);
         let entry = |(path, before): (PathBuf, Option<Node>)| {
             let after = inventory.seen(&path).map(|seen| seen.node.clone());
             (before != after).then_some(Entry { path, before, after })

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, OFlags, Stat};
 use rustix::io::Errno;
+use stockade_disk as disk;
 
+use super::base::covers;
 use super::cache::ContentStamp;
 use super::census::take_census;
 use super::copies::Unread;
@@ -17,9 +19,9 @@ use super::inventory::{Inventory, Seen, SeenFolder};
 use super::progress::ScanProgress;
 use super::walked::Walked;
 use super::watcher::{Dirty, WatchRole};
+use crate::MAX_FILE_BYTES;
 use crate::gap::Gap;
 use crate::node::{Content, Kind, Node};
-use crate::{MAX_FILE_BYTES, disk};
 
 pub(super) struct Scan<'a, 'p> {
     inventory: &'a mut Inventory,
@@ -158,7 +160,9 @@ impl<'a, 'p> Scan<'a, 'p> {
             around.entries.get(name.as_os_str()).cloned(),
             stat.is_some_and(|stat| disk::kind(&stat).is_dir()),
         );
-        match (around.follow.takes(is_folder, || tracked.has(path)), &old) {
+        // In a fork, a file that `git rm` has just removed was never in the snapshot.
+        let is_tracked = || tracked.has(path) || self.inventory.base.is_some() && tracked.had(path);
+        match (around.follow.takes(is_folder, is_tracked), &old) {
             (false, None) => return,
             (false, Some(_)) => self.walked.unfollowed.push(path.into()),
             (true, None) => self.is_over_limit |= stat.is_some() && *files >= crowding.ceiling,
@@ -172,9 +176,14 @@ impl<'a, 'p> Scan<'a, 'p> {
 
         let was_quiet = self.is_quiet;
         self.is_quiet |= self.toggled.contains(path) || old.is_none() && !was_followed;
-        match stat {
+        if self.inventory.base.is_some()
+            && stat.is_some_and(|stat| covers(&self.inventory.root.join(path), &stat))
+        {
+            self.walked.covers.push((path.into(), !self.is_quiet));
+        }
+        match stat.filter(|stat| !disk::stack::is_whiteout(stat)) {
             Some(stat) if is_folder => self.visit_folder(folder, name, path, &stat, old),
-            _ => {
+            stat => {
                 let new = stat.and_then(|stat| self.visit_file(folder, name, path, &stat, old.as_ref()));
                 self.replace_with_other(path, new);
             }
@@ -221,7 +230,7 @@ impl<'a, 'p> Scan<'a, 'p> {
             _ if path.components().count() > MAX_DEPTH => Follow::OnlyTracked(Gap::TooDeep),
             Follow::OnlyTracked(_) => inherited,
             _ if around.is_some() && above.cover(&self.inventory.root.join(path), true) => {
-                Follow::of_ignored(parent, name)
+                self.inventory.follow_ignored(path)
             }
             _ => self.inventory.crowding.cut.get(path).copied().unwrap_or_default(),
         };
@@ -250,11 +259,19 @@ impl<'a, 'p> Scan<'a, 'p> {
             }
         };
         let (ignores, ignores_itself) = self.inventory.rules_in(path, &listing, &above);
-        let follow =
-            if ignores_itself && !follow.is_inherited() { Follow::of_ignored(parent, name) } else { follow };
-        self.inventory.tracked.discover(path, listing.has(".git"));
+        let follow = if ignores_itself && !follow.is_inherited() {
+            self.inventory.follow_ignored(path)
+        } else {
+            follow
+        };
+        let has_repository = if self.inventory.base.is_some() {
+            self.inventory.has(path, ".git")
+        } else {
+            listing.has(".git")
+        };
+        self.inventory.tracked.discover(path, has_repository);
         if let Some(known) = self.inventory.folders.get_mut(path) {
-            (known.ignores, known.has_repository) = (ignores, listing.has(".git"));
+            (known.ignores, known.has_repository) = (ignores, has_repository);
         }
         self.set_follow(path, earlier, follow, is_replaced, ignores_itself);
 

@@ -13,7 +13,13 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let top = folder.path().canonicalize().unwrap();
         std::fs::create_dir(top.join("w")).unwrap();
-        let snapshot = Snapshot::new(top.join("w"), Blobs::at(top.join("blobs")), &top.join("cache"), bounds);
+        let snapshot = Snapshot::new(
+            top.join("w"),
+            Default::default(),
+            Blobs::at(top.join("blobs")),
+            &top.join("cache"),
+            bounds,
+        );
         let mut fixture = Self { folder, snapshot };
         assert_eq!(fixture.after(setup), "");
         fixture

@@ -13,6 +13,8 @@ pub(super) struct Walked {
     /// What was at each path that may have changed.
     pub before: BTreeMap<PathBuf, Option<Node>>,
     pub gaps: BTreeMap<PathBuf, Gap>,
+    /// In a fork: the paths at which nothing of its base shows, each with whether that may be news.
+    pub covers: Vec<(PathBuf, bool)>,
     pub unread: Vec<Unread>,
     /// Paths that have had their last look.
     pub unfollowed: Vec<PathBuf>,

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
+use stockade_disk as disk;
 
 use super::mounts::Mounts;
-use crate::disk;
 
 /// Past this many, a scan is as quick and needs no memory.
 const MAX_DIRTY: usize = 100_000;
@@ -48,6 +48,14 @@ pub(super) struct FileWatcher {
     watches: HashMap<i32, Vec<(PathBuf, WatchRole)>>,
     mounts: Option<Mounts>,
     dirty: Dirty,
+}
+
+/// Before Linux 6.5, a write through an overlay is not reported in its upper layer.
+pub(super) fn hears_through_overlays() -> bool {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    let version: Vec<u32> = release.split(['.', '-']).take(2).map_while(|part| part.parse().ok()).collect();
+    version[..] >= [6, 5][..]
 }
 
 impl FileWatcher {

@@ -37,7 +37,8 @@ pub(super) fn write(journal: &Path, transaction: &impl Serialize) -> io::Result<
     out.flush()
 }
 
-pub(super) fn sync_together(paths: &BTreeSet<PathBuf>) -> io::Result<()> {
+/// With the two folders above each.
+pub fn sync_together(paths: &BTreeSet<PathBuf>) -> io::Result<()> {
     let files = paths.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     files.iter().for_each(start_writeback);
     files.iter().try_for_each(File::sync_data)?;

@@ -20,17 +20,18 @@ use std::path::{Path, PathBuf};
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk as disk;
 
-use crate::disk;
 use crate::entry::Entry;
 use crate::node::Node;
+pub use journal::sync_together;
 use names::DRAFT;
 pub use names::is_draft;
 use pass::Move;
 pub use pass::Obstacle;
 pub use step::Step;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Transaction {
     version: u32,
     blobs: PathBuf,
@@ -62,6 +63,13 @@ impl Transaction {
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.steps.iter().map(|step| &*step.entry.path)
+    }
+
+    /// The same with other paths. A journal has those that commands see, which hold in every process.
+    #[must_use]
+    pub fn moved(mut self, new_path: impl Fn(&Path) -> PathBuf) -> Self {
+        self.steps.iter_mut().for_each(|step| step.entry.path = new_path(&step.entry.path));
+        self
     }
 
     pub fn contents(&self) -> impl Iterator<Item = Hash> {
@@ -122,7 +130,8 @@ impl Transaction {
             // Where version 1 kept its one draft. A failure to remove it costs only its space.
             let _ = names::remove(&path.with_file_name(&self.draft));
             names::settle_exchange(&each.aside, path, &each.swap);
-            let (now, aside) = (Node::observe(path, None), Node::observe(&each.aside, None));
+            let [now, aside] =
+                [path, &each.aside].map(|at| Node::observe_as(at, None, each.step.entry.nodes()));
             let is_done = now.as_ref().is_ok_and(|now| now == after || are_folders(now, after));
             let has_displaced = aside.is_ok_and(|aside| aside.is_some() && aside != *after);
             each.is_begun = is_done || has_displaced || now.is_ok_and(|now| self.is_halfway(each, &now));
@@ -192,7 +201,7 @@ impl Transaction {
             let Entry { path, before, after } = &each.step.entry;
             // First, or it would keep a new folder from being removed. `conclude` reports a failure.
             let _ = names::remove(&each.part);
-            match each.is_begun.then(|| Node::observe(path, None)) {
+            match each.is_begun.then(|| Node::observe_as(path, None, each.step.entry.nodes())) {
                 None => {}
                 Some(Ok(now)) if now == *before => {}
                 Some(Ok(now)) if now == *after || self.is_halfway(each, &now) => back.push(Move {
@@ -216,7 +225,7 @@ impl Transaction {
         });
         let stands = |entry: &&Entry| {
             hindered.contains(&entry.path)
-                && !Node::observe(&entry.path, None).is_ok_and(|now| now == entry.after)
+                && !Node::observe_as(&entry.path, None, entry.nodes()).is_ok_and(|now| now == entry.after)
         };
         outcome
             .standing

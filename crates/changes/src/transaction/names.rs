@@ -6,8 +6,7 @@ use std::path::Path;
 
 use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::Errno;
-
-use crate::disk;
+use stockade_disk as disk;
 
 /// A path's folder, and its name there.
 pub(super) fn place(path: &Path) -> rustix::io::Result<(OwnedFd, &Path)> {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::fs::{AtFlags, CWD, OFlags, Stat};
 use rustix::io::Errno;
 use stockade_blobs::{Blobs, Hash};
+use stockade_disk as disk;
 use stockade_sandbox::sys::Lease;
 
 use super::names::{self, place};
@@ -18,7 +19,6 @@ use super::step::Step;
 use super::writer::{NodeWriter, set_mode};
 use crate::node::Node;
 use crate::undo::Conflict;
-use crate::{MAX_FILE_BYTES, disk};
 
 /// How long a program that has a file open for writing gets to finish its save.
 const SAVE_TIME: Duration = Duration::from_millis(300);
@@ -197,7 +197,8 @@ impl Move {
         let (file, _) = opened?;
         // A reader is enough to be refused one, and is no reason to stop.
         let _lease = Lease::against_everyone(&file);
-        let now = Some(Hash::of_reader((&file).take(MAX_FILE_BYTES + 1))?);
+        let most = self.step.entry.nodes().filter_map(Node::blob).map(|(_, size)| size).max();
+        let now = Some(Hash::of_reader((&file).take(most.unwrap_or(0) + 1))?);
         // Another step may have written it already, through a hard link.
         if now != wanted.blob() {
             if now != expected.and_then(Node::blob) {
@@ -223,7 +224,7 @@ fn as_conflict(error: Errno) -> Obstacle {
 pub(super) fn look(path: &Path, expected: Option<&Node>) -> Result<Option<Stat>, Obstacle> {
     await_writers(path)?;
     let stat = disk::stat(path)?;
-    if Node::observe(path, None)?.as_ref() == expected {
+    if Node::observe_as(path, None, expected)?.as_ref() == expected {
         Ok(stat)
     } else {
         Err(Obstacle::Conflict(Conflict::Changed))

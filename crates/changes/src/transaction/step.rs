@@ -14,12 +14,19 @@ pub struct Step {
     pub entry: Entry,
     /// The file is rewritten, and not replaced.
     pub(super) in_place: bool,
+    /// It is no part of the change, and so undo leaves it.
+    #[serde(skip)]
+    pub is_unrecorded: bool,
 }
 
 impl Step {
     /// `is_pinned` says that running sandboxes have the file as a mount point.
     pub fn new(entry: Entry, is_pinned: bool) -> Self {
-        Self { in_place: entry.is_same_file() && (is_pinned || would_lose_something(&entry.path)), entry }
+        Self {
+            in_place: entry.is_same_file() && (is_pinned || would_lose_something(&entry.path)),
+            entry,
+            is_unrecorded: false,
+        }
     }
 
     pub(super) fn changes_only_mode(&self) -> bool {
@@ -39,7 +46,7 @@ impl Step {
     /// From `now` to where this step started.
     pub(super) fn back_from(&self, now: Option<Node>) -> Self {
         let entry = Entry { path: self.entry.path.clone(), before: now, after: self.entry.before.clone() };
-        Self { entry, in_place: self.in_place }
+        Self { entry, ..*self }
     }
 }
 

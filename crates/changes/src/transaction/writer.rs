@@ -9,10 +9,10 @@ use std::path::Path;
 use rustix::fs::{AtFlags, FileType, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use stockade_blobs::Blobs;
+use stockade_disk as disk;
 use stockade_sandbox::sys::start_writeback;
 
 use super::names::place;
-use crate::disk;
 use crate::node::{Kind, Node};
 
 /// With more, syncing whole file systems once is quicker than syncing each file.

@@ -55,7 +55,7 @@ impl ViewClient {
         // The engine behind a connection may have left since, and another have taken its place.
         let (connection, stamp) = kept.and_then(|kept| kept.ask(None).ok()).or_else(|| {
             let session = inputs.open_session().ok()?;
-            let channel = Channel::new(session.workspace_dir.connect(VIEWS_SOCKET).ok()??);
+            let channel = Channel::new(session.files_dir().connect(VIEWS_SOCKET).ok()??);
             let query = Query { inputs: inputs.clone(), policy: policy.cloned() };
             Connection { channel, query, view: None }.ask(Some(session)).ok()
         })?;

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use stockade_blobs::Blobs;
 use stockade_changes::{Change, Entry, Header, Origin, Step, Transaction, TransactionOutcome};
+use stockade_disk::Mounted;
 use stockade_journal::{AuditEvent, ChangeLog, History, Session, audit, count_change, unusable};
 use stockade_policy::{ErrorCode, Limits, Refusal};
 
@@ -18,6 +19,8 @@ const UNDO_KEPT_MS: u64 = 7 * 24 * 3600 * 1000;
 #[derive(Debug)]
 pub struct Writer<'a> {
     session: &'a Session,
+    /// The way to a fork's files.
+    mounted: &'a Mounted,
     history: History,
     is_tracked: bool,
     _lock: File,
@@ -32,8 +35,14 @@ pub struct Written {
 }
 
 impl<'a> Writer<'a> {
-    /// Without `is_tracked`, no copy of a file outlasts the writer.
-    pub fn lock(session: &'a Session, is_tracked: bool) -> Result<Self, Refusal> {
+    /// It first takes back a write that a killed process left half done. Without `is_tracked`, no copy of a file outlasts the writer.
+    pub fn lock(session: &'a Session, mounted: &'a Mounted, is_tracked: bool) -> Result<Self, Refusal> {
+        if session.overlays.replacing().any(|(folder, _)| mounted.way_to(folder) == *folder) {
+            return Err(Refusal::new(
+                ErrorCode::Internal,
+                "Nothing changed: the fork's files are out of reach.",
+            ));
+        }
         let history = History::open(session)?;
         let lock = history.lock_writes().map_err(|error| match error.kind() {
             io::ErrorKind::TimedOut => {
@@ -41,13 +50,8 @@ impl<'a> Writer<'a> {
             }
             _ => unusable(error),
         })?;
-        let writer = Self { session, history, is_tracked, _lock: lock };
+        let writer = Self { session, mounted, history, is_tracked, _lock: lock };
         writer.recover().map(|()| writer)
-    }
-
-    /// Takes back a write that a killed process left half done, or waits for one that is under way.
-    pub fn recover_writes(session: &'a Session) -> Result<(), Refusal> {
-        if History::has_journal(session) { Self::lock(session, true).map(drop) } else { Ok(()) }
     }
 
     /// Where the contents of the steps must be.
@@ -69,7 +73,8 @@ impl<'a> Writer<'a> {
     ) -> Result<Written, Refusal> {
         let (session, journal) = (self.session, self.history.journal_file());
         let in_workspace = |step: &Step| {
-            Some(Entry { path: self.in_workspace(&step.entry.path)?.into(), ..step.entry.clone() })
+            let path = self.in_workspace(&step.entry.path).filter(|_| !step.is_unrecorded)?;
+            Some(Entry { path, ..step.entry.clone() })
         };
         let mut change = Change::new(origin, steps.iter().filter_map(in_workspace).collect(), not_covered);
         change.header.kept_until_unix_ms = is_undo.then_some(change.header.unix_ms + UNDO_KEPT_MS);
@@ -99,8 +104,12 @@ impl<'a> Writer<'a> {
         id.inspect(|_| count_change(session, change.header.bytes, limits));
 
         let stands = |path: &&Path| outcome.obstacle.is_none() || outcome.standing.contains(*path);
-        let paths: Vec<String> =
-            transaction.paths().filter(stands).take(50).map(|path| path.to_string_lossy().into()).collect();
+        let paths: Vec<String> = transaction
+            .paths()
+            .filter(stands)
+            .take(50)
+            .map(|path| self.mounted.path_of(path).to_string_lossy().into())
+            .collect();
         if !paths.is_empty() {
             let audited = audit::append(
                 session,
@@ -117,15 +126,18 @@ impl<'a> Writer<'a> {
     /// Whoever finds the journal after a crash finds the record too, and no file changes before both are there.
     fn prepare(&self, transaction: &Transaction, change: &mut Change) -> io::Result<Option<u64>> {
         self.history.forget_writer()?;
-        transaction.write_journal(&self.history.journal_file())?;
+        transaction
+            .clone()
+            .moved(|path| self.mounted.path_of(path))
+            .write_journal(&self.history.journal_file())?;
         let announce = |id| self.history.note_writer(self.session.name(), id);
         (self.is_tracked && !change.entries.is_empty())
             .then(|| ChangeLog::of(self.session).store(change, announce))
             .transpose()
     }
 
-    fn in_workspace<'p>(&self, path: &'p Path) -> Option<&'p Path> {
-        path.strip_prefix(&self.session.workspace).ok()
+    fn in_workspace(&self, reached: &Path) -> Option<PathBuf> {
+        self.mounted.path_of(reached).strip_prefix(&self.session.workspace).ok().map(Path::to_owned)
     }
 
     /// Makes the record, if there is one, say no more than what was done.
@@ -133,7 +145,8 @@ impl<'a> Writer<'a> {
         if outcome.obstacle.is_none() {
             return change;
         }
-        let change = change.narrowed(|entry| outcome.standing.contains(&session.workspace.join(&entry.path)));
+        let top = self.mounted.way_to(&session.workspace);
+        let change = change.narrowed(|entry| outcome.standing.contains(&top.join(&entry.path)));
         let corrected =
             if change.header.change_id > 0 { ChangeLog::of(session).correct(&change) } else { Ok(()) };
         outcome.faults.extend(
@@ -151,37 +164,39 @@ impl<'a> Writer<'a> {
 
     fn recover(&self) -> Result<(), Refusal> {
         let journal = self.history.journal_file();
-        let recover =
-            || {
-                let Some(transaction) = Transaction::interrupted(&journal)? else { return Ok(Vec::new()) };
-                let claim = self.claim(&transaction)?;
-                let mut outcome = transaction.recover();
-                if outcome.obstacle.is_some()
+        let recover = || {
+            let Some(transaction) = Transaction::interrupted(&journal)? else { return Ok(Vec::new()) };
+            let transaction = transaction.moved(|path| self.mounted.way_to(path));
+            let claim = self.claim(&transaction)?;
+            let mut outcome = transaction.recover();
+            if outcome.obstacle.is_some()
                     && let Some((name, id)) = self.history.last_writer()
                     && let Ok(session) = self.session.sibling(&name)
                     && let Ok(change) = ChangeLog::of(&session).read(id)
                     // A job has taken the id, if the crash came before the record.
                     && change.header.origin.job_id.is_none()
-                {
-                    self.what_stands(&session, change, &mut outcome);
-                }
-                end_claim(claim, Ask::End);
-                let TransactionOutcome { standing, rescued, mut faults, .. } = outcome;
-                faults.extend(
-                    standing
-                        .iter()
-                        .map(|path| format!("{} was written, and has been changed since", path.display())),
-                );
-                faults.extend(rescued.iter().map(|(path, name)| {
-                    format!("a save of {} is now at {}", path.display(), name.display())
-                }));
-                if faults.is_empty() {
-                    // Only space is at stake.
-                    let _ = std::fs::remove_dir_all(self.history.passing_blobs().root());
-                    std::fs::remove_file(&journal)?;
-                }
-                Ok(faults)
-            };
+            {
+                self.what_stands(&session, change, &mut outcome);
+            }
+            end_claim(claim, Ask::End);
+            let TransactionOutcome { standing, rescued, mut faults, .. } = outcome;
+            faults.extend(standing.iter().map(|path| {
+                format!("{} was written, and has been changed since", self.mounted.path_of(path).display())
+            }));
+            faults.extend(rescued.iter().map(|(path, name)| {
+                format!(
+                    "a save of {} is now at {}",
+                    self.mounted.path_of(path).display(),
+                    self.mounted.path_of(name).display()
+                )
+            }));
+            if faults.is_empty() {
+                // Only space is at stake.
+                let _ = std::fs::remove_dir_all(self.history.passing_blobs().root());
+                std::fs::remove_file(&journal)?;
+            }
+            Ok(faults)
+        };
         let faults = recover().unwrap_or_else(|error: io::Error| vec![error.to_string()]);
         if faults.is_empty() {
             return Ok(());

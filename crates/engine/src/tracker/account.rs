@@ -175,12 +175,12 @@ impl Account {
     }
 
     /// How [`Self::not_covered`] words the folders that tools touch at every run. One that is gone is not among them.
-    pub fn standing_gaps(&self, workspace: &Path) -> Vec<String> {
+    pub fn standing_gaps(&self, session: &Session) -> Vec<String> {
         let is_standing = |(path, gap): &(PathBuf, Gap)| {
             (*gap == Gap::Cache
                 || *gap == Gap::IgnoredFolder
                     && [".venv", "node_modules"].iter().any(|name| path.ends_with(name)))
-                && workspace.join(path).is_dir()
+                && session.overlays.metadata(&session.workspace.join(path)).is_ok_and(|found| found.is_dir())
         };
         describe_gaps(self.gaps.clone().into_iter().filter(is_standing))
     }

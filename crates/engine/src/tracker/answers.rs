@@ -65,7 +65,7 @@ impl Tracker {
             return Tracked::default();
         };
         let account = &mut call.account;
-        let standing = account.standing_gaps(&self.session.workspace);
+        let standing = account.standing_gaps(&self.session);
         let mut tracked =
             account.close(&self.session, self.head.as_ref(), self.snapshot.blind_spots().collect());
         tracked.left_out = self.news_for(account);

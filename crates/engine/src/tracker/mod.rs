@@ -17,6 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::event::PollFlags;
 use stockade_changes::{Bounds, Head, Snapshot};
 use stockade_journal::{ChangeLog, History, Session, Uncovered};
+use stockade_policy::ErrorCode;
 use stockade_sandbox::sys::{self, Channel, Poll, Signals};
 
 use account::Account;
@@ -112,6 +113,7 @@ pub(crate) fn serve(
     session.or_log("watch the history's folder", history.signal_removals());
     let snapshot = Snapshot::new(
         session.workspace.clone(),
+        session.overlays.clone(),
         history.blobs(),
         &history.snapshot_file(),
         Bounds::default(),
@@ -139,7 +141,13 @@ impl Tracker {
     /// Admits what the tracker before this one has missed, and goes on following the jobs that still live.
     fn take_over(&mut self) -> io::Result<()> {
         for job in self.history.followed().all()? {
-            let session = self.session.sibling(&job.session).map_err(io::Error::other)?;
+            let session = match self.session.sibling(&job.session) {
+                Err(dropped) if dropped.code == ErrorCode::NotFound => {
+                    self.history.followed().forget(&job.session, job.job_id);
+                    continue;
+                }
+                opened => opened.map_err(io::Error::other)?,
+            };
             ChangeLog::of(&session)
                 .note_uncovered(Uncovered { between_calls: true, ..Uncovered::new(&job.origin(), None) });
             if !job
@@ -305,8 +313,10 @@ impl Tracker {
                 next_report = Instant::now() + PROGRESS_INTERVAL;
             }
         });
-        let head =
-            std::mem::replace(&mut self.head, Head::read(&self.session.workspace, &mut self.packed_head));
+        let head = std::mem::replace(
+            &mut self.head,
+            Head::read(&self.session.overlays, &self.session.workspace, &mut self.packed_head),
+        );
         self.set_claimed_aside(&mut findings);
         self.attribute(findings, head.as_ref());
     }

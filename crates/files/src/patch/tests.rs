@@ -170,7 +170,14 @@ fn exact_hunks_cost_one_pass_and_others_are_cut_off() {
 fn a_file_counts_each_time_that_it_is_read() {
     let workspace = "/nonexistent".into();
     let mode = stockade_policy::Mode::Workspace;
-    let view = crate::View { workspace, home: None, mode, layout: None, unreadable: Vec::new() };
+    let view = crate::View {
+        workspace,
+        home: None,
+        mode,
+        layout: None,
+        unreadable: Vec::new(),
+        mounted: Default::default(),
+    };
     let (mut draft, path) = (WriteDraft::new(&view, &[], 0), Path::new("/nonexistent/f"));
     draft.replace(path.into(), &"a".repeat(1 << 20), None).unwrap();
     assert_eq!((0..300).take_while(|_| draft.read(path).is_ok()).count(), 256);

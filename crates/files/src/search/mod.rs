@@ -18,7 +18,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::overrides::{Override, OverrideBuilder};
 use rustix::fs::{CWD, FileType, OFlags};
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_output::{MAX_PATTERN_BYTES, Masker, regex_fault};
 use stockade_policy::Refusal;
 

@@ -9,6 +9,7 @@ fn found(workspace: &Path, path: &str, masker: &Masker) -> Result<Vec<String>, R
         mode: Mode::ReadOnly,
         layout: None,
         unreadable: Vec::new(),
+        mounted: Default::default(),
     };
     let query = Query {
         pattern: Some("second"),

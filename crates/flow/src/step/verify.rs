@@ -151,9 +151,10 @@ fn fits(schema: &Value, data: &Value) -> Verdict {
 }
 
 fn file(scope: &StepScope<'_>, path: &str) -> Verdict {
-    let workspace = scope.toolbox.workspace();
-    let real = workspace.join(path).canonicalize().ok().filter(|real| real.starts_with(workspace));
-    match real.and_then(|real| real.metadata().ok()) {
+    let (workspace, files) =
+        (scope.toolbox.workspace(), scope.toolbox.overlays().map_err(|why| why.message)?);
+    let real = Some(files.resolve(&workspace.join(path))).filter(|real| real.starts_with(workspace));
+    match real.and_then(|real| files.metadata(&real).ok()) {
         None => Err(format!("there is no {path:?} inside the workspace")),
         Some(found) if !found.is_file() => Err(format!("{path:?} is not a regular file")),
         Some(found) if found.len() == 0 => Err(format!("{path:?} is empty")),

@@ -13,7 +13,14 @@ pub fn check(input: &[u8]) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("f"), &bytes).unwrap();
     let workspace = folder.path().into();
-    let view = View { workspace, home: None, mode: Mode::ReadOnly, layout: None, unreadable: Vec::new() };
+    let view = View {
+        workspace,
+        home: None,
+        mode: Mode::ReadOnly,
+        layout: None,
+        unreadable: Vec::new(),
+        mounted: Default::default(),
+    };
 
     let lines: Vec<&[u8]> = bytes.split_inclusive(|&byte| byte == b'\n').collect();
     let mut done = 0;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use rustix::fs::OFlags;
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_git::{Change, Settings};
 use stockade_journal::Session;
 use stockade_sandbox::{Inside, Layout};

@@ -213,7 +213,7 @@ impl Walk<'_> {
             return links.clone();
         }
         let is_settled = found.is_settled();
-        let links = stockade_changes::gitlinks(index);
+        let links = stockade_changes::gitlinks(&Default::default(), index);
         self.indexes.extend(is_settled.then(|| (index.into(), (found, links.clone()))));
         links
     }

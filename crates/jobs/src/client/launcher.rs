@@ -14,10 +14,11 @@ use stockade_sandbox::daemon::{self, Starting};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Confinement, Inherited, Layout, Stamp};
 
+use super::fork::BorrowedFork;
 use super::job::Job;
 use super::sharing::sandbox_spec;
 use crate::keeper;
-use crate::protocol::{ANSWER_TIME, Admission, Hello, Launch, NotLaunched, Ready, VERSION};
+use crate::protocol::{ANSWER_TIME, Admission, Hello, Launch, NotLaunched, Ready, VERSION, Wish};
 
 /// A keeper can exit just as it is called, and so can the spare that it chose.
 const ATTEMPTS: usize = 20;
@@ -56,6 +57,13 @@ impl Launcher<'_> {
         retry(|| Ok(self.supervisor(&hello, None)?.map(|(_, confinement)| confinement)))
     }
 
+    /// For a file tool in a fork.
+    pub fn borrow_fork(&self) -> Result<BorrowedFork, NotLaunched> {
+        let (_, hello) = self.introduce(false, true)?;
+        let lend = |(supervisor, _)| BorrowedFork::new(supervisor, &self.session.overlays);
+        Ok(retry(|| Ok(self.supervisor(&hello, None)?.map(lend)))?.map_err(|error| failed(&error))?)
+    }
+
     /// Returns once the command runs or has failed to start. After an error nothing ran. `meanwhile` runs
     /// before the command does, while its sandbox is being fetched.
     pub fn launch<T>(
@@ -71,14 +79,14 @@ impl Launcher<'_> {
         // A job with more access gets a sandbox in which nothing has run.
         let (inherited, hello) = self.introduce(!plan.network.is_closed(), plan.grant.is_empty())?;
         let mut called = Some(self.call_keeper(&hello)?);
-        let launch = Launch {
+        let launch = Wish::Launch(Box::new(Launch {
             plan: plan.clone(),
             inherited,
             proxies: Proxies::from_environment(self.environment),
             cgroup: self.cgroup.map(Path::to_owned),
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
-        };
+        }));
         let stdin = passthrough.map(|passthrough| passthrough.stdin);
         let done = meanwhile()?;
         let (admission, supervisor) = retry(|| {
@@ -86,6 +94,7 @@ impl Launcher<'_> {
                 Ok((supervisor, _)) => supervisor,
                 Err(refusal) => return Ok(Err(refusal)),
             };
+            drop(supervisor.take_descriptors());
             supervisor.send_with(&launch, stdin.as_slice())?;
             Ok(Ok((await_admission(&mut supervisor)?, supervisor)))
         })?;

@@ -63,7 +63,7 @@ impl Keeper {
         );
         PreparedJob::remove_abandoned(&session);
         // Each is worked out once in a process, and so here for all supervisors.
-        let _ = (stockade_changes::disk::boot_id(), memchr::memchr(0, b""));
+        let _ = (stockade_disk::boot_id(), memchr::memchr(0, b""));
         Ok(Self {
             listener,
             signals,

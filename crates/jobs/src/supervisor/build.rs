@@ -1,11 +1,12 @@
 //! Builds a supervisor's sandbox, in the process table that it shares with the session's other jobs.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 
 use stockade_gate::JobNetwork;
 use stockade_journal::Dir;
-use stockade_sandbox::{ProcessTable, Sandbox, SessionNamespaces, SetupError, Surroundings};
+use stockade_sandbox::{ProcessTable, Sandbox, SessionNamespaces, SetupError, Surroundings, enter_fork};
 
 use super::setting::Setting;
 
@@ -30,20 +31,40 @@ pub(super) fn is_hang_up(error: &io::Error) -> bool {
     matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
 }
 
-pub(super) fn build(setting: Setting<'_>) -> Result<(Sandbox, Option<JobNetwork>), NotBuilt> {
+pub(super) struct Built {
+    pub sandbox: Sandbox,
+    pub network: Option<JobNetwork>,
+    pub fork_folders: Vec<OwnedFd>,
+}
+
+pub(super) fn build(setting: Setting<'_>) -> Result<Built, NotBuilt> {
     let Some((namespaces, layout)) = setting.namespaces.zip(setting.layout()) else {
-        return Ok((step("start the reaper", Sandbox::without_namespaces(setting.layout()))??, None));
+        if setting.session.fork.is_some() {
+            return Err(SetupError::new(
+                "start a job",
+                &"without namespaces it would change the host's files, and not the fork's",
+            )
+            .into());
+        }
+        let sandbox = step("start the reaper", Sandbox::without_namespaces(setting.layout()))??;
+        return Ok(Built { sandbox, network: None, fork_folders: Vec::new() });
     };
     let (connection, vacant) =
         step("reach the process table", call_table(&setting.session.dir, namespaces, &setting.spec.table))?;
     namespaces.enter()?;
     vacant.map(|listener| ProcessTable::start(listener, namespaces)).transpose()?;
+    if layout.fork != setting.session.overlays {
+        return Err(
+            SetupError::new("start a job", &"its session has been dropped, or has become a fork").into()
+        );
+    }
+    let fork_folders = enter_fork(namespaces, &layout.fork)?;
     let network = step("start the job's resolver", JobNetwork::claim())?;
     let resolver = step("start the job's resolver", network.resolver_address())?;
     let table = step("join the process table", ProcessTable::join(connection))??;
     let surroundings = Surroundings { resolver, shares_shm: setting.spec.shares_shm };
     let sandbox = step("start the reaper", Sandbox::in_namespaces(namespaces, table, layout, surroundings))??;
-    Ok((sandbox, Some(network)))
+    Ok(Built { sandbox, network: Some(network), fork_folders })
 }
 
 fn step<T>(name: &str, result: io::Result<T>) -> Result<T, NotBuilt> {

@@ -1,7 +1,7 @@
 //! A supervisor's life: it builds a sandbox, and serves callers in it one after another.
 
 use std::io;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
@@ -12,13 +12,13 @@ use stockade_sandbox::Sandbox;
 use stockade_sandbox::sys::{Channel, Poll, Signals};
 
 use super::audit;
-use super::build::{NotBuilt, build, is_hang_up};
+use super::build::{Built, NotBuilt, build, is_hang_up};
 use super::keeper_link::KeeperLink;
 use super::running::Running;
 use super::setting::{Purpose, Setting};
 use super::shell::{self, WaitingShell};
 use super::start::Equipment;
-use crate::protocol::{Admission, Launch, Ready, gate_socket_name};
+use crate::protocol::{Admission, Launch, Ready, Wish, gate_socket_name};
 
 const STALE_AFTER: Duration = Duration::from_millis(5);
 
@@ -28,6 +28,7 @@ struct Supervisor<'a> {
     signals: Signals,
     sandbox: Sandbox,
     network: Option<JobNetwork>,
+    fork_folders: Vec<OwnedFd>,
     guards: Option<Guards<'a>>,
     /// These two are made while no caller waits.
     shell: Option<WaitingShell>,
@@ -38,7 +39,7 @@ struct Supervisor<'a> {
 pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) -> io::Result<()> {
     // Signals meant for the keeper's process group are not meant for the job.
     rustix::process::setsid()?;
-    let (sandbox, network) = match (build(setting), &purpose) {
+    let Built { sandbox, network, fork_folders } = match (build(setting), &purpose) {
         (Ok(built), _) => built,
         // A caller that is hung up on tries afresh, and a spare's error may be out of date by the time one comes.
         (Err(NotBuilt::Interrupted), _) | (Err(_), Purpose::Spare(_)) => return Ok(()),
@@ -63,6 +64,7 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
         signals,
         sandbox,
         network,
+        fork_folders,
         guards,
         shell: None,
         folder: None,
@@ -127,10 +129,16 @@ impl Supervisor<'_> {
     /// Up to its admission, hanging up sends the caller back for another supervisor.
     fn serve(&mut self, mut caller: Channel) -> io::Result<()> {
         let setting = self.setting;
-        caller.send(&Ready::Ok(self.sandbox.confinement()))?;
+        // A file tool writes as soon as it has a fork's folders, and the guards must have looked by then.
+        let before = (!self.fork_folders.is_empty()).then(|| self.catch_up());
+        let folders: Vec<_> = self.fork_folders.iter().map(AsFd::as_fd).collect();
+        caller.send_with(&Ready::Ok(self.sandbox.confinement()), &folders)?;
         // The caller is busy with the tracker meanwhile, so this costs it no time.
-        let (caught_up, since) = (self.catch_up(), Instant::now());
-        let launch: Launch = caller.receive(None)?;
+        let (caught_up, since) = (before.unwrap_or_else(|| self.catch_up()), Instant::now());
+        let Wish::Launch(launch) = caller.receive(None)? else {
+            return caller.send(&self.guards.as_mut().map(Guards::review_write).unwrap_or_default());
+        };
+        let launch = *launch;
         // The caller may have taken long, over a snapshot for one.
         let caught_up = if since.elapsed() > STALE_AFTER { self.catch_up() } else { caught_up };
         if self.sandbox.next_event().is_some() || self.sandbox.was_reaper_killed() {

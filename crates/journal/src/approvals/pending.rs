@@ -130,6 +130,15 @@ impl<'a> LockedQuestions<'a> {
         self.dir.unlink(&name).and_then(|()| self.dir.sync()).map(|()| true).map_err(unusable)
     }
 
+    /// For a session that is dropped. A later one of its name must not find them approved.
+    pub fn withdraw_own(&self) -> Result<(), Refusal> {
+        let own = self
+            .entries()?
+            .into_iter()
+            .filter(|(_, question)| question.approval.session == self.session.name());
+        own.into_iter().try_for_each(|(name, _)| self.dir.unlink(&name)).map_err(unusable)
+    }
+
     pub fn save_rules(&self, rules: &[Rule]) -> Result<(), Refusal> {
         saved_rules::save(self.session, rules)
     }

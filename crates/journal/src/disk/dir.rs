@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, FileType, FlockOperation, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_replace::Replacement;
 
 use crate::disk::error::{NotOurs, about};
@@ -258,8 +258,11 @@ impl Dir {
 
     /// Holds a lock on the folder until the result is dropped.
     pub fn lock(&self) -> io::Result<Self> {
-        Self { fd: self.reopen()?, path: self.path.clone(), owner: self.owner }
-            .into_locked(FlockOperation::LockExclusive)
+        self.try_clone()?.into_locked(FlockOperation::LockExclusive)
+    }
+
+    pub(crate) fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { fd: self.reopen()?, path: self.path.clone(), owner: self.owner })
     }
 
     /// For one that was opened just now, so that no other process shares its descriptor.

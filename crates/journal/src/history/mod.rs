@@ -1,4 +1,4 @@
-//! What a workspace's sessions share for undo: the copies of its files, and the locks around them.
+//! What sessions with the same files share for undo: the copies of those files, and the locks around them.
 
 pub(crate) mod followed;
 
@@ -18,6 +18,7 @@ use stockade_policy::Refusal;
 use crate::changes::records;
 use crate::disk::dir::Dir;
 use crate::error::unusable;
+use crate::fork::is_fork;
 use crate::layout::SESSIONS;
 use crate::session::Session;
 use followed::FollowedJobs;
@@ -37,15 +38,16 @@ pub struct History(Dir);
 
 impl History {
     pub fn open(session: &Session) -> Result<Self, Refusal> {
-        session.workspace_dir.open_or_create(HISTORY).map(Self).map_err(unusable)
+        session.files_dir().open_or_create(HISTORY).map(Self).map_err(unusable)
     }
 
     pub fn has_journal(session: &Session) -> bool {
-        session.workspace_dir.stat(&format!("{HISTORY}/{JOURNAL}")).is_some()
+        session.files_dir().stat(&format!("{HISTORY}/{JOURNAL}")).is_some()
     }
 
-    pub(crate) fn existing(workspace: &Dir) -> Option<Self> {
-        workspace.open(HISTORY).ok().map(Self)
+    /// In a workspace's folder, or a fork's.
+    pub(crate) fn existing(owner: &Dir) -> Option<Self> {
+        owner.open(HISTORY).ok().map(Self)
     }
 
     pub fn followed(&self) -> FollowedJobs<'_> {
@@ -159,7 +161,9 @@ impl History {
         needed.extend(
             Transaction::interrupted(&self.journal_file()).ok()?.iter().flat_map(Transaction::contents),
         );
-        for session in self.0.open("..").ok()?.folders_in(SESSIONS).ok()? {
+        let owner = self.0.open("..").ok()?;
+        let shared = owner.folders_in(SESSIONS).ok()?.filter(|each| !each.as_ref().is_ok_and(is_fork));
+        for session in shared.chain(is_fork(&owner).then_some(Ok(owner))) {
             let session = session.ok()?;
             for id in records::ids(&session).ok()? {
                 match records::read(&session, id) {

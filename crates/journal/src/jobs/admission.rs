@@ -4,7 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use stockade_changes::disk::boot_id;
+use stockade_disk::boot_id;
 use stockade_policy::{ErrorCode, Refusal};
 
 use crate::disk::dir::found;

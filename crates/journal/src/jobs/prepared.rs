@@ -7,7 +7,7 @@ use std::os::unix::net::UnixListener;
 
 use rustix::fs::{FlockOperation, OFlags};
 use rustix::net::SocketFlags;
-use stockade_changes::disk::boot_id;
+use stockade_disk::boot_id;
 
 use crate::disk::dir::{Dir, found};
 use crate::jobs::folder::{CONTROL_SOCKET, JobFolder, LOCK, RECORD, RETURNED};

@@ -2,15 +2,17 @@
 
 use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
+use stockade_disk::remove_tree;
 use stockade_policy::Limits;
 
 use crate::changes::log::ChangeLog;
 use crate::clock::unix_ms;
-use crate::disk::dir::Dir;
+use crate::disk::dir::{Dir, found};
 use crate::disk::locked_value::LockedValue;
+use crate::fork::{is_fork, manifest_of};
 use crate::history::History;
 use crate::home::{DOWNLOADS, IS_HOME};
 use crate::jobs::folder::JobFolder;
@@ -99,7 +101,8 @@ fn empty(session: &Session, reclaimed: &mut Reclaimed) -> io::Result<()> {
 }
 
 fn tidy(own: &Session, session: &Dir, reclaimed: &mut Reclaimed) -> io::Result<()> {
-    let is_gone = workspace_is_gone(session);
+    // A fork has the only copy of its work, and perhaps by now of the whole workspace.
+    let is_gone = workspace_is_gone(session) && !is_fork(session);
     if is_gone {
         reclaimed.bytes += clear(session, HOME)?;
     }
@@ -125,10 +128,13 @@ fn sweep_histories(
     for workspace in session.root.folders_in(WORKSPACES)? {
         let workspace = workspace?;
         let is_unused = workspace.folders_in(SESSIONS)?.all(|each| each.is_ok_and(|each| is_stale(&each)));
-        let forgets_snapshot = is_unused || all && workspace.path() == session.workspace_dir.path();
-        reclaimed.bytes += History::existing(&workspace).map_or(0, |history| {
-            ask_tracker(&history).unwrap_or_else(|| history.sweep_soon(forgets_snapshot))
-        });
+        for owner in workspace.folders_in(SESSIONS)?.chain([Ok(workspace)]) {
+            let owner = owner?;
+            let forgets_snapshot = is_unused || all && owner.path() == session.files_dir().path();
+            reclaimed.bytes += History::existing(&owner).map_or(0, |history| {
+                ask_tracker(&history).unwrap_or_else(|| history.sweep_soon(forgets_snapshot))
+            });
+        }
     }
     Ok(())
 }
@@ -169,6 +175,8 @@ fn clear_caches_in_home(session: &Dir) -> io::Result<u64> {
         let is_direct = |cache: &&PathBuf| cache.canonicalize().is_ok_and(|real| real == **cache);
         let move_aside = || {
             session.make(DISCARDED)?;
+            // The next fork would take the caches for deleted, and hide the host's too.
+            found(fs::remove_file(manifest_of(&store.join("upper"))))?;
             for (number, cache) in caches.iter().filter(is_direct).enumerate() {
                 // An overlay must not lose folders while it is mounted. Without its mount point it is mounted anew.
                 let _ = fs::remove_dir(store.join("merged"));
@@ -191,24 +199,12 @@ fn discard(session: &Dir, move_aside: impl FnOnce() -> io::Result<()>) -> io::Re
         None => Ok(0),
     };
     let from_before = remove()?;
-    let admission = LockedValue::lock(session, JOB_COUNTER)?;
-    if is_idle(session) {
-        move_aside()?;
-    }
-    drop(admission);
+    while_idle(session, move_aside)?.transpose()?;
     Ok(from_before + remove()?)
 }
 
-/// Returns the bytes freed. Commands leave folders that even their owner cannot write or enter.
-fn remove_tree(root: &Path) -> io::Result<u64> {
-    let (mut bytes, mut pending) = (0, vec![root.to_owned()]);
-    while let Some(path) = pending.pop() {
-        let Ok(metadata) = path.symlink_metadata() else { continue };
-        bytes += metadata.blocks() * 512;
-        if metadata.is_dir() {
-            fs::set_permissions(&path, Permissions::from_mode(0o700))?;
-            pending.extend(fs::read_dir(&path)?.flatten().map(|entry| entry.path()));
-        }
-    }
-    fs::remove_dir_all(root).map(|()| bytes)
+/// Runs `action` while no job can start in the session with this folder. `None` if one runs.
+pub fn while_idle<T>(session: &Dir, action: impl FnOnce() -> T) -> io::Result<Option<T>> {
+    let _admission = LockedValue::lock(session, JOB_COUNTER)?;
+    Ok(is_idle(session).then(action))
 }

@@ -142,9 +142,9 @@ fn prune(
         }
         total -= size;
     }
-    let histories = thinned
-        .into_iter()
-        .filter_map(|session| History::existing(&root.open(&paths[session]).ok()?.open("../..").ok()?));
+    let sessions = thinned.into_iter().filter_map(|session| root.open(&paths[session]).ok());
+    let histories = sessions
+        .filter_map(|dir| History::existing(&dir).or_else(|| History::existing(&dir.open("../..").ok()?)));
     reclaimed.bytes += histories.map(|history| history.sweep_soon(false)).sum::<u64>();
     Ok(total)
 }

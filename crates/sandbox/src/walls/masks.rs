@@ -48,6 +48,12 @@ impl<'a> MaskLayers<'a> {
         [self.places.clone(), self.lasting.clone(), self.passing.clone()]
     }
 
+    /// A read-only overlay needs two layers.
+    pub fn empty_layer(&self) -> io::Result<PathBuf> {
+        let empty = self.places.with_file_name("empty");
+        fs::create_dir_all(&empty).map(|()| empty)
+    }
+
     pub fn update(&self, layout: &Layout) -> io::Result<()> {
         let (lasting, passing) =
             (self.own(layout, &layout.masks.lasting), self.own(layout, &layout.masks.passing));

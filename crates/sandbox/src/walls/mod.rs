@@ -1,6 +1,7 @@
 //! Confines the calling process, which is a sandbox's reaper.
 
 mod covers;
+mod fork;
 mod inside;
 mod landlock;
 mod masks;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{SetupError, Step};
 use crate::nested::{self, NestedCalls};
 use crate::{Layout, Mailbox, Paths, Pty, sys};
+pub use fork::{check_forks_work, enter_fork};
 pub use inside::Inside;
 pub(crate) use overlays::forget_lookups;
 pub(crate) use system_folders::new_proc;

@@ -4,6 +4,7 @@
 //! the session keeps, and every job takes a copy of that mount.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -12,12 +13,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, RenameFlags};
 use rustix::io::Errno;
-use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fspick};
+use rustix::mount::{FsPickFlags, MountFlags, fsconfig_reconfigure, fspick};
+use stockade_disk::Stack;
 
-use super::covers;
 use super::masks::MaskLayers;
 use super::mount::{PLAIN, Tree, locate};
-use crate::error::SetupError;
+use super::{covers, fork};
+use crate::error::{SetupError, Step};
 use crate::{Access, Layout, Otherwise};
 
 const OVERLAY_FIX: &str =
@@ -30,11 +32,16 @@ type Mounted<'a> = (BTreeMap<&'a Path, Tree>, Vec<OwnedFd>);
 pub(super) fn of_session(layout: &Layout) -> Result<Mounted<'_>, SetupError> {
     let mut mounted = Mounted::default();
     for (path, access) in &layout.rules {
+        if let Access::Private(own) = access
+            && let Some(stack) = layout.fork.0.get(own)
+        {
+            mounted.0.insert(path, fork::mount_once(stack).step(format_args!("mount {}", path.display()))?);
+        }
         let Access::Overlay { store, otherwise } = access else { continue };
         match shared(layout, path, store) {
-            Ok((tree, handle)) => {
+            Ok((tree, handles)) => {
                 mounted.0.insert(path, tree);
-                mounted.1.push(handle);
+                mounted.1.extend(handles);
             }
             Err(error) if *otherwise == Otherwise::Redraw => {
                 // A job could cause a shortage, to get the weaker guards of a plain home.
@@ -54,8 +61,8 @@ pub(super) fn of_session(layout: &Layout) -> Result<Mounted<'_>, SetupError> {
     Ok(mounted)
 }
 
-fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, OwnedFd)> {
-    let [upper, work, merged] = ["upper", "work", "merged"].map(|part| store.join(part));
+fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, Vec<OwnedFd>)> {
+    let [upper, work, merged, wrapped] = ["upper", "work", "merged", "wrapped"].map(|part| store.join(part));
     fs::create_dir_all(&merged)?;
     let lock = File::open(store)?;
     lock.lock()?;
@@ -64,10 +71,26 @@ fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, Owned
         [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
         // The top of the overlay shows the upper folder's mode.
         fs::set_permissions(&upper, host.metadata()?.permissions())?;
-        let lower = [&masks.layers()[..], &[host.into()]].concat();
-        new_overlay(&lower, &upper, &work)?.attach_at(&merged)?;
-        // The kernel gives it no mode at all, at which `du` or a backup of the state folder would stop.
-        rustix::fs::chmod(work.join("work"), Mode::RWXU)?;
+        let inherited = layout.fork.0.get(&upper).map(Stack::lower).unwrap_or_default();
+        let over = |host: &Path| {
+            mount_overlay(
+                &[&inherited.0[..], &masks.layers(), &[host.into()]].concat(),
+                &upper,
+                &work,
+                &merged,
+            )
+        };
+        match over(host) {
+            // The kernel refuses layers that lie inside another, as those in a state folder in the home do.
+            Err(error) if !inherited.0.is_empty() && Errno::from_io_error(&error) == Some(Errno::LOOP) => {
+                fs::create_dir_all(&wrapped)?;
+                if !is_mount_point(&wrapped)? {
+                    attach_overlay(&[masks.empty_layer()?, host.into()], None, "", &wrapped)?;
+                }
+                over(&wrapped)?
+            }
+            mounted => mounted?,
+        }
     }
     masks.update(layout)?;
     if layout.home.path.as_deref() == Some(host) {
@@ -76,33 +99,56 @@ fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, Owned
             let _ = adopt(old, &upper, cache.strip_prefix(host).map_err(io::Error::other)?);
         }
     }
-    let handle = fspick(CWD, &merged, FsPickFlags::FSPICK_CLOEXEC)?;
-    forget_lookups(&handle);
-    Ok((Tree::copy_of(merged, PLAIN)?, handle))
+    // The outer one first, since it keeps what it has looked up in the inner one in use.
+    let overlays = [&merged, &wrapped].into_iter().filter(|place| is_mount_point(place).is_ok_and(|is| is));
+    let handles: Vec<OwnedFd> =
+        overlays.map(|place| fspick(CWD, place, FsPickFlags::FSPICK_CLOEXEC)).collect::<Result<_, _>>()?;
+    handles.iter().for_each(forget_lookups);
+    Ok((Tree::copy_of(merged, PLAIN)?, handles))
 }
 
 pub(super) fn is_mount_point(folder: &Path) -> io::Result<bool> {
     Ok(folder.metadata()?.dev() != folder.with_file_name("").metadata()?.dev())
 }
 
-fn new_overlay(lower: &[PathBuf], upper: &Path, work: &Path) -> io::Result<Tree> {
+pub(super) fn mount_overlay(lower: &[PathBuf], upper: &Path, work: &Path, place: &Path) -> io::Result<()> {
+    attach_overlay(lower, Some([upper, work]), "", place)?;
+    // The kernel gives it no mode at all, at which `du` or a backup of the state folder would stop.
+    Ok(rustix::fs::chmod(work.join("work"), Mode::RWXU)?)
+}
+
+/// Whether the kernel takes layers in this folder. Unless it is `volatile`, unmounting one syncs its whole disk.
+pub(super) fn try_overlay(scratch: &Path) -> io::Result<()> {
+    let folders = ["lower", "upper", "work"].map(|name| scratch.join(name));
+    folders.iter().try_for_each(fs::create_dir)?;
+    let [lower, upper, work] = &folders;
+    attach_overlay(std::slice::from_ref(lower), Some([upper, work]), "volatile,", lower)
+}
+
+/// Without an upper folder and its work folder it is read-only. Each of the `flags` ends in a comma.
+fn attach_overlay(
+    lower: &[PathBuf],
+    writable: Option<[&Path; 2]>,
+    flags: &str,
+    place: &Path,
+) -> io::Result<()> {
     // By descriptor, since a `:` or `,` in a path would be read as a separator.
-    let opened: Vec<OwnedFd> = [upper, work]
-        .into_iter()
-        .chain(lower.iter().map(|path| &**path))
-        .map(locate)
-        .collect::<Result<_, _>>()?;
-    let named: Vec<String> =
-        opened.iter().map(|layer| format!("/proc/self/fd/{}", layer.as_raw_fd())).collect();
-    let options = [
-        ("upperdir", &*named[0]),
-        ("workdir", &named[1]),
-        ("lowerdir", &named[2..].join(":")),
-        ("userxattr", ""),
-        // With an index, the kernel would refuse an upper folder that a sandbox on its way out still has.
-        ("index", "off"),
-    ];
-    Tree::new("overlay", &options, PLAIN)
+    let mut opened = Vec::new();
+    let mut name = |path: &Path| {
+        let descriptor = locate(path)?;
+        let name = format!("/proc/self/fd/{}", descriptor.as_raw_fd());
+        opened.push(descriptor);
+        io::Result::Ok(name)
+    };
+    let lower: Vec<String> = lower.iter().map(|layer| name(layer)).collect::<Result<_, _>>()?;
+    // With an index, the kernel would refuse an upper folder that a sandbox on its way out still has.
+    let mut options = format!("{flags}userxattr,index=off,lowerdir={}", lower.join(":"));
+    if let Some([upper, work]) = writable {
+        options += &format!(",upperdir={},workdir={}", name(upper)?, name(work)?);
+    }
+    // The newer calls take 255 bytes for an option, which is a dozen layers.
+    let flags = MountFlags::NOSUID | MountFlags::NODEV;
+    Ok(rustix::mount::mount("overlay", name(place)?, "overlay", flags, &*CString::new(options)?)?)
 }
 
 /// Moves the changes in a cache's own store to `within` the home's upper folder, unless that has some there.
@@ -122,7 +168,7 @@ pub(super) fn add_sketches(layout: &Layout) -> Vec<OwnedFd> {
     let add = |path: &Path| {
         let (upper, work) = (covers::sketch(path), covers::sketch(path).with_extension("work"));
         [&upper, &work].into_iter().try_for_each(fs::create_dir)?;
-        new_overlay(&[path.into()], &upper, &work)?.attach_at(path)?;
+        mount_overlay(&[path.into()], &upper, &work, path)?;
         io::Result::Ok(fspick(CWD, path, FsPickFlags::FSPICK_CLOEXEC)?)
     };
     // An overlay would show what a mount below it hides.

@@ -33,8 +33,8 @@ pub(super) fn build(
         shm.and_then(|shared| if surroundings.shares_shm { Ok(shared) } else { shared_memory::new_shm() });
     let shm = shm.step("join the session's shared memory").map_err(SetupError::for_want_of_namespaces)?;
     let (trees, mut handles) = overlays?;
-    let wanted = layout.rules.values().filter(|access| matches!(access, Access::Overlay { .. })).count();
-    let has_all = handles.len() == wanted;
+    let mut wanted = layout.rules.iter().filter(|(_, access)| matches!(access, Access::Overlay { .. }));
+    let has_all = wanted.all(|(path, _)| trees.contains_key(&**path));
     apply_rules(layout, trees, proc, shm)?;
     handles.extend(overlays::add_sketches(layout));
     point_at_resolver(layout, surroundings.resolver).step("point the job at its resolver")?;
@@ -42,7 +42,7 @@ pub(super) fn build(
 }
 
 /// Otherwise a disk that the host mounts later would appear here, writable.
-fn detach() -> Result<(), SetupError> {
+pub(super) fn detach() -> Result<(), SetupError> {
     rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
         .step("detach from the host's mounts")
         .map_err(SetupError::for_want_of_namespaces)

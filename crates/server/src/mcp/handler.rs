@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use rmcp::model::{
@@ -45,14 +46,18 @@ pub(crate) struct Handler {
     structured: bool,
     /// The approvals that were put to this client in a result. It can answer no others.
     asked: Arc<Mutex<HashSet<String>>>,
+    has_answered: Arc<AtomicBool>,
     calls: Calls,
 }
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
+        let notice = self.workspace.fork_notice();
         InitializeResult::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("stockade", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(
+                notice.map_or(INSTRUCTIONS.into(), |notice| format!("{INSTRUCTIONS}\n\n{notice}")),
+            )
     }
 
     async fn list_tools(
@@ -89,6 +94,9 @@ impl ServerHandler for Handler {
             (Err(refusal), _) | (_, Err(refusal)) => Step::Done(Box::new(refusal.into())),
         };
         if matches!(step, Step::Done(_)) && !context.ct.is_cancelled() {
+            // Not every client shows its model the instructions.
+            let is_first = !self.has_answered.swap(true, Ordering::Relaxed);
+            step = step.with_notes(is_first.then(|| self.workspace.fork_notice()).flatten().into_iter());
             let unheard = std::mem::take(&mut *self.calls.unheard.lock().await);
             step = step.with_notes(unheard.into_iter().map(|id| {
                 format!(
@@ -133,7 +141,13 @@ impl ServerHandler for Handler {
 
 impl Handler {
     pub fn new(workspace: Workspace, structured: bool, closing: watch::Receiver<bool>) -> Self {
-        Self { workspace: Arc::new(workspace), structured, asked: Arc::default(), calls: Calls::new(closing) }
+        Self {
+            workspace: Arc::new(workspace),
+            structured,
+            asked: Arc::default(),
+            has_answered: Arc::default(),
+            calls: Calls::new(closing),
+        }
     }
 
     pub fn cancellations(&self) -> Cancellations {

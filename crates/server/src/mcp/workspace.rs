@@ -3,7 +3,9 @@
 // The protocol has deprecated roots, and editors still say in no other way where the project is.
 #![allow(deprecated)]
 
-use std::sync::{Arc, OnceLock};
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
@@ -11,7 +13,8 @@ use rmcp::model::{
     ListRootsResult, ServerRequest,
 };
 use stockade_api::{ErrorCode, Refusal};
-use stockade_toolbox::{Author, Options, Toolbox, can_widen};
+use stockade_toolbox::{Author, Options, Toolbox, can_widen, fork_with_new_name};
+use tokio::sync::OnceCell;
 
 use super::context::Context;
 use super::elicitation::is_stateless;
@@ -21,15 +24,17 @@ const WAIT_FOR_ROOTS: Duration = Duration::from_secs(20);
 
 pub(crate) enum Workspace {
     Known(Result<Arc<Toolbox>, Refusal>),
-    FromRoots { options: Options, chosen: OnceLock<Arc<Toolbox>> },
+    FromRoots { options: Options, forks: bool, chosen: OnceCell<Arc<Toolbox>> },
 }
 
 impl Workspace {
     /// For a server with one client. `toolbox` is what came of `options`.
-    pub fn of(toolbox: Result<Toolbox, Refusal>, options: Options) -> Self {
+    pub fn of(toolbox: Result<Toolbox, Refusal>, options: Options, forks: bool) -> Self {
         match toolbox {
-            Err(_) if options.lacks_workspace() => Self::FromRoots { options, chosen: OnceLock::new() },
-            found => Self::Known(found.map(for_one_client)),
+            Err(_) if options.lacks_workspace() => {
+                Self::FromRoots { options, forks, chosen: OnceCell::new() }
+            }
+            found => Self::Known(found.and_then(|toolbox| for_one_client(toolbox, forks))),
         }
     }
 
@@ -40,9 +45,19 @@ impl Workspace {
         }
     }
 
+    /// What a model has to know if it works in a fork. Clients hide what a server prints.
+    pub fn fork_notice(&self) -> Option<String> {
+        let toolbox = self.toolbox().ok().filter(|toolbox| toolbox.is_fork())?;
+        let name = toolbox.session_name();
+        Some(format!(
+            "These tools work in the fork {name}, a private copy of the workspace. The user's files change only when \
+             the user runs `stockade merge {name}`. Tell them that when you are done."
+        ))
+    }
+
     pub fn can_widen(&self) -> bool {
         match self {
-            Self::FromRoots { options, chosen } if chosen.get().is_none() => {
+            Self::FromRoots { options, chosen, .. } if chosen.get().is_none() => {
                 options.config_without_workspace().is_ok_and(|config| can_widen(&config))
             }
             _ => self.toolbox().is_ok_and(|toolbox| toolbox.can_widen()),
@@ -55,7 +70,7 @@ impl Workspace {
         request: &CallToolRequestParams,
         context: &Context,
     ) -> Result<Option<InputRequiredResult>, Refusal> {
-        let Self::FromRoots { options, chosen } = self else { return Ok(None) };
+        let Self::FromRoots { options, forks, chosen } = self else { return Ok(None) };
         if chosen.get().is_some() || context.client_capabilities().is_none_or(|has| has.roots.is_none()) {
             return Ok(None);
         }
@@ -79,14 +94,26 @@ impl Workspace {
         };
         let start = root.and_then(|url| url.to_file_path().ok());
         let start = start.ok_or_else(|| unknown("names a root that is no folder on this machine"))?;
-        let toolbox = Toolbox::new(Options { start: Some(start), ..options.clone() })?;
-        chosen.get_or_init(|| for_one_client(toolbox));
-        Ok(None)
+        let (toolbox, forks) = (Toolbox::new(Options { start: Some(start), ..options.clone() })?, *forks);
+        let choose = || async move {
+            let chosen = tokio::task::spawn_blocking(move || for_one_client(toolbox, forks)).await;
+            chosen.map_err(|error| Refusal::new(ErrorCode::Internal, format!("Nothing ran: {error}.")))?
+        };
+        chosen.get_or_try_init(choose).await.map(|_| None)
     }
 }
 
-fn for_one_client(toolbox: Toolbox) -> Arc<Toolbox> {
-    Arc::new(toolbox.with_author(Author::unique()))
+/// A fork that cannot be made refuses every call, so that none reaches the host's files instead.
+fn for_one_client(mut toolbox: Toolbox, forks: bool) -> Result<Arc<Toolbox>, Refusal> {
+    let say = |message: &dyn Display| _ = writeln!(std::io::stderr(), "stockade: {message}");
+    if forks {
+        let result;
+        (toolbox, result) = fork_with_new_name(&toolbox, None).inspect_err(|refusal| say(refusal))?;
+        let name = toolbox.session_name();
+        say(&format_args!("Working in the fork {name}. `stockade merge {name}` brings its changes back."));
+        result.notes.iter().for_each(|note| say(note));
+    }
+    Ok(Arc::new(toolbox.with_author(Author::unique())))
 }
 
 fn unknown(problem: &str) -> Refusal {

@@ -15,16 +15,25 @@ use lines::Lines;
 
 const MAX_CONCURRENT_CALLS: usize = 2048;
 
+#[derive(Debug, Clone, Copy)]
+pub struct McpChoices {
+    /// Each result's fields are sent as structured content too.
+    pub structured: bool,
+    /// It works in a new fork of its session.
+    pub fork: bool,
+}
+
 /// Serves even with no usable toolbox: clients show a tool's refusal, and hide a server's stderr.
 pub fn serve_stdio(
     toolbox: Result<Toolbox, Refusal>,
     options: Options,
-    structured: bool,
+    McpChoices { structured, fork }: McpChoices,
 ) -> anyhow::Result<()> {
+    let workspace = Workspace::of(toolbox, options, fork);
     let runtime = crate::threads::runtime(MAX_CONCURRENT_CALLS)?;
     let served = runtime.block_on(async {
         let (input_ended, closing) = watch::channel(false);
-        let handler = Handler::new(Workspace::of(toolbox, options), structured, closing.clone());
+        let handler = Handler::new(workspace, structured, closing.clone());
         let lines = Lines::stdio(input_ended, handler.cancellations());
         let fault = Arc::clone(&lines.fault);
         match handler.serve(lines).await {

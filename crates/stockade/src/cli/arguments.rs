@@ -6,8 +6,8 @@ use stockade_api::Mode;
 use stockade_toolbox::{GrantScope, Options};
 
 use super::commands::{
-    AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FlowCommand, Run,
-    SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup, StoreCommand, UNDO_EXAMPLES, Undo,
+    AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FORK_EXAMPLES, FlowCommand,
+    Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup, StoreCommand, UNDO_EXAMPLES, Undo,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -16,6 +16,7 @@ const EXAMPLES: &str = "Examples:
   stockade run --allow net:example.com -- curl https://example.com
   stockade allow --denied -- uv sync        # run it, and keep allowing the hosts that it needs
   stockade undo                             # take back what the last command changed
+  stockade fork try                         # a private copy of the workspace, to merge or drop
   stockade setup claude                     # give the tools to an agent, over MCP
   stockade serve                            # the same over HTTP, with a console for you";
 
@@ -85,6 +86,9 @@ pub enum Command {
         /// Send each result's fields as structured content too
         #[arg(long)]
         structured: bool,
+        /// Work in a new fork of the session, and say its name
+        #[arg(long)]
+        fork: bool,
     },
     /// Serve the tools over MCP's streamable HTTP at /mcp, and a console for people at /
     #[command(after_help = SERVE_EXAMPLES)]
@@ -173,6 +177,31 @@ pub enum Command {
     /// Take changes back, unless a file has changed since [default: the latest that a call made]
     #[command(after_help = UNDO_EXAMPLES)]
     Undo(Undo),
+    /// Make forks: sessions with private copies of this session's files, as they are now
+    #[command(after_help = FORK_EXAMPLES)]
+    Fork {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// List the workspace's sessions and forks
+    Sessions,
+    /// Bring a fork's changes into this session, wholly or not at all. Exits 1 at a conflict
+    #[command(after_help = FORK_EXAMPLES)]
+    Merge {
+        name: String,
+        /// Say what would happen, and change nothing
+        #[arg(long)]
+        check: bool,
+    },
+    /// End sessions and their jobs, and free their space
+    #[command(after_help = FORK_EXAMPLES)]
+    Drop {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// Also drop a fork whose work has not been merged
+        #[arg(long)]
+        force: bool,
+    },
     /// Keep files in the file store, and bring them to the workspace's storage/
     #[command(subcommand, after_help = STORE_EXAMPLES)]
     Store(StoreCommand),

@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use stockade_api::{Refusal, ToolResult};
+use stockade_server::McpChoices;
 use stockade_toolbox::{Answer, GcExtent, Options, Toolbox, tools};
 
 use arguments::{Cli, Command};
@@ -49,7 +50,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     match cli.command {
         Command::Run(run) => commands::run(&toolbox?, &options, run, json),
         Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
-        Command::Mcp { structured } => commands::mcp(toolbox, options, structured),
+        Command::Mcp { structured, fork } => commands::mcp(toolbox, options, McpChoices { structured, fork }),
         Command::Setup(setup) => commands::setup(toolbox, &options, setup, json),
         Command::Serve(serve) => commands::serve(&toolbox?, serve, json),
         Command::Ps => print(&tools::list_jobs_up_to(&toolbox?, usize::MAX)?.into(), json).map(|()| 0),
@@ -80,6 +81,10 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Changes => commands::changes(&toolbox?, json),
         Command::Diff(diff) => commands::diff(&toolbox?, diff, json),
         Command::Undo(undo) => commands::undo(&toolbox?, undo, json),
+        Command::Fork { names } => commands::fork(&toolbox?, &names, json),
+        Command::Sessions => commands::sessions(&toolbox?, json),
+        Command::Merge { name, check } => commands::merge(&toolbox?, &name, check, json),
+        Command::Drop { names, force } => commands::drop(&toolbox?, &names, force, json),
         Command::Store(command) => commands::store(&toolbox?, command, json),
         Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),
         Command::Flow(command) => commands::flow(&toolbox?, command, json),

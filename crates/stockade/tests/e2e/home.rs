@@ -117,7 +117,8 @@ fn a_tool_that_npm_installs_for_the_user_is_there_for_the_next_command() {
     let scratch = Scratch::new();
     scratch.write("workspace/tool/package.json", r#"{"name": "tool", "version": "1.0.0", "bin": "run.js"}"#);
     scratch.write("workspace/tool/run.js", "#!/usr/bin/env node\nconsole.log('installed')");
-    let result = scratch.exec("npm install --global --offline --no-update-notifier --install-links --prefix ~/.local ./tool");
+    let result = scratch
+        .exec("npm install --global --offline --no-update-notifier --install-links --prefix ~/.local ./tool");
     assert_fields(&result, json!({"status": "completed", "denied": null}));
     assert_contains(&notes(&result), "~/.local/bin/tool");
     assert_eq!(scratch.stdout("~/.local/bin/tool"), "installed\n");

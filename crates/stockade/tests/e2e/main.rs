@@ -17,6 +17,7 @@ mod file_policy;
 mod file_reads;
 mod file_writes;
 mod flows;
+mod forks;
 mod git;
 mod grants;
 mod guards;

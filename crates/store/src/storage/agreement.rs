@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use rustix::fs::Stat;
 use serde::{Deserialize, Serialize};
 use stockade_blobs::Hash;
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_replace::Replacement;
 
 use crate::access::StoreAccess;

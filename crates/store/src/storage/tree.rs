@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use stockade_blobs::Hash;
-use stockade_changes::disk;
+use stockade_disk as disk;
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_replace::Replacement;
 
@@ -18,6 +18,7 @@ use super::synced::Synced;
 use crate::access::{StoreAccess, local_failure};
 use crate::driver::random;
 use crate::path::{DRAFT, StorePath};
+use crate::site::Access;
 
 const STORAGE: &str = "storage";
 
@@ -40,11 +41,11 @@ impl<'a> StorageFolder<'a> {
     /// `None` if there is no such folder, and it is not to be made.
     pub fn open(store: &'a StoreAccess, makes: bool) -> Result<Option<Self>, Refusal> {
         let path = store.site.workspace.join(STORAGE);
+        let way = (store.site.permits)(&path, if makes { Access::Write } else { Access::Find })?;
         if makes {
-            (store.site.permits)(&path, true)?;
-            let _ = std::fs::create_dir(&path);
+            let _ = std::fs::create_dir(&way);
         }
-        match disk::open(&path, OFlags::DIRECTORY) {
+        match disk::open(&way, OFlags::DIRECTORY) {
             Err(Errno::NOENT) if !makes => Ok(None),
             opened => {
                 Ok(Some(Self { store, path, root: opened.map_err(|error| failure(STORAGE, error.into()))? }))
@@ -53,7 +54,11 @@ impl<'a> StorageFolder<'a> {
     }
 
     fn permits(&self, path: &StorePath, writes: bool) -> Result<(), Refusal> {
-        (self.store.site.permits)(&self.path.join(path.as_str()), writes)
+        (self.store.site.permits)(
+            &self.path.join(path.as_str()),
+            if writes { Access::Write } else { Access::Read },
+        )
+        .map(drop)
     }
 
     pub fn read(&self, path: &StorePath) -> io::Result<File> {

@@ -13,7 +13,7 @@ use stockade_policy::{
 };
 
 use super::seek::{ApprovalState, ApprovalWait, denied, seek, seek_once};
-use crate::host::{CallView, Toolbox, steering};
+use crate::host::{CallView, Toolbox, check_can_run, steering};
 use crate::launch::Cleared;
 use crate::masker::masker_for;
 
@@ -54,6 +54,8 @@ pub fn authorize(
     let view = toolbox.call_view()?;
     let (session, verdict) = (view.session(), toolbox.judge(&view, request)?);
     let (request, config) = (&verdict.request, &verdict.config);
+    // Nobody is asked about what could not run.
+    check_can_run(session, config)?;
     if verdict.decision() == Decision::Allow {
         let may_be_by_grant = !request.permissions.is_empty() && !config.saved.is_empty();
         if may_be_by_grant || config.rules.iter().any(|rule| rule.is_exact) {

@@ -9,6 +9,7 @@ use stockade_changes::Step;
 use stockade_engine::Writer;
 use stockade_files::{View, WriteDraft};
 use stockade_guards::guard_write;
+use stockade_jobs::BorrowedFork;
 use stockade_journal::{LockedQuestions, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{Approvals, Config, Identity, Permission, Risk, first_release};
@@ -28,6 +29,7 @@ pub(crate) struct Files<'a> {
     pub config: Config,
     pub view: View,
     pub masker: Masker,
+    fork: Option<BorrowedFork>,
 }
 
 /// A headline, and the steps, each with its path as a command sees it.
@@ -59,13 +61,15 @@ pub(crate) fn with_files<T>(
     action: impl FnOnce(&mut Files<'_>) -> Result<T, Refusal>,
 ) -> Result<T, Refusal> {
     let (session, config) = (toolbox.session()?, toolbox.config()?);
-    Writer::recover_writes(&session)?;
+    toolbox.recover_writes(&session)?;
+    let fork = toolbox.borrow_fork(&session)?;
     let mut files = Files {
         toolbox,
-        view: toolbox.view(&config)?,
+        view: toolbox.view(&config, fork.as_ref())?,
         masker: masker_for(toolbox, &config),
         session,
         config,
+        fork,
     };
     let done = match files.config.mode {
         Mode::FullAccess => action(&mut files),
@@ -125,29 +129,47 @@ impl Files<'_> {
         self.write(intent, true, plan)
     }
 
-    /// Commits the steps that `plan` makes under the write lock.
     fn write(
         &self,
         intent: Intent<'_>,
         is_undo: bool,
         plan: impl FnOnce(&Writer<'_>, &mut WriteResult) -> Planned,
     ) -> Result<Approvable<WriteResult>, Refusal> {
+        self.check_may_write()?;
+        match self.seek_approval(&intent)? {
+            Some(pending) => Ok(Approvable::Pending(pending)),
+            None => self.write_locked(intent, is_undo, plan).map(|(result, _)| Approvable::Done(result)),
+        }
+    }
+
+    pub fn check_may_write(&self) -> Result<(), Refusal> {
+        let message = "Nothing changed: the mode is read-only, and only the user can change that. Describe the change instead.";
         if self.config.mode == Mode::ReadOnly {
-            let message = "Nothing changed: the mode is read-only, and only the user can change that. Describe the change instead.";
-            return Err(Refusal::new(ErrorCode::NotPermitted, message));
+            Err(Refusal::new(ErrorCode::NotPermitted, message))
+        } else {
+            Ok(())
         }
-        if let Some(pending) = self.seek_approval(&intent)? {
-            return Ok(Approvable::Pending(pending));
-        }
-        let (writer, mut result) =
-            (Writer::lock(&self.session, self.config.track_changes)?, WriteResult::default());
+    }
+
+    /// Commits the steps that `plan` makes, and asks nobody. It also returns the write lock, under which both happen.
+    pub fn write_locked(
+        &self,
+        intent: Intent<'_>,
+        is_undo: bool,
+        plan: impl FnOnce(&Writer<'_>, &mut WriteResult) -> Planned,
+    ) -> Result<(WriteResult, Writer<'_>), Refusal> {
+        let (writer, mut result) = (
+            Writer::lock(&self.session, &self.view.mounted, self.config.track_changes)?,
+            WriteResult::default(),
+        );
         let (headline, steps) = plan(&writer, &mut result)?;
         if steps.is_empty() {
             result.notes.push("The files were like that already, so nothing changed.".into());
-            return Ok(Approvable::Done(WriteResult { headline, ..result }));
+            return Ok((WriteResult { headline, ..result }, writer));
         }
         let outside = steps.iter().filter(|(path, step)| {
             !path.starts_with(&self.view.workspace)
+                && !step.is_unrecorded
                 && !step.entry.nodes().all(stockade_changes::Node::is_folder)
         });
         let mut not_covered = std::mem::take(&mut result.changed.not_covered);
@@ -162,11 +184,15 @@ impl Files<'_> {
         let files: Vec<PathBuf> = files.map(|(path, _)| path.clone()).collect();
         let steps = steps.into_iter().map(|(_, step)| step).collect();
         let commit = || writer.commit(steps, origin, not_covered, is_undo, &self.config.limits);
-        let (written, notes) = guard_write(&self.session, self.view.layout.as_ref(), &files, commit);
+        let review = self.fork.as_ref().map(|fork| || {
+            let unknown = |error| vec![format!("Whether git would obey what was written is UNKNOWN: the guards did not answer ({error}).")];
+            fork.review_write().unwrap_or_else(unknown)
+        });
+        let (written, notes) = guard_write(&self.session, self.view.layout.as_ref(), &files, review, commit);
         result.notes.extend(notes);
         let Self { session, view, masker, config, .. } = self;
         let commit = Commit { session, view, masker, is_tracked: config.track_changes, is_undo };
-        commit.conclude(written?, &names, &headline, result).map(Approvable::Done)
+        commit.conclude(written?, &names, &headline, result).map(|result| (result, writer))
     }
 
     fn seek_approval(&self, intent: &Intent<'_>) -> Result<Option<PendingApproval>, Refusal> {

@@ -32,7 +32,9 @@ impl Commit<'_> {
         headline: &str,
         mut result: WriteResult,
     ) -> Result<WriteResult, Refusal> {
-        let show = |host: &Path| self.view.show(names.get(host).map_or(host, PathBuf::as_path));
+        let show = |host: &Path| {
+            self.view.show(&names.get(host).cloned().unwrap_or_else(|| self.view.mounted.path_of(host)))
+        };
         let rescued = outcome.rescued.iter().map(|(path, name)| {
             format!(
                 "{} was saved twice at that moment. One save is there, and the other is now {}.",

@@ -32,7 +32,8 @@ pub(crate) fn explain_conflicts(
         session.siblings().unwrap_or_default().into_iter().filter(|(name, _)| name != session.name());
     let since = selected.span.unix_ms.map_or(0, |[first, _]| first);
     let others = others.filter_map(|(name, _)| {
-        let ids = later_changes(&session.sibling(&name).ok()?, &paths, |header| header.unix_ms >= since);
+        let other = session.sibling(&name).ok().filter(|other| other.overlays == session.overlays)?;
+        let ids = later_changes(&other, &paths, |header| header.unix_ms >= since);
         (!ids.is_empty()).then(|| format!("{} of the session {name}", listed(&ids)))
     });
     let in_the_way: Vec<String> =

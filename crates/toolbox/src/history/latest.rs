@@ -27,7 +27,9 @@ pub(crate) fn own_latest_change(toolbox: &Toolbox, session: &Session) -> Result<
     let newest = later.first().or(own.as_ref()).map_or(0, |header| header.change_id);
 
     let doubt = match (&own, uncovered) {
-        (_, Some(call)) => describe_uncovered(&call, Head::read(toolbox.workspace(), &mut None).as_ref()),
+        (_, Some(call)) => {
+            describe_uncovered(&call, Head::read(&session.overlays, toolbox.workspace(), &mut None).as_ref())
+        }
         (None, _) if toolbox.author().is_some() => "none of the recorded changes is known to be yours".into(),
         (None, _) => "no call of this session has a recorded change".into(),
         _ if ChangeLog::of(session).oldest_unbroken_id()? > newest

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use stockade_api::{CallChanges, ErrorCode, JobResult, Mode, Refusal, printable};
 use stockade_changes::{Header, Origin, Scanned};
-use stockade_engine::{Freshness, TrackerClient, Tracking, Writer, note_untracked};
+use stockade_engine::{Freshness, TrackerClient, Tracking, note_untracked};
 use stockade_jobs::Job;
 use stockade_journal::{ChangeLog, Session, TrackedCall};
 use stockade_output::Masker;
@@ -62,7 +62,7 @@ pub(crate) fn track_launch(
     (command, job_id, is_acting): (&str, Option<u64>, bool),
     control: Option<&CallControl>,
 ) -> Result<CallTracking, Refusal> {
-    Writer::recover_writes(view.session())?;
+    toolbox.recover_writes(view.session())?;
     if !config.track_changes || config.mode == Mode::ReadOnly {
         return Ok(CallTracking::default());
     }
@@ -118,7 +118,7 @@ pub(crate) fn refresh_history(
     session: &Session,
     freshness: Freshness,
 ) -> Result<Option<String>, Refusal> {
-    Writer::recover_writes(session)?;
+    toolbox.recover_writes(session)?;
     let failure = TrackerClient::new(session, toolbox.keeper_program()).refresh_history(freshness).err();
     Ok(failure.map(|error| {
         format!("What jobs have changed lately is UNKNOWN: the tracker did not answer ({error}).")

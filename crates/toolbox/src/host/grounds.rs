@@ -51,7 +51,8 @@ impl Toolbox {
                 Ok(has_ended.then(|| format!("job {id}, which the input is for, has ended")))
             }
             (None, None) => {
-                let is_gone = matches!(approval.workdir.try_exists(), Ok(false));
+                let found = session.overlays.metadata(&approval.workdir);
+                let is_gone = found.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
                 Ok(is_gone.then(|| "its folder is gone".into()))
             }
         }

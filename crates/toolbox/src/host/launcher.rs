@@ -4,8 +4,8 @@ use stockade_jobs::{Launcher, NotLaunched};
 use stockade_policy::{BackendChoice, Config, ErrorCode, Mode, NetworkPolicy, Refusal};
 use stockade_view::{FilePolicy, beyond_landlock};
 
-use super::Toolbox;
 use super::view::CallView;
+use super::{Toolbox, check_can_run};
 
 impl Toolbox {
     /// Tries namespaces, and then Landlock if the machine forbids them. Also returns why it did.
@@ -15,6 +15,7 @@ impl Toolbox {
         config: &Config,
         action: impl Fn(Launcher<'_>) -> Result<T, NotLaunched>,
     ) -> Result<(T, Option<String>), Refusal> {
+        check_can_run(view.session(), config)?;
         let attempt_with = |uses_namespaces: bool, view_holds: bool| {
             let is_confined = config.mode != Mode::FullAccess;
             if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()
@@ -41,7 +42,7 @@ impl Toolbox {
         };
         match attempt(config.backend != BackendChoice::Landlock) {
             Err(NotLaunched { without_namespaces: Some(why), .. })
-                if config.backend == BackendChoice::Auto =>
+                if config.backend == BackendChoice::Auto && view.session().fork.is_none() =>
             {
                 match attempt(false) {
                     Ok(done) => Ok((done, Some(why))),

@@ -1,6 +1,7 @@
 //! Everything that the host decides and a model cannot: workspace, session, configuration, state.
 
 mod folders;
+mod fork;
 mod grounds;
 mod job_limit;
 mod launcher;
@@ -15,16 +16,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use stockade_disk::Overlays;
 use stockade_engine::ViewClient;
 use stockade_jobs::Job;
-use stockade_journal::{GcExtent, GcReport, Session, SessionName, collect_garbage, saved_grants, trust};
+use stockade_journal::{GcExtent, GcReport, Session, collect_garbage, saved_grants, trust};
 use stockade_policy::{Config, Credentials, ErrorCode, Mode, Refusal, Withheld};
-use stockade_view::{Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables};
+use stockade_view::{
+    DEFAULT_SESSION, Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables,
+};
 
 use crate::approver::Approver;
 use crate::author::Author;
 pub use folders::Folders;
 use folders::{absolute, variable};
+pub(crate) use fork::{check_can_run, needs_namespaces};
 use job_limit::JobLimit;
 pub use view::CallView;
 
@@ -73,8 +78,9 @@ impl Toolbox {
         let session =
             options.session.or(variable("STOCKADE_SESSION").map(|name| name.to_string_lossy().into()));
         let environment: Vec<_> = std::env::vars_os().collect();
-        let inputs = Inputs {
-            session: session.as_deref().unwrap_or("default").parse::<SessionName>()?.as_str().into(),
+        let mut inputs = Inputs {
+            session: String::new(),
+            fork: None,
             workspace: Workspace::live(workspace),
             home,
             state: folders.state,
@@ -82,6 +88,7 @@ impl Toolbox {
             sources,
             variables: relevant_variables(&environment),
         };
+        inputs.enter(&session.as_deref().unwrap_or(DEFAULT_SESSION).parse()?);
         Ok(Self {
             inputs,
             views: Arc::default(),
@@ -150,7 +157,7 @@ impl Toolbox {
     /// The same, in another session of the workspace.
     pub fn in_session(&self, name: &str) -> Result<Self, Refusal> {
         let mut toolbox = self.clone();
-        toolbox.inputs.session = name.parse::<SessionName>()?.as_str().into();
+        toolbox.inputs.enter(&name.parse()?);
         Ok(toolbox)
     }
 
@@ -226,6 +233,16 @@ impl Toolbox {
         self.inputs.open_session()
     }
 
+    /// Where the session's files are, if not at their paths on the host. It creates nothing.
+    pub fn overlays(&self) -> Result<Overlays, Refusal> {
+        if self.is_fork() { Ok(self.session()?.overlays) } else { Ok(Overlays::default()) }
+    }
+
+    /// Also true if it was one, and has been dropped.
+    pub fn is_fork(&self) -> bool {
+        self.inputs.fork.is_some() || self.inputs.present_fork().is_some()
+    }
+
     /// Enough to open the session later, without holding its descriptors until then.
     pub(crate) fn inputs(&self) -> &Inputs {
         &self.inputs
@@ -236,12 +253,14 @@ impl Toolbox {
     }
 
     pub fn collect_garbage(&self, extent: GcExtent) -> Result<GcReport, Refusal> {
-        Ok(collect_garbage(
-            &self.session()?,
-            &self.config()?.limits,
-            extent,
-            stockade_engine::sweep_by_tracker,
-        ))
+        let session = self.session()?;
+        let mut report =
+            collect_garbage(&session, &self.config()?.limits, extent, stockade_engine::sweep_by_tracker);
+        match stockade_forks::collect_garbage(&session) {
+            Ok(bytes) => report.reclaimed.bytes += bytes,
+            Err(error) => report.errors.push(error.to_string()),
+        }
+        Ok(report)
     }
 }
 

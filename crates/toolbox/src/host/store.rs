@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use stockade_journal::unusable;
 use stockade_policy::{BackendChoice, Config, Mode, Refusal};
-use stockade_store::{Site, Store};
+use stockade_store::{Access, Site, Store};
 
 use super::Toolbox;
 
@@ -16,17 +17,26 @@ impl Toolbox {
         // The backends agree on the workspace, so there is no need to find out which applies.
         let drawn = Config { backend: BackendChoice::Namespaces, ..config.clone() };
         let (toolbox, is_read_only) = (self.clone(), config.mode == Mode::ReadOnly);
-        let view = LazyLock::new(move || toolbox.view(&drawn));
+        let private_folder = session.files_dir().open_or_create("storage").map_err(unusable)?.path().into();
+        let default_folder = session.store_path();
+        let view = LazyLock::new(move || {
+            let fork = toolbox.borrow_fork(&session)?;
+            toolbox.view(&drawn, fork.as_ref()).map(|view| (view, fork))
+        });
         let site = Site {
             workspace: self.workspace().into(),
-            default_folder: session.store_path(),
-            private_folder: session.shared_folder("storage")?,
+            default_folder,
+            private_folder,
             variables: self.environment.iter().filter_map(text).collect(),
             is_read_only,
-            permits: Box::new(move |path, writes| {
-                let view = view.as_ref().map_err(Clone::clone)?;
-                view.check_readable(path)?;
-                if writes { view.check_writable(path, false).map(drop) } else { Ok(()) }
+            permits: Box::new(move |path, access| {
+                let (view, _) = view.as_ref().map_err(Clone::clone)?;
+                match access {
+                    Access::Find => {}
+                    Access::Read => view.check_readable(path)?,
+                    Access::Write => drop(view.check_writable(path, false)?),
+                }
+                Ok(view.mounted.way_to(path))
             }),
         };
         Store::open(config.store, site)

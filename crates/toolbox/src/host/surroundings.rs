@@ -47,13 +47,14 @@ impl Toolbox {
             && let Some(expanded) = expand(path, self.workspace(), self.home())
         {
             let names_folder = text.trim_end().ends_with('/');
-            *path = stockade_policy::normalize(&stockade_links::resolve(&expanded));
+            let overlays = self.overlays()?;
+            *path = stockade_policy::normalize(&overlays.resolve(&expanded));
             if path.to_str().is_none() {
                 return Err(Refusal::invalid(format!(
                     "{text:.200} leads to a path that is not valid UTF-8. Ask for a folder above it."
                 )));
             }
-            if names_folder && !path.exists() {
+            if names_folder && overlays.metadata(path).is_err() {
                 path.push("");
             }
         }
@@ -85,8 +86,10 @@ impl Surroundings for Files<'_> {
             // Seen from here, a link on the way would not lead where it does in the sandbox.
             let is_in = |folder: &Path, is_hosts: bool| {
                 let Ok(own) = path.strip_prefix(top).map(|rest| folder.join(rest)) else { return false };
-                own.symlink_metadata().is_ok()
-                    || !is_hosts && own.ancestors().take_while(|above| *above != folder).any(Path::is_symlink)
+                let found = |path: &Path| layout.fork.locate(path).and_then(|at| at.symlink_metadata());
+                let is_link = |path: &Path| found(path).is_ok_and(|found| found.is_symlink());
+                found(&own).is_ok()
+                    || !is_hosts && own.ancestors().take_while(|above| *above != folder).any(is_link)
             };
             match access {
                 Access::Write => is_in(top, true),
@@ -97,13 +100,11 @@ impl Surroundings for Files<'_> {
         };
         for folder in std::env::split_paths(self.toolbox.variable("PATH").unwrap_or_default()) {
             let candidate = folder.join(name);
-            if folder.is_relative()
-                || is_planted(&candidate)
-                || is_planted(&stockade_links::resolve(&candidate))
+            if folder.is_relative() || is_planted(&candidate) || is_planted(&layout.fork.resolve(&candidate))
             {
                 return false;
             }
-            if candidate.is_file() {
+            if layout.fork.metadata(&candidate).is_ok_and(|found| found.is_file()) {
                 break;
             }
         }
@@ -125,14 +126,13 @@ impl Surroundings for Files<'_> {
     }
 
     fn is_ordinary(&self, path: &Path) -> bool {
-        let real = stockade_links::resolve(path);
+        let Some(layout) = self.layout() else { return false };
+        let real = layout.fork.resolve(path);
         // A link that is still there leads to something that does not exist yet.
-        !real.is_symlink()
+        !layout.fork.locate(&real).is_ok_and(|at| at.is_symlink())
             && real.starts_with(self.toolbox.workspace())
-            && self.layout().is_some_and(|layout| {
-                *layout.access(&real) == Access::Write
-                    && !layout.watched.iter().any(|watched| real.starts_with(watched))
-            })
+            && *layout.access(&real) == Access::Write
+            && !layout.watched.iter().any(|watched| real.starts_with(watched))
     }
 
     fn must_be_named(&self, permission: &Permission) -> bool {

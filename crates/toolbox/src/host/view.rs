@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use stockade_disk::Overlays;
 use stockade_engine::{CachedView, TrackerClient};
 use stockade_files::View;
+use stockade_jobs::BorrowedFork;
 use stockade_journal::{Session, saved_rules};
 use stockade_policy::{BackendChoice, Config, Mode, Permission, Refusal, expand};
 use stockade_sandbox::{Access, Layout, Stamp};
@@ -86,15 +88,18 @@ impl Toolbox {
     }
 
     /// The files as the file tools may have them: as a command of this session would.
-    pub(crate) fn view(&self, config: &Config) -> Result<View, Refusal> {
+    pub(crate) fn view(&self, config: &Config, fork: Option<&BorrowedFork>) -> Result<View, Refusal> {
         let is_confined = config.mode != Mode::FullAccess;
-        let layout = is_confined.then(|| self.layout(&FilePolicy::new(config, self.uses_namespaces(config))));
+        let layout = is_confined
+            .then(|| self.layout(&FilePolicy::new(config, fork.is_some() || self.uses_namespaces(config))));
+        let overlays = if fork.is_some() { self.overlays()? } else { Overlays::default() };
         Ok(View {
+            mounted: fork.map(|fork| fork.folders.clone()).unwrap_or_default(),
             workspace: self.workspace().into(),
             home: self.inputs.home.clone(),
             mode: config.mode,
             layout: layout.transpose()?.map(|(layout, _)| Arc::unwrap_or_clone(layout)),
-            unreadable: if is_confined { self.denied_reads(config).collect() } else { Vec::new() },
+            unreadable: if is_confined { self.denied_reads(config, &overlays).collect() } else { Vec::new() },
         })
     }
 
@@ -112,7 +117,7 @@ impl Toolbox {
         known.or_else(|| probe().inspect(|&has| _ = self.has_namespaces.set(has))).unwrap_or(true)
     }
 
-    fn denied_reads(&self, config: &Config) -> impl Iterator<Item = PathBuf> {
+    fn denied_reads(&self, config: &Config, overlays: &Overlays) -> impl Iterator<Item = PathBuf> {
         let paths = config
             .deny
             .iter()
@@ -120,23 +125,31 @@ impl Toolbox {
             .filter_map(Permission::path);
         let paths = paths
             .filter_map(|path| expand(path, self.workspace(), self.home()))
-            .map(|path| stockade_links::resolve(&path));
+            .map(|path| overlays.resolve(&path));
         // A denial above the workspace leaves the workspace itself.
         paths.filter(|path| path == self.workspace() || !self.workspace().starts_with(path))
+    }
+
+    /// The configured one, drawn in a way that creates nothing.
+    pub(crate) fn configured_layout(&self, config: &Config) -> Result<Arc<Layout>, Refusal> {
+        let policy = FilePolicy::new(config, true);
+        // Drawing one that may write would create the paths that are granted and missing.
+        let read_only = || self.layout(&FilePolicy { may_write: false, ..policy.clone() });
+        self.usual_layout(&policy).map_or_else(read_only, Ok).map(|(layout, _)| layout)
     }
 
     /// What must be neither copied nor shown, from the workspace. A job that runs outside the sandbox changes
     /// nothing in that, so without a `layout` the configured one is drawn.
     pub(crate) fn hidden(&self, config: &Config, layout: Option<&Layout>) -> Result<Vec<PathBuf>, Refusal> {
-        let policy = FilePolicy::new(config, true);
-        // Drawing one that may write would create the paths that are granted and missing.
-        let read_only = || self.layout(&FilePolicy { may_write: false, ..policy.clone() });
-        let draw = || self.usual_layout(&policy).map_or_else(read_only, Ok);
-        let drawn = layout.is_none().then(draw).transpose()?;
-        let layout = layout.or(drawn.as_ref().map(|(layout, _)| &**layout));
+        let drawn = layout.is_none().then(|| self.configured_layout(config)).transpose()?;
+        let layout = layout.or(drawn.as_deref());
         let rules = layout.into_iter().flat_map(|layout| layout.rules_below(self.workspace()));
         let hidden = rules.filter(|(_, access)| **access == Access::Hidden).map(|(path, _)| path.clone());
         let relative = |path: PathBuf| path.strip_prefix(self.workspace()).ok().map(Path::to_owned);
-        Ok(hidden.chain(self.denied_reads(config)).filter_map(relative).collect())
+        let none = Overlays::default();
+        Ok(hidden
+            .chain(self.denied_reads(config, layout.map_or(&none, |layout| &layout.fork)))
+            .filter_map(relative)
+            .collect())
     }
 }

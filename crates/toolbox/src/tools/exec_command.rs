@@ -78,7 +78,7 @@ fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusa
         _ => return Err(Refusal::invalid("Give exactly one of `cmd` (a script) and `argv` (a list).")),
     };
     let workdir =
-        command.workdir.map_or(Ok(workspace.into()), |workdir| resolve_workdir(workspace, &workdir))?;
+        command.workdir.map_or(Ok(workspace.into()), |workdir| resolve_workdir(toolbox, &workdir))?;
     Ok(Request {
         env: command.env,
         input: match command.stdin {
@@ -103,9 +103,11 @@ fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusa
     })
 }
 
-fn resolve_workdir(workspace: &Path, workdir: &Path) -> Result<PathBuf, Refusal> {
-    let problem = match workspace.join(workdir).canonicalize() {
-        Ok(resolved) if resolved.is_dir() => return Ok(resolved),
+fn resolve_workdir(toolbox: &Toolbox, workdir: &Path) -> Result<PathBuf, Refusal> {
+    let (workspace, overlays) = (toolbox.workspace(), toolbox.overlays()?);
+    let given = workspace.join(workdir);
+    let problem = match overlays.metadata(&given) {
+        Ok(found) if found.is_dir() => return Ok(overlays.resolve(&given)),
         Ok(_) => "is not a folder".into(),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".into(),
         Err(error) => format!("cannot be opened ({error})"),

@@ -7,7 +7,7 @@ use stockade_api::{
 use stockade_changes::{Entry, Head, Reversal, Step, describe_gaps, reverse};
 use stockade_engine::{Freshness, Writer};
 use stockade_files::View;
-use stockade_journal::Session;
+use stockade_journal::{Session, unusable};
 use stockade_policy::Approvals;
 
 use crate::control::CallControl;
@@ -69,6 +69,7 @@ fn undo(
         let intent = Intent { cause: selected.cause_of_undo(), details: &[("it had", &summary)], control };
         files.restore(intent, |writer, result| {
             let steps = plan(files, writer, &selected, result)?;
+            stockade_forks::doubt_merges(&files.session, &selected.ids).map_err(unusable)?;
             result.notes.extend(notes);
             let extent = if result.changed.not_covered.is_empty() { "" } else { ", as far as it is covered" };
             let cause =
@@ -85,7 +86,7 @@ fn refuse(code: ErrorCode, problem: String) -> Refusal {
 /// What the caller might not expect to have been taken back, or to have been left.
 fn caveats(toolbox: &Toolbox, session: &Session, selected: &Selected) -> Result<Vec<String>, Refusal> {
     let (span, moves) = (&selected.span, selected.head_moves(session)?);
-    let now = moves.first().and_then(|_| Head::read(toolbox.workspace(), &mut None));
+    let now = moves.first().and_then(|_| Head::read(&session.overlays, toolbox.workspace(), &mut None));
     let head = Head::explain_moves(&moves, now.as_ref()).map(|moved| format!("{}.", printable(&moved)));
 
     let unsure = span.of_unsure_origin.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
@@ -105,7 +106,7 @@ fn reversal(view: &View, writer: &Writer<'_>, selected: &Selected) -> Result<Rev
         view.check_readable(&view.workspace.join(&net.entry.path))
             .map_err(|refusal| refuse(refusal.code, refusal.message))?;
     }
-    reverse(&view.workspace, &selected.span, &writer.blobs())
+    reverse(&view.mounted.way_to(&view.workspace), &selected.span, &writer.blobs())
         .map_err(|error| refuse(ErrorCode::FileSystem, format!("{error}.")))
 }
 

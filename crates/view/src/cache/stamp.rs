@@ -33,7 +33,12 @@ pub(super) fn look_at_mounts(host: &Host, layout: &Layout) {
         (top, Access::Private(source)) => Some(source.join(path.strip_prefix(top).ok()?)),
         _ => None,
     });
-    for path in sources.chain(mount_points).chain(SETTINGS.map(|(_, target)| PathBuf::from(target))) {
+    // The host has no part in what lies inside a fork's folder.
+    let is_hosts =
+        |path: &PathBuf| !layout.fork.replacing().any(|(top, _)| path.starts_with(top) && path != top);
+    let inherited = layout.fork.0.values().filter_map(|stack| stack.0.first().cloned());
+    let settings = SETTINGS.map(|(_, target)| PathBuf::from(target));
+    for path in sources.filter(is_hosts).chain(mount_points).chain(inherited).chain(settings) {
         host.attributes(&path);
     }
     for (mirrored, _) in layout.rules.iter().filter(|(_, access)| **access == Access::Mirror) {

@@ -73,6 +73,7 @@ impl Fixture {
             ..Sources::default()
         };
         let inputs = Inputs {
+            fork: None,
             session: "default".into(),
             workspace: Workspace::live(top.join("work")),
             home: Some(top.join("home")),

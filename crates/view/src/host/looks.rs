@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
+use stockade_disk::Overlays;
 
 /// What a name in a folder stands for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -62,7 +63,7 @@ pub(super) fn content(path: &Path, most: u64) -> Result<(FileType, Vec<u8>)> {
     if kind.is_file() {
         bytes.reserve(4 << 10);
         let read = File::from(file).take(most).read_to_end(&mut bytes);
-        read.map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NOMEM))?;
+        read.map_err(errno)?;
     }
     Ok((kind, bytes))
 }
@@ -84,6 +85,15 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<Entry>> {
     }
     entries.sort_unstable_by(|one, other| one.name.cmp(&other.name));
     Ok(entries)
+}
+
+pub(super) fn layered_entries(overlays: &Overlays, folder: &Path) -> Result<Vec<Entry>> {
+    let listed = overlays.folder(folder).and_then(|stack| stack.list()).map_err(errno)?;
+    Ok(listed.into_iter().map(|(name, kind)| Entry { name: name.into(), kind, inode: 0 }).collect())
+}
+
+pub(super) fn errno(error: std::io::Error) -> Errno {
+    Errno::from_io_error(&error).unwrap_or(Errno::NOMEM)
 }
 
 /// The size of a folder that can be listed.

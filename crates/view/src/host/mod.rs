@@ -10,10 +10,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
-use stockade_changes::disk::is_shortage;
+use stockade_disk::{Overlays, is_shortage};
 use stockade_links::{Followed, Found, LastLink};
 use stockade_policy::{ErrorCode, Refusal};
 
@@ -66,11 +67,18 @@ pub(crate) struct Host<'a> {
     recorder: Option<&'a dyn Recorder>,
     nodes: RefCell<HashMap<OsString, Option<Node>>>,
     shortage: RefCell<Option<String>>,
+    overlays: RefCell<Arc<Overlays>>,
 }
 
 impl<'a> Host<'a> {
     pub fn recording(recorder: &'a dyn Recorder) -> Self {
         Self { recorder: Some(recorder), ..Self::default() }
+    }
+
+    /// From here on it finds a fork's files in the place of the host's. The configuration is read before that.
+    pub fn see_through(&self, overlays: &Overlays) {
+        self.nodes.borrow_mut().retain(|path, _| overlays.holding(path.as_ref()).is_none());
+        self.overlays.replace(overlays.clone().into());
     }
 
     /// Returns everything that was found, by its path.
@@ -145,13 +153,13 @@ impl<'a> Host<'a> {
     /// Of the very thing at `path`, for an answer that depends on its owner or mode.
     pub fn attributes(&self, path: &Path) -> Option<Node> {
         let (path, _) = self.existing(path, LastLink::Keep)?;
-        self.look(&path, self.watch(&path, Aspect::Attributes), looks::node).ok()
+        self.look_at(&path, self.watch(&path, Aspect::Attributes), looks::node).ok()
     }
 
     /// The file's kind, and its start if it is a regular one. Never blocks, whatever a command has put there.
     pub fn read(&self, path: &Path, most: u64) -> Result<(FileType, Vec<u8>), Errno> {
         let is_watched = self.watch_target(path, Aspect::Content);
-        self.look(path, is_watched, move |path| looks::content(path, most))
+        self.look_at(&self.in_fork(path), is_watched, move |path| looks::content(path, most))
     }
 
     /// The start of a regular file.
@@ -164,13 +172,20 @@ impl<'a> Host<'a> {
     }
 
     pub fn entries(&self, folder: &Path) -> Vec<Entry> {
-        let list = || self.look(folder, self.watch_target(folder, Aspect::Entries), looks::entries).ok();
+        let overlays = self.overlays.borrow().clone();
+        let entries = move |folder: &Path| match overlays.holding(folder) {
+            None => looks::entries(folder),
+            Some(_) => looks::layered_entries(&overlays, folder),
+        };
+        let list =
+            || self.look(&self.in_fork(folder), self.watch_target(folder, Aspect::Entries), entries).ok();
         self.is_folder(folder).then(list).flatten().unwrap_or_default()
     }
 
     /// `None` unless the folder can be listed.
     pub fn folder_size(&self, folder: &Path) -> Option<u64> {
-        self.look(folder, self.watch_target(folder, Aspect::Entries), looks::folder_size).ok()
+        self.look_at(&self.in_fork(folder), self.watch_target(folder, Aspect::Entries), looks::folder_size)
+            .ok()
     }
 
     pub fn bound_sockets(&self) -> BTreeSet<PathBuf> {
@@ -210,13 +225,32 @@ impl<'a> Host<'a> {
         if path.parent().is_some_and(|folder| folder.starts_with("/proc")) {
             self.recorder.inspect(|recorder| recorder.disown());
         }
-        let node = self.look(path, self.watch(path, Aspect::Name), looks::node).ok();
+        let node = self.look_at(path, self.watch(path, Aspect::Name), looks::node).ok();
         self.nodes.borrow_mut().insert(path.into(), node.clone());
         node
     }
 
+    /// What is in a fork can come from any of its layers, so that look is repeated instead.
     fn watch(&self, path: &Path, aspect: Aspect) -> bool {
-        self.recorder.is_some_and(|recorder| recorder.watch(path, aspect))
+        self.overlays.borrow().holding(path).is_none()
+            && self.recorder.is_some_and(|recorder| recorder.watch(path, aspect))
+    }
+
+    /// The kernel would follow a fork's links on the host.
+    fn in_fork(&self, path: &Path) -> PathBuf {
+        if self.overlays.borrow().is_empty() { path.into() } else { self.resolve(path) }
+    }
+
+    /// Looks at the layer that has `path`, if that is in a fork.
+    fn look_at<T: Clone + PartialEq + Send + Sync + 'static>(
+        &self,
+        path: &Path,
+        is_watched: bool,
+        look: impl Fn(&Path) -> Result<T, Errno> + Send + Sync + 'static,
+    ) -> Result<T, Errno> {
+        let overlays = self.overlays.borrow().clone();
+        let is_watched = is_watched && overlays.holding(path).is_none();
+        self.look(path, is_watched, move |path| look(&overlays.locate(path).map_err(looks::errno)?))
     }
 
     /// Watches the way to a file, and the file itself, since a write through another hard link tells its folder

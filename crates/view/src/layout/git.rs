@@ -37,6 +37,9 @@ impl LayoutBuilder<'_> {
             return drop(self.protect(&marker));
         };
         let common = if self.host.is_folder(&target) { Some(target) } else { self.open_elsewhere(&marker) };
+        self.layout.git.elsewhere = common
+            .clone()
+            .filter(|common| !common.starts_with(self.workspace) && self.layout.rules.contains_key(common));
         if self.host.is_link(&marker) && *self.access(&marker) == Access::Write {
             self.set(&marker, Access::Read);
         }
@@ -71,7 +74,9 @@ impl LayoutBuilder<'_> {
 
         let is_commands_own = common.starts_with(self.session.state_path());
         (self.is_repository(&common) && !is_commands_own && !self.lies_in_checkout(&common)).then(|| {
-            self.set(&common, if self.policy.may_write { Access::Write } else { Access::Read });
+            // A repository that the fork has no copy of is the host's.
+            let is_own = self.session.fork.is_none() || self.layout.fork.holding(&common).is_some();
+            self.set(&common, if self.policy.may_write && is_own { Access::Write } else { Access::Read });
             common
         })
     }

@@ -33,6 +33,13 @@ impl LayoutBuilder<'_> {
                     permission,
                     &self.host.trace(path.ancestors().find(|above| self.host.exists(above)).unwrap_or(&path)),
                 )?;
+                // It is writable there anyway, and creating it here would do so on the host.
+                if let Some(place) =
+                    Some(self.host.resolve(&path)).filter(|at| self.layout.fork.holding(at).is_some())
+                {
+                    self.writable.insert(place);
+                    continue;
+                }
                 self.host.create(|| create(&path, permission.to_string().ends_with('/'))).map_err(
                     |error| {
                         misconfigured(format!("{permission} names a path that cannot be created: {error}."))

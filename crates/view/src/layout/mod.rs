@@ -47,6 +47,7 @@ pub(crate) fn draw_from(
     session: &Session,
     policy: &FilePolicy,
 ) -> Result<Layout, Refusal> {
+    host.see_through(&session.overlays);
     let root = if policy.reads_host { Access::Read } else { Access::Hidden };
     let rules = [("/", root), ("/dev", Access::System), ("/proc", Access::System)]
         .map(|(path, access)| (path.into(), access));
@@ -55,6 +56,7 @@ pub(crate) fn draw_from(
         workspace: inputs.workspace.path_inside().into(),
         rules: rules.into(),
         allows_user_namespaces: policy.allows_user_namespaces,
+        fork: session.overlays.clone(),
         ..Layout::default()
     };
     let mut builder = LayoutBuilder {

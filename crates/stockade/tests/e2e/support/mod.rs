@@ -301,7 +301,7 @@ impl Drop for Scratch {
             let records = jobs.filter_map(|job| {
                 serde_json::from_slice::<Value>(&fs::read(job.path().join("record.json")).ok()?).ok()
             });
-            let daemons = ["keeper.pid", "../../history/tracker.pid"].map(|file| {
+            let daemons = ["keeper.pid", "history/tracker.pid", "../../history/tracker.pid"].map(|file| {
                 fs::read_to_string(session.join(file)).ok().and_then(|pid| pid.trim().parse().ok())
             });
             records

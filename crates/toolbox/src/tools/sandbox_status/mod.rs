@@ -75,7 +75,14 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
 
     let mut lines = vec![
         format!("workspace: {}", toolbox.workspace().display()),
-        format!("session: {}", toolbox.session_name()),
+        match toolbox.session()?.fork {
+            Some(fork) => format!(
+                "session: {}, a fork of {}. Its files reach the workspace only by a merge.",
+                toolbox.session_name(),
+                fork.parent
+            ),
+            None => format!("session: {}", toolbox.session_name()),
+        },
         format!("mode: {}", config.mode),
         format!("approvals: {}", config.approvals),
         format!("backend: {backend}"),

@@ -1,8 +1,8 @@
-//! Reaching files by paths that hold no link, so that planting one leads nowhere.
+//! The system calls on files that every crate needs.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::SystemTime;
@@ -15,7 +15,15 @@ pub fn open_at(folder: impl AsFd, path: &Path, flags: OFlags) -> rustix::io::Res
     let safely =
         if flags.contains(OFlags::PATH) { OFlags::empty() } else { OFlags::NONBLOCK | OFlags::NOCTTY };
     let flags = flags | safely | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    let open = |folder: BorrowedFd<'_>, path: &Path| {
+        rustix::fs::openat2(folder, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+    };
+    match crate::mounted::split(path) {
+        None => open(folder.as_fd(), path),
+        Some((link, rest)) => {
+            open(rustix::fs::open(link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.as_fd(), rest)
+        }
+    }
 }
 
 pub fn open(path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
@@ -73,8 +81,14 @@ pub fn list(folder: impl AsFd) -> io::Result<Vec<(PathBuf, FileType)>> {
     Ok(names)
 }
 
+/// Like `join`, which would leave a slash after `folder` if `within` is empty.
+pub fn below(mut folder: PathBuf, within: &Path) -> PathBuf {
+    folder.extend(within);
+    folder
+}
+
 /// For the calls that take no descriptor.
-pub(crate) fn path_of(file: impl AsFd) -> PathBuf {
+pub fn path_of(file: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 
@@ -95,7 +109,7 @@ pub fn is_shortage(error: rustix::io::Errno) -> bool {
 }
 
 /// Whether other machines can write it, of which this kernel hears nothing: NFS, 9P, FUSE, SMB, Ceph and Lustre.
-pub(crate) fn is_shared_with_other_machines(file: impl AsFd) -> bool {
+pub fn is_shared_with_other_machines(file: impl AsFd) -> bool {
     const KINDS: [u32; 7] =
         [0x6969, 0x0102_1997, 0x6573_5546, 0xff53_4d42, 0xfe53_4d42, 0x00c3_6400, 0x0bd0_0bd0];
     rustix::fs::fstatfs(file).is_ok_and(|system| KINDS.contains(&(system.f_type as u32)))

@@ -1,0 +1,249 @@
+//! Makes forks: all that were asked for, or none.
+
+use std::collections::HashSet;
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use stockade_api::{ErrorCode, Refusal};
+use stockade_blobs::Hash;
+use stockade_disk as disk;
+use stockade_journal::fork::{LayeredFolders, home_changes, manifest_of};
+use stockade_journal::{Fork, Layer, SESSIONS, Session, SessionName, remotes, unusable};
+
+use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, random};
+use crate::line::{self, Point};
+use crate::removal::sweep;
+
+const MAX_NAMES: usize = 10_000;
+const MAX_DEPTH: usize = 1000;
+
+/// The session that is forked.
+pub struct Parent<'a> {
+    pub session: &'a Session,
+    /// The workspace's repository, if that lies outside it.
+    pub repository: Option<&'a Path>,
+    /// What its policy hides, from the workspace.
+    pub hidden: Vec<PathBuf>,
+}
+
+#[derive(Debug, Default)]
+pub struct Created {
+    pub copied: Copied,
+    /// They kept changing while they were copied.
+    pub restless: Vec<PathBuf>,
+    /// The forks have only empty stand-ins for these.
+    pub unreadable: Vec<PathBuf>,
+}
+
+/// Quick, and so worth calling before anything else.
+pub fn check_names(session: &Session, names: &[SessionName]) -> Result<(), Refusal> {
+    if !(1..=MAX_NAMES).contains(&names.len()) {
+        return Err(Refusal::invalid(format!("No fork was made. Give 1 to {MAX_NAMES} names.")));
+    }
+    let mut seen = HashSet::new();
+    for name in names.iter().map(SessionName::as_str) {
+        let is_taken = || match session.sibling(name) {
+            Err(refusal) if refusal.code == ErrorCode::NotFound => Ok(false),
+            other => other.map(|other| other.is_used()),
+        };
+        let (code, problem) = if !seen.insert(name) {
+            (ErrorCode::InvalidArgument, "is given twice".into())
+        } else if name.contains("..") || name.ends_with('.') || name.ends_with(".lock") {
+            (
+                ErrorCode::InvalidArgument,
+                "cannot be part of a branch's name. Leave out `..`, and `.` or `.lock` at its end".into(),
+            )
+        } else if name == "default" || name == session.name() {
+            (
+                ErrorCode::Conflict,
+                "is the session that commands use unless another is named, or this one. Choose another name"
+                    .into(),
+            )
+        } else if is_taken()? {
+            (
+                ErrorCode::Conflict,
+                format!("is a session already. Choose another name, or run `stockade drop {name}`"),
+            )
+        } else {
+            continue;
+        };
+        return Err(Refusal::new(code, format!("No fork was made: {name} {problem}.")));
+    }
+    Ok(())
+}
+
+pub fn create(
+    store: &LayerStore,
+    parent: &Parent<'_>,
+    names: &[SessionName],
+    on_progress: OnProgress<'_>,
+) -> Result<Created, Refusal> {
+    check_names(parent.session, names)?;
+    let forebears = line::read(&parent.session.dir).map_err(unusable)?;
+    if forebears.len() >= MAX_DEPTH {
+        let message = format!(
+            "No fork was made: forks go {MAX_DEPTH} deep at most. Merge this one, and fork its target."
+        );
+        return Err(Refusal::new(ErrorCode::TooLarge, message));
+    }
+    let mut copying = Copying {
+        store,
+        on_progress,
+        created: Created::default(),
+        manifests: Vec::new(),
+        has_replaced: false,
+    };
+    let made = copying.copy(parent).and_then(|[folders, home]| {
+        let start = Point::of_folders(parent.session.fork.as_ref().map(|fork| fork.id), &folders);
+        let fork = Fork::new(0, parent.session.name().into(), folders, home);
+        add_sessions(store, parent.session, names, fork, &[vec![start], forebears].concat())
+    });
+    if made.is_ok() {
+        for (file, manifest) in &copying.manifests {
+            parent.session.or_log("save what a fork has copied", manifest.save(file));
+        }
+    }
+    if made.is_err() || copying.has_replaced {
+        parent.session.or_log("remove unused layers", sweep(store, &parent.session.workspace_dir, true));
+    }
+    made.map(|()| copying.created).map_err(refuse)
+}
+
+fn refuse(error: io::Error) -> Refusal {
+    let (code, problem) = match error.kind() {
+        io::ErrorKind::Interrupted => (ErrorCode::Internal, "it was canceled".into()),
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => (
+            ErrorCode::StateUnavailable,
+            format!(
+                "the disk that holds Stockade's state is full ({error}). The first fork needs room for a copy of the \
+                 workspace. Free some space, drop forks and run `stockade gc`, or set STOCKADE_STATE_DIR"
+            ),
+        ),
+        _ => (ErrorCode::FileSystem, error.to_string()),
+    };
+    Refusal::new(code, format!("No fork was made: {problem}."))
+}
+
+/// The parent's folders, while they are copied one after another.
+struct Copying<'a> {
+    store: &'a LayerStore,
+    on_progress: OnProgress<'a>,
+    created: Created,
+    /// Each with its file.
+    manifests: Vec<(PathBuf, Manifest)>,
+    /// Some layers have been made one.
+    has_replaced: bool,
+}
+
+impl Copying<'_> {
+    /// Returns the new forks' folders, and what they have of the home.
+    fn copy(
+        &mut self,
+        Parent { session, repository, hidden }: &Parent<'_>,
+    ) -> io::Result<[LayeredFolders; 2]> {
+        let mut folders = session.fork.as_ref().map_or_else(
+            || {
+                [&*session.workspace]
+                    .into_iter()
+                    .chain(*repository)
+                    .map(|path| (path.into(), Vec::new()))
+                    .collect()
+            },
+            |fork| fork.folders.clone(),
+        );
+        for (index, (path, layers)) in folders.iter_mut().enumerate() {
+            // A repository can hold its worktrees.
+            let workspace = session.workspace.strip_prefix(&path).ok().map(Path::to_owned);
+            let hidden =
+                if index == 0 { hidden.iter().cloned().collect() } else { workspace.into_iter().collect() };
+            let upper = session.fork.as_ref().map(|_| session.dir.path().join(Fork::upper(index)));
+            let source = Source { folder: upper.as_ref().unwrap_or(path), is_upper: upper.is_some(), hidden };
+            let of_host = || {
+                self.store
+                    .dir()
+                    .path()
+                    .join(format!("{:.16}", Hash::of(path.as_os_str().as_encoded_bytes()).to_string()))
+            };
+            let manifest = manifest_of(&upper.clone().unwrap_or_else(of_host));
+            *layers = self.capture(&source, manifest, std::mem::take(layers), Some(path))?;
+        }
+        let mut home = Vec::new();
+        for own in home_changes(session)? {
+            let inherited = session.fork.iter().flat_map(|fork| &fork.home).find(|(known, _)| *known == own);
+            let (folder, mut layers) = (
+                session.dir.path().join(&own),
+                inherited.map(|(_, layers)| layers.clone()).unwrap_or_default(),
+            );
+            if folder.read_dir().is_ok_and(|mut all| all.next().is_some()) {
+                let source = Source { folder: &folder, is_upper: true, hidden: Default::default() };
+                layers = self.capture(&source, manifest_of(&folder), layers, None)?;
+            }
+            home.extend((!layers.is_empty()).then_some((own, layers)));
+        }
+        Ok([folders, home])
+    }
+
+    /// `shown_at` is where commands find the folder, unless it is part of the home.
+    fn capture(
+        &mut self,
+        source: &Source<'_>,
+        file: PathBuf,
+        below: Vec<Layer>,
+        shown_at: Option<&Path>,
+    ) -> io::Result<Vec<Layer>> {
+        let is_whole = |known: &Manifest| known.layers.iter().all(|&layer| self.store.path(layer).is_dir());
+        let manifest = Manifest::load(&file)?.filter(is_whole).unwrap_or_else(|| Manifest::on(below));
+        let (before, so_far) = (manifest.layers.clone(), self.created.copied);
+        let add =
+            |more: Copied| Copied { files: so_far.files + more.files, bytes: so_far.bytes + more.bytes };
+        let captured = self.store.capture(source, manifest, &|more| (self.on_progress)(add(more)))?;
+        self.created.copied = add(captured.copied);
+        let shown = |path: PathBuf| shown_at.unwrap_or(Path::new("~")).join(path);
+        self.created.restless.extend(captured.restless.into_iter().map(shown));
+        self.created.unreadable.extend(captured.unreadable.into_iter().map(shown));
+        let layers = captured.manifest.layers.clone();
+        self.has_replaced |= !layers.ends_with(&before);
+        self.manifests.extend(captured.is_new.then_some((file, captured.manifest)));
+        Ok(layers)
+    }
+}
+
+/// Each is made whole under another name, so that no call ever finds a part of one.
+fn add_sessions(
+    store: &LayerStore,
+    parent: &Session,
+    names: &[SessionName],
+    mut fork: Fork,
+    line: &[Point],
+) -> io::Result<()> {
+    let sessions = parent.workspace_dir.open(SESSIONS)?;
+    let mut drafts = Vec::new();
+    for _ in names {
+        let (draft, dir) = store.open_draft()?;
+        for (index, (_, layers)) in fork.folders.iter().enumerate() {
+            let upper = draft.path.join(Fork::upper(index));
+            DirBuilder::new().recursive(true).mode(0o700).create(&upper)?;
+            // The top of an overlay shows the upper layer's mode and times.
+            let top = store.stack(layers).find(Path::new(""))?.ok_or(io::ErrorKind::NotFound)?;
+            Attributes::of(&top.stat).give_folder(&upper, &top.path)?;
+        }
+        fork.id = random()?;
+        Session::describe(&dir, &parent.workspace)?;
+        remotes::pass_on(parent, &dir)?;
+        line::write(&dir, line)?;
+        fork.write(&dir)?;
+        drafts.push(draft);
+    }
+    store.dir().sync()?;
+    let places = names.iter().map(|name| sessions.path().join(name.as_str()));
+    let mut placed = Vec::new();
+    let done = drafts.iter().zip(places).try_for_each(|(draft, place)| {
+        // Merely naming a session makes its folder.
+        disk::stack::lstat(&place)?.map(|_| store.discard(&place)).transpose()?;
+        fs::rename(&draft.path, &place).map(|()| placed.push(place))
+    });
+    done.and_then(|()| sessions.sync())
+        .inspect_err(|_| placed.iter().for_each(|place| drop(store.discard(place))))
+}

@@ -1,0 +1,52 @@
+//! What differs for a call in a fork.
+
+use stockade_disk::Mounted;
+use stockade_engine::Writer;
+use stockade_jobs::BorrowedFork;
+use stockade_journal::{History, Session};
+use stockade_policy::{BackendChoice, Config, ErrorCode, Mode, Refusal};
+
+use super::Toolbox;
+
+/// A fork's files exist only inside a sandbox that has mounts. `config` holds the job's grant.
+pub(crate) fn check_can_run(session: &Session, config: &Config) -> Result<(), Refusal> {
+    let name = session.name();
+    match (&session.fork, config.mode, config.backend) {
+        (Some(_), Mode::FullAccess, _) => Err(Refusal::new(
+            ErrorCode::NotPermitted,
+            format!(
+                "Nothing ran: {name} is a fork, and a job outside the sandbox would find the host's files in place of \
+                 the fork's. Ask for the permissions that it needs, or merge the fork and run it there."
+            ),
+        )),
+        (Some(_), _, BackendChoice::Landlock) => Err(needs_namespaces()),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn needs_namespaces() -> Refusal {
+    let message =
+        r#"A fork takes user namespaces, and backend = "landlock" turns them off. Remove that setting."#;
+    Refusal::new(ErrorCode::SandboxUnavailable, message)
+}
+
+impl Toolbox {
+    /// `None` unless the session is a fork. Call it before this thread gives up rights, which a keeper would lack.
+    pub(crate) fn borrow_fork(&self, session: &Session) -> Result<Option<BorrowedFork>, Refusal> {
+        let borrow = |_| {
+            let view = self.call_view()?;
+            let config = Config { mode: view.config().mode.min(Mode::Workspace), ..view.config().clone() };
+            self.with_launcher(&view, &config, |launcher| launcher.borrow_fork()).map(|(fork, _)| fork)
+        };
+        session.fork.as_ref().map(borrow).transpose()
+    }
+
+    /// Takes back a write that a killed process left half done, or waits for one that is under way.
+    pub(crate) fn recover_writes(&self, session: &Session) -> Result<(), Refusal> {
+        if !History::has_journal(session) {
+            return Ok(());
+        }
+        let fork = self.borrow_fork(session)?;
+        Writer::lock(session, fork.as_ref().map_or(&Mounted::default(), |fork| &fork.folders), true).map(drop)
+    }
+}

@@ -1,0 +1,78 @@
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use stockade_api::{ErrorCode, ForkResult, Refusal, name_some};
+use stockade_forks::{Copied, LayerStore, Parent, check_names, create};
+use stockade_jobs::probe::check_forks_work;
+use stockade_journal::{AuditEvent, SessionName, audit, unusable};
+use stockade_policy::BackendChoice;
+
+use crate::control::{CallControl, Progress};
+use crate::host::{Toolbox, needs_namespaces};
+
+/// Makes all of them, or none.
+pub fn fork_session(
+    toolbox: &Toolbox,
+    names: &[String],
+    control: Option<&CallControl>,
+) -> Result<ForkResult, Refusal> {
+    let parse =
+        |name: &String| name.parse().map_err(|why| Refusal::invalid(format!("No fork was made: {why}")));
+    let parsed: Vec<SessionName> = names.iter().map(parse).collect::<Result<_, _>>()?;
+    let (session, config) = (toolbox.session()?, toolbox.config()?);
+    check_names(&session, &parsed)?;
+    if config.backend == BackendChoice::Landlock {
+        return Err(needs_namespaces());
+    }
+    toolbox.recover_writes(&session)?;
+    let layout = toolbox.configured_layout(&config)?;
+    let parent = Parent {
+        session: &session,
+        repository: layout.git.elsewhere.as_deref(),
+        hidden: toolbox.hidden(&config, Some(&layout))?,
+    };
+    let store = LayerStore::lock(&session.workspace_dir).map_err(unusable)?;
+    check_forks_work(toolbox.keeper_program(), &store.draft().map_err(unusable)?.path)?;
+
+    let started = Instant::now();
+    let report = |Copied { files, bytes }| {
+        if let Some(listener) = control.and_then(|control| control.listener.as_ref()) {
+            let output =
+                format!("Copying the workspace for the fork: {files} files, {}", bytesize::ByteSize(bytes));
+            listener(Progress { job_id: 0, waited: started.elapsed(), output });
+        }
+        !control.is_some_and(CallControl::is_canceled)
+    };
+    let created = create(&store, &parent, &parsed, &report)?;
+
+    let mut result = ForkResult::default();
+    (result.forks, result.parent) = (names.into(), session.name().into());
+    (result.copied_files, result.copied_bytes) = (created.copied.files, created.copied.bytes);
+    let note = |paths: &[PathBuf], what: &str| {
+        let shown: Vec<&Path> =
+            paths.iter().map(|path| path.strip_prefix(toolbox.workspace()).unwrap_or(path)).collect();
+        let shown: Vec<&Path> =
+            shown.into_iter().map(|path| if path == Path::new("") { ".".as_ref() } else { path }).collect();
+        (!paths.is_empty()).then(|| format!("{what}: {}.", name_some(&shown)))
+    };
+    result.notes.extend(note(
+        &created.restless,
+        "These kept changing while they were copied, so they are NOT all as of one instant",
+    ));
+    result.notes.extend(note(&created.unreadable, "This user cannot read these, so the fork has empty ones"));
+    let audited = audit::append(&session, &AuditEvent::Fork { names }, &config.limits);
+    result.notes.extend(audited.err().map(|refusal| format!("The audit log lacks this fork. {refusal}")));
+    Ok(result)
+}
+
+/// Returns a toolbox for the new fork, too.
+pub fn fork_with_new_name(
+    toolbox: &Toolbox,
+    control: Option<&CallControl>,
+) -> Result<(Toolbox, ForkResult), Refusal> {
+    let random = getrandom::u32()
+        .map_err(|error| Refusal::new(ErrorCode::Internal, format!("No fork was made: {error}.")))?;
+    let name = format!("fork-{random:08x}");
+    let result = fork_session(toolbox, std::slice::from_ref(&name), control)?;
+    Ok((toolbox.in_session(&name)?, result))
+}

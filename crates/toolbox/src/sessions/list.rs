@@ -1,0 +1,24 @@
+use stockade_api::{ErrorCode, Refusal, SessionSummary};
+use stockade_journal::list_jobs;
+
+use crate::host::Toolbox;
+
+/// In the order of their names.
+pub fn list_sessions(toolbox: &Toolbox) -> Result<Vec<SessionSummary>, Refusal> {
+    let (own, mut all) = (toolbox.session()?, Vec::new());
+    for (name, _) in own.siblings()? {
+        let session = match own.sibling(&name) {
+            Err(dropped) if dropped.code == ErrorCode::NotFound => continue,
+            opened => opened?,
+        };
+        let mut summary = SessionSummary::default();
+        let jobs = list_jobs(&session, 0)?.jobs;
+        summary.live_jobs =
+            jobs.iter().filter(|(_, record)| record.as_ref().is_ok_and(|record| record.is_live())).count()
+                as u64;
+        summary.bytes = stockade_disk::space_of(session.dir.path());
+        (summary.name, summary.parent) = (name, session.fork.map(|fork| fork.parent));
+        all.push(summary);
+    }
+    Ok(all)
+}
