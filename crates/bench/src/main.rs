@@ -4,6 +4,7 @@ mod calls;
 mod files;
 mod flood;
 mod floor;
+mod forks;
 mod history;
 mod load;
 mod mcp;
@@ -35,7 +36,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 16] = [
+const GROUPS: [(&str, Group); 19] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -47,7 +48,10 @@ const GROUPS: [(&str, Group); 16] = [
     ("decision", calls::decision),
     ("prompt", calls::prompt),
     ("download", |scratch, _| work::download(scratch)),
-    ("build", |scratch, _| work::build(scratch)),
+    ("build", |scratch, _| work::build(scratch, "default", "A full `cargo build`")),
+    ("forks", |scratch, _| forks::all(scratch)),
+    ("idle-forks", |scratch, _| forks::idle(scratch)),
+    ("fork-build", |scratch, _| work::build_in_fork(scratch)),
     ("search", |scratch, _| files::search(scratch)),
     ("tracking", files::tracking),
     ("rewind", |scratch, _| history::rewind(scratch)),

@@ -57,11 +57,9 @@ impl Scratch {
             fs::read_dir(self.root.path().join("state/workspaces")).into_iter().flatten().flatten();
         let folders = workspaces.map(|workspace| workspace.path());
         let keepers = |folder: &PathBuf| {
-            fs::read_dir(folder.join("sessions"))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|session| session.path().join("keeper.pid"))
+            fs::read_dir(folder.join("sessions")).into_iter().flatten().flatten().flat_map(|session| {
+                ["keeper.pid", "history/tracker.pid"].map(|file| session.path().join(file))
+            })
         };
         let files = folders.flat_map(|folder| keepers(&folder).chain([folder.join("history/tracker.pid")]));
         files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).collect()

@@ -43,32 +43,28 @@ pub fn download(scratch: &Scratch) -> Result<()> {
     )
 }
 
+pub fn build_in_fork(scratch: &Scratch) -> Result<()> {
+    ensure!(scratch.stockade().args(["fork", "builder"]).output()?.status.success(), "no fork was made");
+    build(scratch, "builder", "A full `cargo build` in a fork")
+}
+
 /// Builds this checkout's policy crate and its dependencies from nothing, with the user's own toolchain and caches.
-pub fn build(scratch: &Scratch) -> Result<()> {
+pub fn build(scratch: &Scratch, session: &str, title: &str) -> Result<()> {
     let manifest = Path::new(env!("CARGO_MANIFEST_DIR")).join("../policy/Cargo.toml");
-    let target = scratch.workspace().join("target");
+    let script = r#"rm -rf target; cargo build --quiet --frozen --manifest-path "$0" --target-dir target &&
+        test -e target/debug/libstockade_policy.rlib"#;
     let build = |mut command: Command| {
-        let _ = std::fs::remove_dir_all(&target);
         command.envs(
             ["HOME", "PATH", "CARGO_HOME", "RUSTUP_HOME"]
                 .iter()
                 .filter_map(|name| Some((name, std::env::var_os(name)?))),
         );
-        command
-            .args(["build", "--quiet", "--frozen", "--manifest-path"])
-            .arg(&manifest)
-            .arg("--target-dir")
-            .arg(&target);
-        expect_output(&mut command, "")?;
-        ensure!(target.join("debug/libstockade_policy.rlib").exists(), "the build made nothing");
-        Ok(())
+        expect_output(command.args(["-c", script]).arg(&manifest), "")
     };
     let mut inside = || {
         let mut command = scratch.stockade();
-        command.args(["run", "--", "cargo"]);
+        command.args(["--session", session, "run", "--", "bash"]);
         build(command)
     };
-    compare("A full `cargo build`", "outside", Schedule::long(7), &mut inside, &mut || {
-        build(scratch.command("cargo"))
-    })
+    compare(title, "outside", Schedule::long(7), &mut inside, &mut || build(scratch.command("bash")))
 }

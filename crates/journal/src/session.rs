@@ -119,6 +119,11 @@ impl Session {
         self.name.as_str()
     }
 
+    pub fn try_clone(&self) -> io::Result<Self> {
+        let folders = [self.root.try_clone()?, self.workspace_dir.try_clone()?, self.dir.try_clone()?];
+        Self::in_folders(folders, &self.workspace, self.name.clone())
+    }
+
     /// Another session of the same workspace. It is not created, since it may have been dropped.
     pub fn sibling(&self, name: &str) -> Result<Self, Refusal> {
         let name: SessionName = name.parse()?;

@@ -39,6 +39,9 @@ pub struct Transaction {
     draft: String,
     /// In the order of their paths.
     steps: Vec<Step>,
+    /// What went wrong in taking it back, while there was nobody to tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untold: Vec<String>,
 }
 
 /// How a transaction ended. Paths are the host's.
@@ -58,7 +61,7 @@ impl Transaction {
     pub fn new(mut steps: Vec<Step>, blobs: &Blobs) -> io::Result<Self> {
         steps.sort_by(|one, other| one.entry.path.cmp(&other.entry.path));
         let draft = format!("{DRAFT}{:08x}", getrandom::u32().map_err(io::Error::other)?);
-        Ok(Self { version: journal::FORMAT, blobs: blobs.root().into(), draft, steps })
+        Ok(Self { version: journal::FORMAT, blobs: blobs.root().into(), draft, steps, untold: Vec::new() })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {

@@ -37,6 +37,17 @@ pub struct Written {
 impl<'a> Writer<'a> {
     /// It first takes back a write that a killed process left half done. Without `is_tracked`, no copy of a file outlasts the writer.
     pub fn lock(session: &'a Session, mounted: &'a Mounted, is_tracked: bool) -> Result<Self, Refusal> {
+        let writer = Self::lock_as_it_is(session, mounted, is_tracked)?;
+        writer.recover(true).map(|()| writer)
+    }
+
+    /// For the engine, when a writer has died. The host's own programs would otherwise meet half of the write until
+    /// the next call. Nobody but Stockade sees a fork's files.
+    pub(crate) fn take_back_unasked(session: &Session) -> Result<(), Refusal> {
+        Writer::lock_as_it_is(session, &Mounted::default(), true)?.recover(false)
+    }
+
+    fn lock_as_it_is(session: &'a Session, mounted: &'a Mounted, is_tracked: bool) -> Result<Self, Refusal> {
         if session.overlays.replacing().any(|(folder, _)| mounted.way_to(folder) == *folder) {
             return Err(Refusal::new(
                 ErrorCode::Internal,
@@ -50,8 +61,7 @@ impl<'a> Writer<'a> {
             }
             _ => unusable(error),
         })?;
-        let writer = Self { session, mounted, history, is_tracked, _lock: lock };
-        writer.recover().map(|()| writer)
+        Ok(Self { session, mounted, history, is_tracked, _lock: lock })
     }
 
     /// Where the contents of the steps must be.
@@ -162,43 +172,44 @@ impl<'a> Writer<'a> {
         )
     }
 
-    fn recover(&self) -> Result<(), Refusal> {
+    /// Returns what went wrong. Only without any is the journal gone.
+    fn take_back(&self, journal: &Path, is_heard: bool) -> io::Result<Vec<String>> {
+        let Some(mut stored) = Transaction::interrupted(journal)? else { return Ok(Vec::new()) };
+        let transaction = stored.clone().moved(|path| self.mounted.way_to(path));
+        let claim = self.claim(&transaction)?;
+        let mut outcome = transaction.recover();
+        if outcome.obstacle.is_some()
+            && let Some((name, id)) = self.history.last_writer()
+            && let Ok(session) = self.session.sibling(&name)
+            && let Ok(change) = ChangeLog::of(&session).read(id)
+            // A job has taken the id, if the crash came before the record.
+            && change.header.origin.job_id.is_none()
+        {
+            self.what_stands(&session, change, &mut outcome);
+        }
+        end_claim(claim, Ask::End);
+        let TransactionOutcome { standing, rescued, faults, .. } = outcome;
+        let shown = |path: &Path| self.mounted.path_of(path).display().to_string();
+        let standing =
+            standing.iter().map(|path| format!("{} was written, and has been changed since", shown(path)));
+        let rescued =
+            rescued.iter().map(|(path, name)| format!("a save of {} is now at {}", shown(path), shown(name)));
+        stored.untold.extend(faults.into_iter().chain(standing).chain(rescued));
+        if stored.untold.is_empty() {
+            // Only space is at stake.
+            let _ = std::fs::remove_dir_all(self.history.passing_blobs().root());
+            std::fs::remove_file(journal)?;
+        } else if !is_heard {
+            stored.write_journal(journal)?;
+        }
+        Ok(stored.untold)
+    }
+
+    /// Unless it `is_heard`, what goes wrong is left for the next caller to be told.
+    fn recover(&self, is_heard: bool) -> Result<(), Refusal> {
         let journal = self.history.journal_file();
-        let recover = || {
-            let Some(transaction) = Transaction::interrupted(&journal)? else { return Ok(Vec::new()) };
-            let transaction = transaction.moved(|path| self.mounted.way_to(path));
-            let claim = self.claim(&transaction)?;
-            let mut outcome = transaction.recover();
-            if outcome.obstacle.is_some()
-                    && let Some((name, id)) = self.history.last_writer()
-                    && let Ok(session) = self.session.sibling(&name)
-                    && let Ok(change) = ChangeLog::of(&session).read(id)
-                    // A job has taken the id, if the crash came before the record.
-                    && change.header.origin.job_id.is_none()
-            {
-                self.what_stands(&session, change, &mut outcome);
-            }
-            end_claim(claim, Ask::End);
-            let TransactionOutcome { standing, rescued, mut faults, .. } = outcome;
-            faults.extend(standing.iter().map(|path| {
-                format!("{} was written, and has been changed since", self.mounted.path_of(path).display())
-            }));
-            faults.extend(rescued.iter().map(|(path, name)| {
-                format!(
-                    "a save of {} is now at {}",
-                    self.mounted.path_of(path).display(),
-                    self.mounted.path_of(name).display()
-                )
-            }));
-            if faults.is_empty() {
-                // Only space is at stake.
-                let _ = std::fs::remove_dir_all(self.history.passing_blobs().root());
-                std::fs::remove_file(&journal)?;
-            }
-            Ok(faults)
-        };
-        let faults = recover().unwrap_or_else(|error: io::Error| vec![error.to_string()]);
-        if faults.is_empty() {
+        let faults = self.take_back(&journal, is_heard).unwrap_or_else(|error| vec![error.to_string()]);
+        if faults.is_empty() || !is_heard {
             return Ok(());
         }
         // Said once, so that it does not block all further work. If it cannot be moved, it is said again.

@@ -25,6 +25,7 @@ use attribution::Claim;
 use live_jobs::LiveJobs;
 
 use crate::activity::Activity;
+use crate::client::writer::Writer;
 use crate::protocol::{Ask, Identity, Reply};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
@@ -271,13 +272,24 @@ impl Tracker {
                     }
                 }
                 Err(error) if error.kind() != io::ErrorKind::InvalidData => {
+                    let was_writing = matches!(self.callers[index].role, Role::Writer(_));
                     self.end(index, false);
+                    if was_writing && self.session.fork.is_none() {
+                        self.take_write_back();
+                    }
                     self.callers.remove(index);
                     self.tidy(SWEEP_AFTER_BYTES);
                     return true;
                 }
                 Ok(Some(_)) | Err(_) => return false,
             }
+        }
+    }
+
+    /// In a thread, since that has to ask this one. Should it fail, the next call does it.
+    fn take_write_back(&self) {
+        if let Ok(session) = self.session.try_clone() {
+            let _ = std::thread::Builder::new().spawn(move || Writer::take_back_unasked(&session));
         }
     }
 

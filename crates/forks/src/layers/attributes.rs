@@ -73,14 +73,17 @@ impl Attributes {
 
 /// As `cp -a` does, it passes over those that cannot be set. An overlay's own marks would hide or move files.
 pub(super) fn copy_extended(from: impl AsFd, to: impl AsFd) {
-    if rustix::fs::flistxattr(&from, &mut [0u8; 0]).unwrap_or(0) == 0 {
+    // Few files have any, and no name fits in one byte.
+    if rustix::fs::flistxattr(&from, &mut [0u8]) != Err(Errno::RANGE) {
         return;
     }
     let (mut names, mut value) = (vec![0u8; MAX_EXTENDED_BYTES], vec![0u8; MAX_EXTENDED_BYTES]);
     let length = rustix::fs::flistxattr(&from, &mut names[..]).unwrap_or(0);
     let is_ordinary = |name: &&[u8]| {
         name.starts_with(b"system.posix_acl")
-            || name.starts_with(b"user.") && !name.starts_with(disk::stack::MARKS.as_bytes())
+            || name.starts_with(b"user.")
+                && *name != super::WEIGHT.as_bytes()
+                && !name.starts_with(disk::stack::MARKS.as_bytes())
     };
     for name in names[..length].split(|&byte| byte == 0).filter(is_ordinary) {
         if let Ok(length) = rustix::fs::fgetxattr(&from, name, &mut value[..]) {

@@ -55,7 +55,7 @@ pub fn authorize(
     let (session, verdict) = (view.session(), toolbox.judge(&view, request)?);
     let (request, config) = (&verdict.request, &verdict.config);
     // Nobody is asked about what could not run.
-    check_can_run(session, config)?;
+    check_can_run(session, config, verdict.grant.escalate)?;
     if verdict.decision() == Decision::Allow {
         let may_be_by_grant = !request.permissions.is_empty() && !config.saved.is_empty();
         if may_be_by_grant || config.rules.iter().any(|rule| rule.is_exact) {

@@ -8,11 +8,11 @@ use stockade_policy::{BackendChoice, Config, ErrorCode, Mode, Refusal};
 
 use super::Toolbox;
 
-/// A fork's files exist only inside a sandbox that has mounts. `config` holds the job's grant.
-pub(crate) fn check_can_run(session: &Session, config: &Config) -> Result<(), Refusal> {
+/// A fork's files exist only inside a sandbox that has mounts.
+pub(crate) fn check_can_run(session: &Session, config: &Config, escalates: bool) -> Result<(), Refusal> {
     let name = session.name();
-    match (&session.fork, config.mode, config.backend) {
-        (Some(_), Mode::FullAccess, _) => Err(Refusal::new(
+    match (&session.fork, escalates || config.mode == Mode::FullAccess, config.backend) {
+        (Some(_), true, _) => Err(Refusal::new(
             ErrorCode::NotPermitted,
             format!(
                 "Nothing ran: {name} is a fork, and a job outside the sandbox would find the host's files in place of \

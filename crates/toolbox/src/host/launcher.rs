@@ -15,7 +15,7 @@ impl Toolbox {
         config: &Config,
         action: impl Fn(Launcher<'_>) -> Result<T, NotLaunched>,
     ) -> Result<(T, Option<String>), Refusal> {
-        check_can_run(view.session(), config)?;
+        check_can_run(view.session(), config, false)?;
         let attempt_with = |uses_namespaces: bool, view_holds: bool| {
             let is_confined = config.mode != Mode::FullAccess;
             if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()

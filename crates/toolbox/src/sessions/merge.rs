@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_api::{ErrorCode, MergeResult, Refusal, Status, in_words, name_some, printable};
 use stockade_changes::{Entry, Step, summarize};
-use stockade_engine::{Freshness, Writer};
+use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
 use stockade_guards::note_on_obeyed;
 use stockade_journal::{Session, list_jobs, unusable};
@@ -90,6 +90,8 @@ fn with_fork(
     toolbox.in_session(name)?.recover_writes(&fork)?;
     // So that what jobs have changed so far comes before the merge in the history.
     refresh_history(toolbox, &session, Freshness::Jobs)?;
+    // It takes back what is half written if this process is killed. Without it, the next call does.
+    let _ = TrackerClient::new(&session, toolbox.keeper_program()).start_engine();
     with_files(toolbox, |files| action(files, &fork, &store))
 }
 

@@ -4,6 +4,7 @@
 //! fixes what is done and in which order; where each fault lands is up to the scheduler.
 
 mod audit;
+mod forks;
 mod inject;
 mod load;
 mod processes;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::support::*;
+use forks::Forker;
 use inject::Injector;
 use load::Worker;
 
@@ -60,6 +62,7 @@ fn campaign(scratch: &Scratch) {
     let mut random = Rng::with_seed(seed);
     let mut workers: Vec<_> = (0..WORKERS).map(|id| Worker::new(scratch, id, random.fork())).collect();
     let mut injector = Injector::new(scratch, random.fork());
+    let mut forker = Forker::new(scratch, random.fork());
     let at_rest = processes::Rest::measure(&mut workers);
     for round in 0..faults.div_ceil(FAULTS_PER_ROUND) {
         let _watchdog = watchdog(round);
@@ -76,10 +79,17 @@ fn campaign(scratch: &Scratch) {
                     }
                 });
             }
+            scope.spawn(|| {
+                forker.step();
+                while !is_over.load(Ordering::Relaxed) {
+                    forker.step();
+                }
+            });
             injector.round(FAULTS_PER_ROUND.min(faults - round * FAULTS_PER_ROUND), &beginnings);
             is_over.store(true, Ordering::Relaxed);
         });
 
+        forker.audit();
         audit::round(scratch, &mut workers, &std::mem::take(&mut injector.truncated));
         at_rest.await_return(&mut workers);
         assert!(scratch.run(&["gc", "--all"]).status.success());
@@ -91,6 +101,8 @@ fn campaign(scratch: &Scratch) {
         *checked.entry(kind).or_default() += count;
     }
     println!("seed {seed}\nfaults: {:?}\nacknowledged: {checked:?}", injector.tally);
+    println!("forks: {} begun, {} merged under faults", forker.begun, forker.merged);
+    assert!(forker.merged > 0, "no fork was ever merged");
     assert_eq!(checked.len(), load::KINDS_ACKNOWLEDGED, "some kind of work never succeeded");
 }
 

@@ -1,9 +1,12 @@
 //! Forks, and merging them.
 
 mod commits;
+mod isolation;
+mod keeping;
 mod merging;
 mod random_edits;
 mod renames;
+mod tools;
 
 use serde_json::{Value, json};
 
@@ -23,6 +26,23 @@ impl Scratch {
             &self.json(&["--session", parent, "fork", name]),
             json!({"forks": [name], "notes": []}),
         );
+    }
+
+    pub fn session_names(&self) -> Vec<String> {
+        self.json(&["sessions"])["sessions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|each| (&each["name"]).text())
+            .collect()
+    }
+
+    /// As a restart of the machine would, for a fork in which no job runs.
+    pub fn kill_processes_of(&self, fork: &str) {
+        for file in ["keeper.pid", "history/tracker.pid"] {
+            let pid = std::fs::read_to_string(self.session_folder().join("..").join(fork).join(file));
+            pid.iter().for_each(|pid| self.kill(pid.trim().parse().unwrap()));
+        }
     }
 
     pub fn exec_in(&self, session: &str, script: &str) -> Value {

@@ -98,7 +98,7 @@ pub struct Scratch {
 impl Scratch {
     /// Outside `/tmp`, so that commands see the folders around the workspace as the host's.
     pub fn new() -> Self {
-        Self::under("/var/tmp")
+        Self::under(&std::env::var("STOCKADE_TEST_FOLDER").unwrap_or("/var/tmp".into()))
     }
 
     pub fn under(parent: &str) -> Self {
@@ -271,7 +271,10 @@ impl Scratch {
     fn owns(&self, pid: i32) -> bool {
         let command_line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         let is_daemon = ["keeper", "engine", "track"].iter().any(|name| {
-            (&command_line).text().starts_with(&format!("stockade-{name}\0{}/", self.root.path().display()))
+            let start = |folder: &Path| format!("stockade-{name}\0{}", folder.display());
+            [start(self.root.path()) + "/", start(&self.state) + "\0"]
+                .iter()
+                .any(|start| (&command_line).text().starts_with(start))
         });
         // These two show no arguments, and are known by the supervisor that forked them.
         let parent = || {
