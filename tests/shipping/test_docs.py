@@ -70,6 +70,10 @@ class Docs(Place):
         text = next(text for page, text in blocks("sh") if page == "store.md")
         self.assertTrue(self.succeed("bash", "-ec", text).endswith("1 storage/inputs/users.csv\n"))
 
+    def test_the_first_steps_with_forks_run(self):
+        text = next(text for page, text in blocks("sh") if page == "forks.md")
+        self.assertTrue(self.succeed("bash", "-ec", text).endswith("\nby one\n"))
+
     def test_transcripts_are_what_is_printed(self):
         for page, text in blocks("console"):
             command, expected = text.removeprefix("$ ").split("\n", 1)

@@ -53,6 +53,10 @@ pub mod store {
 #[doc = include_str!("../../../docs/tools.md")]
 struct ManualExample;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/forks.md")]
+struct ForksExample;
+
 static INITIALIZED: AtomicBool = AtomicBool::new(false);
 
 /// Lets this program serve as Stockade's background process. Call it first in `main`.

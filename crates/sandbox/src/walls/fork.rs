@@ -14,8 +14,8 @@ use super::view::detach;
 use crate::error::{SetupError, Step};
 use crate::{SessionNamespaces, sys};
 
-const OVERLAY_FIX: &str = "A fork needs Linux 5.12 or later, and a state folder on a local disk that is no overlay \
-    itself. In a container, set STOCKADE_STATE_DIR to a folder on a volume.";
+const OVERLAY_FIX: &str = "A fork needs Linux 5.12 or later, and a state folder on a local disk that has \
+    extended attributes and is no overlay itself. In a container, set STOCKADE_STATE_DIR to a folder on a volume.";
 
 /// From here on this process, and any sandbox that it builds, finds the fork's files at their paths. Call it from the
 /// session's user namespace. Returns the folders of [`Overlays::replacing`].

@@ -122,6 +122,8 @@ pub(super) fn try_overlay(scratch: &Path) -> io::Result<()> {
     let folders = ["lower", "upper", "work"].map(|name| scratch.join(name));
     folders.iter().try_for_each(fs::create_dir)?;
     let [lower, upper, work] = &folders;
+    // Without extended attributes it would mount, and then fail to replace a folder.
+    stockade_disk::stack::make_opaque(upper)?;
     attach_overlay(std::slice::from_ref(lower), Some([upper, work]), "volatile,", lower)
 }
 

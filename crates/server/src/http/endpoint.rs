@@ -1,6 +1,6 @@
 //! `/mcp`. Nothing is kept between requests in either generation of the protocol, so no client notices a restart.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ struct Endpoint {
     metrics: Arc<Metrics>,
     protocol: StreamableHttpService<Handler, NeverSessionManager>,
     cancelable: Mutex<HashMap<(HeaderValue, RequestId), Cancel>>,
+    /// Names that have been a fork's. A client that goes on using one must not get the host's files instead.
+    forks: Mutex<HashSet<String>>,
 }
 
 /// As much of a message as it takes to route a cancellation.
@@ -73,6 +75,7 @@ pub(super) fn routes(
         .with_max_request_body_bytes(MAX_MESSAGE_BYTES);
     let endpoint = Endpoint {
         toolbox: Arc::clone(toolbox),
+        forks: Mutex::default(),
         metrics: Arc::clone(metrics),
         protocol: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
         cancelable: Mutex::default(),
@@ -152,8 +155,15 @@ impl Endpoint {
         match head.headers.get_all(SESSION).iter().collect::<Vec<_>>()[..] {
             [] => Ok(Arc::new(toolbox)),
             [name] => {
-                let toolbox = toolbox.in_session(&String::from_utf8_lossy(name.as_bytes()));
-                toolbox.map(Arc::new).map_err(|refusal| refusal.message)
+                let name = String::from_utf8_lossy(name.as_bytes());
+                let (toolbox, mut forks) =
+                    (toolbox.in_session(&name).map_err(|refusal| refusal.message)?, locked(&self.forks));
+                if toolbox.is_fork() {
+                    forks.insert(name.into());
+                } else if forks.contains(&*name) {
+                    return Err(format!("The fork {name} has been dropped. Work in another session."));
+                }
+                Ok(toolbox.into())
             }
             _ => Err("Send it once.".into()),
         }

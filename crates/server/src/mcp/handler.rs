@@ -96,7 +96,7 @@ impl ServerHandler for Handler {
         if matches!(step, Step::Done(_)) && !context.ct.is_cancelled() {
             // Not every client shows its model the instructions.
             let is_first = !self.has_answered.swap(true, Ordering::Relaxed);
-            step = step.with_notes(is_first.then(|| self.workspace.fork_notice()).flatten().into_iter());
+            step = step.with_notes(is_first.then(|| self.workspace.fork_notice()).flatten());
             let unheard = std::mem::take(&mut *self.calls.unheard.lock().await);
             step = step.with_notes(unheard.into_iter().map(|id| {
                 format!(

@@ -24,7 +24,7 @@ const WAIT_FOR_ROOTS: Duration = Duration::from_secs(20);
 
 pub(crate) enum Workspace {
     Known(Result<Arc<Toolbox>, Refusal>),
-    FromRoots { options: Options, forks: bool, chosen: OnceCell<Arc<Toolbox>> },
+    FromRoots { options: Box<Options>, forks: bool, chosen: OnceCell<Arc<Toolbox>> },
 }
 
 impl Workspace {
@@ -32,7 +32,7 @@ impl Workspace {
     pub fn of(toolbox: Result<Toolbox, Refusal>, options: Options, forks: bool) -> Self {
         match toolbox {
             Err(_) if options.lacks_workspace() => {
-                Self::FromRoots { options, forks, chosen: OnceCell::new() }
+                Self::FromRoots { options: options.into(), forks, chosen: OnceCell::new() }
             }
             found => Self::Known(found.and_then(|toolbox| for_one_client(toolbox, forks))),
         }
@@ -94,7 +94,8 @@ impl Workspace {
         };
         let start = root.and_then(|url| url.to_file_path().ok());
         let start = start.ok_or_else(|| unknown("names a root that is no folder on this machine"))?;
-        let (toolbox, forks) = (Toolbox::new(Options { start: Some(start), ..options.clone() })?, *forks);
+        let (toolbox, forks) =
+            (Toolbox::new(Options { start: Some(start), ..Options::clone(options) })?, *forks);
         let choose = || async move {
             let chosen = tokio::task::spawn_blocking(move || for_one_client(toolbox, forks)).await;
             chosen.map_err(|error| Refusal::new(ErrorCode::Internal, format!("Nothing ran: {error}.")))?

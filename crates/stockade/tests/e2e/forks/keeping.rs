@@ -166,7 +166,7 @@ fn a_fork_that_is_killed_leaves_no_session_and_the_next_clears_up() {
     scratch.shell("touch $(seq 5000)");
     let mut fork = scratch.stockade(&["fork", "one"]).stdout(Stdio::null()).spawn().unwrap();
     await_found("the copy to begin", || {
-        (scratch.shell("ls ../state/workspaces/*/layers/*/1 2>&-; true") != "").then_some(())
+        (!scratch.shell("ls ../state/workspaces/*/layers/*/1 2>&-; true").is_empty()).then_some(())
     });
     fork.kill().and_then(|()| fork.wait()).unwrap();
     if scratch.session_names() == ["default"] {

@@ -27,6 +27,25 @@ fn a_header_picks_the_session() {
 }
 
 #[test]
+fn a_dropped_forks_name_does_not_come_to_mean_the_hosts_files() {
+    let scratch = Scratch::new();
+    let (server, header) = (Served::start(&scratch, &[]), ["Stockade-Session: one"]);
+    for _ in 0..2 {
+        scratch.fork("default", "one");
+        assert_fields(
+            &server.call_with(&header, "exec_command", json!({"cmd": "touch new"}))["changes"],
+            json!({"added": ["new"]}),
+        );
+        scratch.json(&["drop", "--force", "one"]);
+        assert_contains(
+            &server.request(&header, "tools/list", json!({})).json()["error"]["message"],
+            "has been dropped",
+        );
+    }
+    assert!(!scratch.path("workspace/new").exists());
+}
+
+#[test]
 fn a_dropped_connection_loses_neither_the_job_nor_its_output() {
     for meta in [json!({}), modern_meta(json!({}))] {
         let scratch = Scratch::new();
