@@ -21,11 +21,13 @@ pub struct Differences {
     pub gaps: BTreeMap<PathBuf, Gap>,
 }
 
-/// Of a workspace whose ignore files and repositories are as `now` shows them.
-pub fn compare(workspace: &Path, now: &Overlays, [before, after]: [&Stack; 2]) -> Differences {
-    let mut tracked = GitTracked::new(workspace.into(), now.clone());
-    tracked.discover(Path::new(""), true);
+/// In an ignored folder it looks only at the files that git tracks in one of the `versions` of the workspace. After
+/// `git rm`, only an earlier one knows of them.
+pub fn compare(workspace: &Path, versions: &[&Overlays], [before, after]: [&Stack; 2]) -> Differences {
+    let mut tracked: Vec<_> =
+        versions.iter().map(|&files| GitTracked::new(workspace.into(), files.clone())).collect();
     let mut comparison = Comparison::new(workspace, &mut tracked, &|_| false);
+    comparison.unread.push(PathBuf::new());
     comparison.folder(Path::new(""), [before, after], &Ignores::default(), None);
     comparison.found
 }
@@ -33,7 +35,9 @@ pub fn compare(workspace: &Path, now: &Overlays, [before, after]: [&Stack; 2]) -
 pub(crate) struct Comparison<'a> {
     /// The start of the paths by which ignore rules go.
     root: &'a Path,
-    tracked: &'a mut GitTracked,
+    tracked: &'a mut [GitTracked],
+    /// The tops of repositories. Reading an index costs what the whole project does, so that waits until it is needed.
+    unread: Vec<PathBuf>,
     skips: &'a dyn Fn(&Path) -> bool,
     pub found: Differences,
 }
@@ -42,8 +46,15 @@ pub(crate) struct Comparison<'a> {
 type LeftOut<'a> = Option<(&'a Path, Gap)>;
 
 impl<'a> Comparison<'a> {
-    pub fn new(root: &'a Path, tracked: &'a mut GitTracked, skips: &'a dyn Fn(&Path) -> bool) -> Self {
-        Self { root, tracked, skips, found: Differences::default() }
+    pub fn new(root: &'a Path, tracked: &'a mut [GitTracked], skips: &'a dyn Fn(&Path) -> bool) -> Self {
+        Self { root, tracked, unread: Vec::new(), skips, found: Differences::default() }
+    }
+
+    fn is_tracked(&mut self, path: &Path) -> bool {
+        for top in self.unread.drain(..) {
+            self.tracked.iter_mut().for_each(|tracked| tracked.discover(&top, true));
+        }
+        self.tracked.iter().any(|tracked| tracked.has(path) || tracked.had(path))
     }
 
     /// `above` are the rules of the folder that holds `path`.
@@ -55,7 +66,7 @@ impl<'a> Comparison<'a> {
             self.found.gaps.insert(path.into(), Gap::Repository);
             return;
         }
-        if let Some((top, gap)) = left_out.filter(|_| !self.tracked.has(path) && !self.tracked.had(path)) {
+        if let Some((top, gap)) = left_out.filter(|_| !self.is_tracked(path)) {
             self.found.gaps.insert(top.into(), gap);
             return;
         }
@@ -96,7 +107,7 @@ impl<'a> Comparison<'a> {
             && (above.cover(&key, true) || rules.are_disowning(&key, has, |name| open_in(shown, name)));
         let left_out = left_out.or(is_ignored.then(|| (path, Gap::of_ignored(path, has))));
         if has(".git") && !after.0.is_empty() {
-            self.tracked.discover(path, true);
+            self.unread.push(path.into());
         }
 
         let unshared = |[one, other]: [&Stack; 2]| {

@@ -60,21 +60,32 @@ pub(super) fn find(entries: &[&Entry], blobs: &Blobs) -> io::Result<Renames> {
         candidates(|entry| [&entry.after, &entry.before]),
     );
 
-    let (mut renames, mut by_hash) = (Renames::default(), HashMap::<Hash, Vec<usize>>::new());
-    gone.iter().rev().for_each(|&(index, (hash, _))| by_hash.entry(hash).or_default().push(index));
-    for (target, (hash, _)) in &new {
-        if let Some(source) = by_hash.get_mut(hash).and_then(Vec::pop) {
-            renames.pair(source, *target, 100);
+    let (mut renames, name) = (Renames::default(), |index: usize| entries[index].path.file_name());
+    // Among equal files, those that have kept their names go first, as when their folder is renamed.
+    for by_name in [true, false] {
+        let key = |&(index, (hash, _)): &Candidate| (hash, name(index).filter(|_| by_name));
+        let mut sources = HashMap::<_, Vec<usize>>::new();
+        gone.iter().rev().for_each(|source| sources.entry(key(source)).or_default().push(source.0));
+        for target in &new {
+            if let Some(source) = sources.get_mut(&key(target)).and_then(Vec::pop) {
+                renames.pair(source, target.0, 100);
+            }
         }
+        gone.retain(|(index, _)| !renames.is_source(*index));
+        new.retain(|(index, _)| renames.source_of(*index).is_none());
     }
-    gone.retain(|(index, _)| !renames.is_source(*index));
-    new.retain(|(index, _)| renames.source_of(*index).is_none());
 
+    // One large file must not keep the others from being compared.
+    for side in [&mut gone, &mut new] {
+        side.retain(|(_, (_, size))| *size <= MAX_COMPARED_BYTES / 2);
+    }
     let bytes: u64 = gone.iter().chain(&new).map(|(_, (_, size))| size).sum();
     let is_few = |side: &[Candidate]| (1..=MAX_COMPARED_FILES).contains(&side.len());
     if is_few(&gone) && is_few(&new) && bytes <= MAX_COMPARED_BYTES {
         let mut alike = compare(&gone, &new, blobs)?;
-        alike.sort_by_key(|&(.., percent)| std::cmp::Reverse(percent));
+        alike.sort_by_key(|&(source, target, percent)| {
+            (std::cmp::Reverse(percent), name(source) != name(target))
+        });
         alike.into_iter().for_each(|(source, target, percent)| renames.pair(source, target, percent));
     }
     Ok(renames)

@@ -44,7 +44,7 @@ pub(super) fn fill_in(inventory: &mut Inventory, walked: &mut Walked, progress: 
     let find =
         |path: &Path| base.shows(path).then(|| base.layers.find(path)).transpose().map(Option::flatten);
     let skips = |path: &Path| base.covered.contains(path) || hidden.contains(path);
-    let mut comparison = Comparison::new(root, tracked, &skips);
+    let mut comparison = Comparison::new(root, std::slice::from_mut(tracked), &skips);
     let new = walked.before.iter().filter(|(_, before)| before.is_none()).map(|(path, _)| (path, false));
     let covers = walked.covers.iter().filter(|(_, is_news)| *is_news).map(|(path, _)| (path, true));
     for (path, is_covered) in new.chain(covers) {

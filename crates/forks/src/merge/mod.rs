@@ -6,7 +6,10 @@
 
 mod base;
 mod commits;
+mod conflict;
+mod file;
 pub(crate) mod records;
+mod renames;
 mod text;
 mod three_way;
 mod work;
@@ -22,9 +25,9 @@ use stockade_journal::Session;
 
 use crate::layers::LayerStore;
 pub use commits::{Branch, Delivery};
+pub use conflict::MergeConflict;
 use records::Record;
 pub use records::doubt_merges;
-pub use three_way::MergeConflict;
 use three_way::ThreeWay;
 use work::Target;
 pub use work::{ForkNames, Work, unmerged_work};
@@ -45,6 +48,8 @@ pub struct Merge {
     /// From what the target has to what it is to have, in the order of their paths. Those start at the workspace.
     pub entries: Vec<Entry>,
     pub conflicts: Vec<(PathBuf, MergeConflict)>,
+    /// One side has removed them, and they are needed for what the other has in them.
+    pub kept_folders: Vec<PathBuf>,
     pub delivery: Delivery,
     target: Target,
 }
@@ -73,7 +78,8 @@ impl Merge {
         let delivery = work.commits.plan(fork.name(), workspace, &target.files, &target.branches, blobs)?;
         let (entries, conflicts) =
             (outcome.entries.into_values().collect(), outcome.conflicts.into_iter().collect());
-        Ok(Self { work, entries, conflicts, delivery, target })
+        let kept_folders = outcome.kept_folders.into_iter().collect();
+        Ok(Self { work, entries, conflicts, kept_folders, delivery, target })
     }
 
     /// Whether it brings the work of a fork's forebears too.
@@ -87,13 +93,9 @@ impl Merge {
         let own = Target::of(store, &fork.workspace, Some(fork))?;
         let mut points = vec![self.work.point(store, own.owner, into.blobs)?];
         points.extend(self.work.crossed.iter().cloned());
-        points.extend(
-            own.records
-                .into_iter()
-                .flat_map(|record| record.points)
-                .filter(|point| point.of != self.target.owner),
-        );
-        let mut record = Record::new(points, into.session, &self.entries);
+        let held = own.records.into_iter().flat_map(|record| record.points);
+        points.extend(held.filter(|point| point.of != own.owner));
+        let mut record = Record::new(points, self.work.is_whole, into.session.name(), &self.entries);
         let is_listed =
             |branch: &Branch| self.target.records.iter().any(|known| known.branches.contains(branch));
         record.branches = self.target.branches.iter().filter(|branch| !is_listed(branch)).cloned().collect();

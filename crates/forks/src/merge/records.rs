@@ -1,5 +1,6 @@
 //! What has been merged into whose files, so that the next merge brings only what is new.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::io;
 use std::ops::RangeInclusive;
@@ -26,9 +27,15 @@ const MAX_KEPT: usize = 20;
 pub(crate) struct Record {
     /// The fork as it was merged, and then what that held of other forks.
     pub points: Vec<Point>,
+    /// It outlasts its point, which goes when the fork is dropped.
+    fork: Owner,
+    /// The target got all that the fork had, and not only what it had changed.
+    is_whole: bool,
     /// Where it is a change.
     pub session: String,
     pub change_id: Option<u64>,
+    /// The sessions and changes of earlier merges whose records have made room for later ones.
+    forgotten: Vec<(String, u64)>,
     /// It may have been cut off or undone, and so counts only while its paths are as it left them.
     pub is_doubted: bool,
     paths: Vec<RawPath>,
@@ -41,11 +48,18 @@ struct RawPath(#[serde(with = "raw_path")] PathBuf);
 
 impl Record {
     /// For a merge that is about to write these entries.
-    pub fn new(points: Vec<Point>, session: &Session, entries: &[Entry]) -> Self {
+    pub fn new(mut points: Vec<Point>, is_whole: bool, session: &str, entries: &[Entry]) -> Self {
+        // The latest of each fork is enough. Otherwise they would multiply as merges go back and forth.
+        let (fork, mut seen) = (points.first().and_then(|point| point.of), HashSet::new());
+        points.sort_by_key(|point| (point.of != fork, Reverse(point.unix_ns)));
+        points.retain(|point| seen.insert(point.of));
         Self {
             points,
-            session: session.name().into(),
+            fork,
+            is_whole,
+            session: session.into(),
             change_id: None,
+            forgotten: Vec::new(),
             is_doubted: true,
             paths: entries.iter().map(|entry| RawPath(entry.path.clone())).collect(),
             left: digest(entries.iter().map(|entry| entry.after.clone())),
@@ -53,8 +67,9 @@ impl Record {
         }
     }
 
-    fn fork(&self) -> Option<Owner> {
-        self.points.first().map(|point| point.of)
+    /// The fork as it was merged, if the target got all of that.
+    pub fn whole_point(&self) -> Option<&Point> {
+        self.points.first().filter(|point| self.is_whole && point.of == self.fork)
     }
 
     fn stands(&self, workspace: &Path, target: &Overlays) -> bool {
@@ -72,10 +87,10 @@ fn digest(nodes: impl Iterator<Item = Option<Node>>) -> Hash {
 }
 
 /// Those that count, oldest first. A later merge of a fork took the earlier ones for granted, and falls with them.
-pub(crate) fn standing(all: &[Record], workspace: &Path, target: &Overlays) -> Vec<Record> {
+pub(crate) fn standing(all: &[Record], owner: Owner, workspace: &Path, target: &Overlays) -> Vec<Record> {
     let mut fallen = HashSet::new();
     let counts = |record: &&Record| {
-        let owners = || record.points.iter().map(|point| point.of);
+        let owners = || record.points.iter().map(|point| point.of).filter(|&of| of != owner);
         let stands = !owners().any(|owner| fallen.contains(&owner)) && record.stands(workspace, target);
         fallen.extend(owners().filter(|_| !stands));
         stands
@@ -85,9 +100,12 @@ pub(crate) fn standing(all: &[Record], workspace: &Path, target: &Overlays) -> V
 
 /// Adds one, and lets the oldest of its fork go.
 pub(crate) fn add(all: &mut Vec<Record>, record: Record) {
-    let is_same_fork = |other: &Record| other.fork() == record.fork();
-    if all.iter().filter(|other| is_same_fork(other)).count() >= MAX_KEPT {
-        all.iter().position(is_same_fork).map(|oldest| all.remove(oldest));
+    let same_fork: Vec<usize> = (0..all.len()).filter(|&at| all[at].fork == record.fork).collect();
+    if same_fork.len() >= MAX_KEPT {
+        let Record { session, change_id, forgotten, .. } = all.remove(same_fork[0]);
+        all[same_fork[1] - 1]
+            .forgotten
+            .extend(forgotten.into_iter().chain(change_id.map(|id| (session, id))));
     }
     all.push(record);
 }
@@ -126,9 +144,14 @@ pub fn doubt_merges(session: &Session, undone: &RangeInclusive<u64>) -> io::Resu
     };
     let name = file_name(session.fork.as_ref().map(|fork| fork.id));
     let (mut all, mut has_changed) = (stored::read::<Record>(&folder, &name)?, false);
-    for record in all.iter_mut().filter(|record| record.session == session.name() && !record.is_doubted) {
-        record.is_doubted = record.change_id.is_some_and(|id| undone.contains(&id));
-        has_changed |= record.is_doubted;
+    let is_undone = |name: &str, id: u64| name == session.name() && undone.contains(&id);
+    for record in &mut all {
+        if record.forgotten.iter().any(|(name, id)| is_undone(name, *id)) {
+            // What that one left is no longer known, so nothing can bear this one out.
+            (record.is_doubted, record.left, has_changed) = (true, Hash::of(b""), true);
+        } else if record.change_id.is_some_and(|id| is_undone(&record.session, id)) {
+            (record.is_doubted, has_changed) = (true, true);
+        }
     }
     if has_changed { stored::write(&folder, &name, &all) } else { Ok(()) }
 }

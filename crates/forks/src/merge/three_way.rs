@@ -1,50 +1,19 @@
 //! Works out what each of the target's paths has to become. Ours is the target's side, and theirs the fork's.
+//!
+//! The file at a path and the folder there are merged apart. They conflict only if both are to stay.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
 use stockade_blobs::Blobs;
-use stockade_changes::{Content, Entry, Gap, Kind, MAX_FILE_BYTES, Node, compare, find_renames};
+use stockade_changes::{Entry, Gap, Kind, Node};
 use stockade_disk::{self as disk, Overlays, Stack};
 
-use super::text::merge_lines;
+use super::conflict::MergeConflict;
+use super::file::{Merged, merge_file, pick};
 use crate::layers::about;
-
-/// As git tells text from other files.
-const SNIFFED_BYTES: usize = 8000;
-/// More new files than this are not searched for one that the target has renamed.
-const MAX_RENAME_BYTES: u64 = 256 << 20;
-
-/// Why a path cannot be merged.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MergeConflict {
-    Lines,
-    NotText,
-    BothAdded,
-    Modes,
-    DeletedHere,
-    DeletedInFork,
-    RenamedInFork,
-    Kinds,
-}
-
-impl fmt::Display for MergeConflict {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Lines => "both have changed the same lines, or lines next to each other",
-            Self::NotText => "both have changed it, and it is no text file of up to 32 MiB",
-            Self::BothAdded => "both have added it, and not alike",
-            Self::Modes => "both have changed its mode",
-            Self::DeletedHere => "the fork has changed it, and it is deleted here",
-            Self::DeletedInFork => "the fork has deleted it, and it is changed here",
-            Self::RenamedInFork => "the fork has renamed it, and here it is deleted or has another name",
-            Self::Kinds => "it is a file, a folder or a link in one, and something else in the other",
-        })
-    }
-}
 
 pub(super) struct ThreeWay<'a> {
     pub workspace: &'a Path,
@@ -58,189 +27,87 @@ pub(super) struct ThreeWay<'a> {
     pub blobs: &'a Blobs,
 }
 
+/// What the base has at each path, and then ours and theirs.
+pub(super) type Versions = BTreeMap<PathBuf, [Option<Node>; 3]>;
+
 /// Paths start at the workspace.
 #[derive(Debug, Default)]
 pub(super) struct Outcome {
     /// From what the target has to what it is to have.
     pub entries: BTreeMap<PathBuf, Entry>,
     pub conflicts: BTreeMap<PathBuf, MergeConflict>,
-}
-
-type Merged = Result<Option<Node>, MergeConflict>;
-
-impl Outcome {
-    fn note(&mut self, path: &Path, ours: Option<Node>, merged: Merged) {
-        let is_file = |node: &Node| matches!(node.kind, Kind::File { .. });
-        match merged {
-            Err(conflict) => drop(self.conflicts.insert(path.into(), conflict)),
-            Ok(after) if after == ours => {}
-            Ok(after) => {
-                // A file stays the same file, with its owner and its other names.
-                let after =
-                    after.map(|after| match ours.as_ref().filter(|ours| is_file(ours) && is_file(&after)) {
-                        Some(ours) => Node { owner: ours.owner, inode: ours.inode, ..after },
-                        None => Node { inode: 0, ..after },
-                    });
-                self.entries.insert(path.into(), Entry { path: path.into(), before: ours, after });
-            }
-        }
-    }
+    /// One side has removed them, and they are needed for what the other has in them.
+    pub kept_folders: BTreeSet<PathBuf>,
 }
 
 impl ThreeWay<'_> {
     /// `changes` lead from the base to the fork.
     pub fn merge(&self, changes: &[Entry]) -> io::Result<Outcome> {
-        let ours = changes
-            .iter()
-            .map(|change| self.ours(&change.path, change.nodes()))
-            .collect::<io::Result<Vec<_>>>()?;
-        let (mut outcome, mut is_done) = (Outcome::default(), vec![false; changes.len()]);
-        let is_touched = |at: usize| ours[at] != changes[at].before;
-        let is_contested =
-            |at: usize| is_touched(at) && changes[at].before.as_ref().and_then(Node::blob).is_some();
-
-        if (0..changes.len()).any(is_contested) {
-            let renames = find_renames(&changes.iter().collect::<Vec<_>>(), self.blobs)?;
-            for [from, to] in renames.into_iter().filter(|&[from, _]| is_touched(from)) {
-                let (base, theirs) = (&changes[from].before, &changes[to].after);
-                let merged = match (&ours[from], &ours[to]) {
-                    (None, None) => {
-                        outcome.note(&changes[from].path, None, Err(MergeConflict::RenamedInFork));
-                        Ok(None)
-                    }
-                    (Some(_), Some(_)) => continue,
-                    (moved @ Some(_), None) | (None, moved) => self.nodes([base, moved, theirs])?,
-                };
-                outcome.note(&changes[from].path, ours[from].clone(), merged.clone().map(|_| None));
-                outcome.note(&changes[to].path, ours[to].clone(), merged.or(Ok(ours[to].clone())));
-                (is_done[from], is_done[to]) = (true, true);
+        let mut versions = Versions::new();
+        for change @ Entry { path, before, after } in changes {
+            let mut ours = self.ours(path, change.nodes())?;
+            if before.as_ref().map(|node| &node.kind) == after.as_ref().map(|node| &node.kind) {
+                // The fork's new mode goes with whatever the target's file holds.
+                ours = self.whole(path, &ours)?;
             }
+            versions.insert(path.clone(), [before.clone(), ours, after.clone()]);
         }
-        let is_lost = |&at: &usize| {
-            is_contested(at) && !is_done[at] && ours[at].is_none() && changes[at].after.is_some()
-        };
-        let lost: Vec<usize> = (0..changes.len()).filter(is_lost).collect();
-        for (at, path, moved) in self.renamed_here(changes, &lost)? {
-            let merged = self.nodes([&changes[at].before, &moved, &changes[at].after])?;
-            outcome.note(&path, moved, merged);
-            is_done[at] = true;
-        }
+        let (mut moved, mut outcome) = (self.merge_renamed(&mut versions)?, Outcome::default());
         // Backwards, so that it is known whether a folder will be empty.
-        for (at, Entry { path, before, after }) in
-            changes.iter().enumerate().rev().filter(|(at, _)| !is_done[*at])
-        {
-            let goes = [before, &ours[at]].map(is_folder) == [true; 2] && !is_folder(after);
-            let merged = match (goes, after) {
-                (false, _) => self.nodes([before, &ours[at], after])?,
-                _ if self.will_be_empty(path, &outcome)? => Ok(after.clone()),
-                (true, None) => continue,
-                (true, Some(_)) => Err(MergeConflict::Kinds),
+        for (path, nodes) in versions.iter().rev() {
+            let file = moved.remove(path).map_or_else(|| merge_file(nodes.each_ref(), self.blobs), Ok)?;
+            let merged = match (file, self.merge_folder(path, nodes, &mut outcome)?) {
+                (Ok(Some(_)), Ok(Some(_))) => Err(MergeConflict::Kinds),
+                (file, folder) => file.and_then(|file| Ok(file.or(folder?))),
             };
-            outcome.note(path, ours[at].clone(), merged);
+            self.note(path, nodes[1].clone(), merged, &mut outcome)?;
         }
         self.add_folders(&mut outcome).map(|()| outcome)
     }
 
+    /// A file over 32 MiB is read only if it may be one of the `expected`.
     fn ours<'n>(
         &self,
         path: &Path,
         expected: impl IntoIterator<Item = &'n Node>,
     ) -> io::Result<Option<Node>> {
-        let node = about(path, Node::observe_as(&self.way.join(path), Some(self.blobs), expected))?;
-        match node.as_ref().and_then(Node::gap) {
-            Some(Gap::NotStored) => Err(io::ErrorKind::StorageFull.into()),
-            Some(Gap::Unreadable) => about(path, Err(io::ErrorKind::PermissionDenied)),
-            _ => Ok(node),
-        }
+        complete(path, Node::observe_as(&self.way.join(path), Some(self.blobs), expected))
     }
 
-    fn nodes(&self, [base, ours, theirs]: [&Option<Node>; 3]) -> io::Result<Merged> {
-        if let Some(only) = pick([base, ours, theirs]) {
-            return Ok(Ok(only.clone()));
-        }
-        let (ours, theirs) = match (ours, theirs) {
-            (Some(ours), Some(theirs)) => (ours, theirs),
-            // Only its mode was changed, and nothing in it is left.
-            (None, Some(theirs)) if theirs.is_folder() && is_folder(base) => return Ok(Ok(None)),
-            (None, Some(theirs)) if theirs.is_folder() => return Ok(Ok(Some(theirs.clone()))),
-            (None, _) => return Ok(Err(MergeConflict::DeletedHere)),
-            (_, None) => return Ok(Err(MergeConflict::DeletedInFork)),
-        };
-        let mode = pick([base.as_ref().map(|base| base.mode), Some(ours.mode), Some(theirs.mode)]).flatten();
-        let kind = match (base, &ours.kind, &theirs.kind) {
-            (_, Kind::Folder, Kind::Folder) => {
-                return Ok(Ok(Some(Node { mode: mode.unwrap_or(ours.mode), ..ours.clone() })));
-            }
-            (_, one, other) if std::mem::discriminant(one) != std::mem::discriminant(other) => {
-                Err(MergeConflict::Kinds)
-            }
-            (None, ..) => Err(MergeConflict::BothAdded),
-            (Some(base), ..) => match pick([&base.kind, &ours.kind, &theirs.kind]) {
-                Some(kind) => Ok(kind.clone()),
-                None => self.contents([base, ours, theirs])?,
-            },
-        };
-        Ok(kind.and_then(|kind| {
-            Ok(Some(Node { kind, mode: mode.ok_or(MergeConflict::Modes)?, ..theirs.clone() }))
-        }))
+    /// Reads our file at `path` however large it is, unless what is `known` of it is all there is.
+    pub(super) fn whole(&self, path: &Path, known: &Option<Node>) -> io::Result<Option<Node>> {
+        if known.as_ref().and_then(Node::gap).is_none() { Ok(known.clone()) } else { self.read(path) }
     }
 
-    fn contents(&self, nodes: [&Node; 3]) -> io::Result<Result<Kind, MergeConflict>> {
-        let mut texts = [Vec::new(), Vec::new(), Vec::new()];
-        for (text, node) in texts.iter_mut().zip(nodes) {
-            let Some((hash, _)) = node.blob().filter(|&(_, size)| size <= MAX_FILE_BYTES) else {
-                return Ok(Err(MergeConflict::NotText));
-            };
-            *text = self.blobs.read(hash)?;
-            if text[..text.len().min(SNIFFED_BYTES)].contains(&0) {
-                return Ok(Err(MergeConflict::NotText));
-            }
-        }
-        let Some(merged) = merge_lines(texts.each_ref().map(Vec::as_slice)) else {
-            return Ok(Err(MergeConflict::Lines));
-        };
-        Ok(Ok(Kind::File {
-            size: merged.len() as u64,
-            content: Content::Kept(self.blobs.put_bytes(&merged)?),
-        }))
+    pub(super) fn read(&self, path: &Path) -> io::Result<Option<Node>> {
+        let item = |stat| disk::Item { path: self.way.join(path), stat, folder: Stack::default() };
+        let found = self.stat(path)?.map(|stat| Node::of_item(&item(stat), Some(self.blobs), u64::MAX));
+        complete(path, found.unwrap_or(Ok(None)))
     }
 
-    /// Finds the `lost` changes' files among those that the target has added. Only this costs a walk over the target.
-    fn renamed_here(
+    fn stat(&self, path: &Path) -> io::Result<Option<rustix::fs::Stat>> {
+        about(path, disk::stat(&self.way.join(path)))
+    }
+
+    fn merge_folder(
         &self,
-        changes: &[Entry],
-        lost: &[usize],
-    ) -> io::Result<Vec<(usize, PathBuf, Option<Node>)>> {
-        if lost.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut entries: Vec<Entry> =
-            lost.iter().map(|&at| Entry { after: None, ..changes[at].clone() }).collect();
-        let found = compare(self.workspace, self.target, [&self.base, &self.target.folder(self.workspace)?]);
-        let is_free = |path: &Path| {
-            (self.is_readable)(path) && changes.binary_search_by(|change| (*change.path).cmp(path)).is_err()
-        };
-        let mut added: Vec<(u64, PathBuf)> = found
-            .items
-            .into_iter()
-            .filter_map(|(path, items)| match items {
-                [None, Some(item)] if disk::kind(&item.stat).is_file() && is_free(&path) => {
-                    Some((item.stat.st_size as u64, path))
-                }
-                _ => None,
-            })
-            .collect();
-        added.sort();
-        let mut room = MAX_RENAME_BYTES;
-        for (size, path) in added {
-            let Some(left) = room.checked_sub(size) else { break };
-            room = left;
-            entries.push(Entry { after: self.ours(&path, []).unwrap_or(None), path, before: None });
-        }
-        let renames = find_renames(&entries.iter().collect::<Vec<_>>(), self.blobs)?.into_iter();
-        Ok(renames
-            .map(|[from, to]| (lost[from], entries[to].path.clone(), entries[to].after.clone()))
-            .collect())
+        path: &Path,
+        nodes: &[Option<Node>; 3],
+        outcome: &mut Outcome,
+    ) -> io::Result<Merged> {
+        Ok(match nodes.each_ref().map(|node| node.as_ref().filter(|node| node.is_folder())) {
+            [Some(base), Some(ours), Some(theirs)] => match pick([base.mode, ours.mode, theirs.mode]) {
+                Some(mode) => Ok(Some(Node { mode, ..ours.clone() })),
+                None => Err(MergeConflict::Modes),
+            },
+            [Some(_), Some(ours), None] if !self.will_be_empty(path, outcome)? => {
+                outcome.kept_folders.insert(path.into());
+                Ok(Some(ours.clone()))
+            }
+            // A new mode alone does not keep a folder.
+            [Some(_), ..] => Ok(None),
+            [None, ours, theirs] => Ok(ours.or(theirs).cloned()),
+        })
     }
 
     fn will_be_empty(&self, folder: &Path, outcome: &Outcome) -> io::Result<bool> {
@@ -252,36 +119,63 @@ impl ThreeWay<'_> {
         Ok(about(folder, names)?.iter().all(|(name, _)| goes(name)))
     }
 
+    fn note(&self, path: &Path, ours: Option<Node>, merged: Merged, outcome: &mut Outcome) -> io::Result<()> {
+        let after = match merged {
+            Ok(after) if after == ours => return Ok(()),
+            // No node stands for a socket or a device.
+            Ok(_) if ours.is_none() && self.stat(path)?.is_some() => Err(MergeConflict::Kinds),
+            Ok(after) => Ok(after.map(|after| self.in_place_of(path, ours.as_ref(), after)).transpose()?),
+            conflict => conflict,
+        };
+        match after {
+            Ok(after) => {
+                drop(outcome.entries.insert(path.into(), Entry { path: path.into(), before: ours, after }))
+            }
+            Err(conflict) => drop(outcome.conflicts.insert(path.into(), conflict)),
+        }
+        Ok(())
+    }
+
+    /// A file stays the same file, with its owner and its attributes. One with hard links is replaced, since its other
+    /// names are no part of the merge: the fork may have left them alone, and the policy may protect them.
+    fn in_place_of(&self, path: &Path, ours: Option<&Node>, after: Node) -> io::Result<Node> {
+        let is_file = |node: &Node| matches!(node.kind, Kind::File { .. });
+        let Some(ours) = ours.filter(|ours| is_file(ours) && is_file(&after)) else {
+            return Ok(Node { inode: 0, ..after });
+        };
+        let has_links = self.stat(path)?.is_some_and(|stat| stat.st_nlink > 1);
+        Ok(Node { owner: ours.owner, inode: if has_links { 0 } else { ours.inode }, ..after })
+    }
+
     /// A folder that the target has deleted comes back for what the fork has put in it.
     fn add_folders(&self, outcome: &mut Outcome) -> io::Result<()> {
         let arriving = outcome.entries.values().filter(|entry| entry.before.is_none());
-        for path in arriving.map(|entry| entry.path.clone()).collect::<Vec<_>>() {
-            for folder in path.ancestors().skip(1).take_while(|folder| *folder != Path::new("")) {
-                let ours = || self.ours(folder, []);
-                match outcome.entries.get(folder).map_or_else(ours, |planned| Ok(planned.after.clone()))? {
-                    Some(node) if node.is_folder() => break,
-                    Some(_) => outcome.note(folder, None, Err(MergeConflict::Kinds)),
-                    None => {
-                        let theirs =
-                            self.fork.find(folder)?.map(|item| Node::of_item(&item, None, 0)).transpose()?;
-                        outcome.note(
-                            folder,
-                            None,
-                            theirs.flatten().filter(Node::is_folder).map(Some).ok_or(MergeConflict::Kinds),
-                        );
-                    }
-                }
+        let mut needed: BTreeSet<PathBuf> =
+            arriving.filter_map(|entry| entry.path.parent().map(Path::to_owned)).collect();
+        while let Some(folder) = needed.pop_last().filter(|folder| folder != Path::new("")) {
+            // Whatever else is planned there is the fork's, and so is a folder.
+            if outcome.entries.get(&folder).is_some_and(|planned| planned.after.is_some())
+                || outcome.conflicts.contains_key(&folder)
+                || self.stat(&folder)?.is_some_and(|stat| disk::kind(&stat).is_dir())
+            {
+                continue;
             }
+            let theirs = self.fork.find(&folder)?.map(|item| Node::of_item(&item, None, 0)).transpose()?;
+            let merged = theirs.flatten().filter(Node::is_folder).map(Some).ok_or(MergeConflict::Kinds);
+            self.note(&folder, None, merged, outcome)?;
+            needed.extend(folder.parent().map(Path::to_owned));
+            outcome.kept_folders.insert(folder);
         }
         Ok(())
     }
 }
 
-fn is_folder(node: &Option<Node>) -> bool {
-    node.as_ref().is_some_and(Node::is_folder)
-}
-
-/// The side that has changed, unless both have and they differ.
-fn pick<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
-    if ours == theirs || base == theirs { Some(ours) } else { (base == ours).then_some(theirs) }
+/// Fails for a file that should have been read, and could not be.
+fn complete(path: &Path, observed: io::Result<Option<Node>>) -> io::Result<Option<Node>> {
+    let node = about(path, observed)?;
+    match node.as_ref().and_then(Node::gap) {
+        Some(Gap::NotStored) => Err(io::ErrorKind::StorageFull.into()),
+        Some(Gap::Unreadable) => about(path, Err(io::ErrorKind::PermissionDenied)),
+        _ => Ok(node),
+    }
 }

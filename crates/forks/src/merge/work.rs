@@ -13,7 +13,7 @@ use stockade_disk::stack::make_whiteout;
 use stockade_disk::{Item, Overlays, Stack};
 use stockade_journal::{Fork, SESSIONS, Session};
 
-use super::base::{self, Known};
+use super::base::{self, Choice, Known};
 use super::commits::{Branch, Commits};
 use super::records::{self, Record};
 use crate::layers::{LayerStore, about};
@@ -41,10 +41,14 @@ impl Target {
         Ok(Self {
             owner,
             line: session.map_or(Ok(Vec::new()), |session| line::read(&session.dir))?,
-            records: records::standing(&all, workspace, &files),
+            records: records::standing(&all, owner, workspace, &files),
             branches: all.into_iter().flat_map(|record| record.branches).collect(),
             files,
         })
+    }
+
+    fn known(&self) -> Known<'_> {
+        Known { owner: self.owner, line: &self.line, records: &self.records }
     }
 }
 
@@ -54,6 +58,8 @@ pub struct Work {
     pub(super) base: Point,
     /// The forebears whose work comes with it.
     pub(super) crossed: Vec<Point>,
+    /// With it the target has all that the fork has.
+    pub(super) is_whole: bool,
     /// From the base to the fork, in the order of their paths.
     pub entries: Vec<Entry>,
     /// Ignored folders in which something has changed.
@@ -69,12 +75,11 @@ impl Work {
         target: &Target,
         blobs: Option<&Blobs>,
     ) -> io::Result<Self> {
-        let Some(Fork { id, folders, .. }) = &fork.fork else {
+        let Some(Fork { folders, .. }) = &fork.fork else {
             return Err(io::ErrorKind::InvalidInput.into());
         };
-        let merged = target.records.iter().flat_map(|record| &record.points).collect();
-        let known = Known { target: target.owner, inherited: &target.line, merged };
-        let (base, crossed) = base::choose(*id, &line::read(&fork.dir)?, &known)
+        let own = Target::of(store, &fork.workspace, Some(fork))?;
+        let Choice { base, crossed, is_whole } = base::choose(&own.known(), &target.known())
             .ok_or_else(|| io::Error::other("the record of where the fork started is missing"))?;
         if let Some(lost) =
             base.layers.concat().into_iter().map(|layer| store.path(layer)).find(|path| !path.is_dir())
@@ -89,7 +94,7 @@ impl Work {
                 .collect(),
         );
         let [then, now] = [before.folder(&fork.workspace)?, fork.overlays.folder(&fork.workspace)?];
-        let found = compare(&fork.workspace, &fork.overlays, [&then, &now]);
+        let found = compare(&fork.workspace, &[&fork.overlays, &before], [&then, &now]);
 
         let mut entries = Vec::new();
         for (path, [before, after]) in
@@ -111,7 +116,7 @@ impl Work {
         }
         let commits =
             Commits::find(&fork.workspace, [&before, &fork.overlays], &repositories, &target.branches)?;
-        Ok(Self { base, crossed, entries, ignored, commits })
+        Ok(Self { base, crossed, is_whole, entries, ignored, commits })
     }
 
     /// Whether nothing would be lost with the fork but what is in ignored folders.

@@ -62,19 +62,23 @@ impl Toolbox {
     }
 }
 
+impl Toolbox {
+    /// What a command would get in the workspace mode, whatever the mode is.
+    pub(crate) fn workspace_mode_layout(&self, config: &Config) -> Option<Arc<Layout>> {
+        let mut config = Config { mode: Mode::Workspace, ..config.clone() };
+        // Drawing it would create a path that is granted and missing.
+        let place = |path: &Path| expand(path, self.workspace(), self.home());
+        config.allow.retain(|granted| {
+            granted.path().is_none_or(|path| place(path).is_some_and(|path| path.exists()))
+        });
+        self.layout(&FilePolicy::new(&config, true)).ok().map(|(layout, _)| layout)
+    }
+}
+
 impl Files<'_> {
     /// As in the workspace mode, since a command that ran in it may have left something behind.
     fn layout(&self) -> Option<&Layout> {
-        let draw = || {
-            let mut config = Config { mode: Mode::Workspace, ..self.config.clone() };
-            // Drawing it would create a path that is granted and missing.
-            let place = |path: &Path| expand(path, self.toolbox.workspace(), self.toolbox.home());
-            config.allow.retain(|granted| {
-                granted.path().is_none_or(|path| place(path).is_some_and(|path| path.exists()))
-            });
-            self.toolbox.layout(&FilePolicy::new(&config, true)).ok().map(|(layout, _)| layout)
-        };
-        self.layout.get_or_init(draw).as_deref()
+        self.layout.get_or_init(|| self.toolbox.workspace_mode_layout(self.config)).as_deref()
     }
 }
 

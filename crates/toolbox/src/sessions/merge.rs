@@ -2,7 +2,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use stockade_api::{ErrorCode, MergeResult, Refusal, Status, in_words, name_some, printable};
-use stockade_changes::{Entry, Step, summarize};
+use stockade_changes::{Entry, Node, Step, summarize};
 use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
 use stockade_guards::note_on_obeyed;
@@ -50,6 +50,16 @@ pub fn merge_fork(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal>
         if !merge.entries.is_empty() && merge.conflicts.is_empty() {
             result.notes.extend(written.notes);
             result.change_id = written.changed.change_id;
+            // Under a layout, the write has named them.
+            result.notes.extend(
+                files
+                    .view
+                    .layout
+                    .is_none()
+                    .then(|| notes_on_obeyed(toolbox, files, &merge))
+                    .into_iter()
+                    .flatten(),
+            );
         }
         Ok(finish(files, result, &merge, name, false))
     })
@@ -61,9 +71,14 @@ pub fn check_merge(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal
         let writer = Writer::lock(&files.session, &files.view.mounted, false)?;
         let merge = with_destination(files, &writer, |into| Merge::plan(store, fork, into).map_err(refuse))?;
         let mut result = outline(fork, &merge);
-        if merge.conflicts.is_empty() && files.config.mode != Mode::ReadOnly {
-            let paths: Vec<PathBuf> = steps(files, &merge, name)?.into_iter().map(|(path, _)| path).collect();
-            result.notes.extend(files.view.layout.as_ref().and_then(|layout| note_on_obeyed(layout, &paths)));
+        if merge.conflicts.is_empty() {
+            match files.config.mode {
+                Mode::ReadOnly => {
+                    result.notes.push("The mode is read-only, so the merge itself needs another.".into())
+                }
+                _ => drop(steps(files, &merge, name)?),
+            }
+            result.notes.extend(notes_on_obeyed(toolbox, files, &merge));
         }
         Ok(finish(files, result, &merge, name, true))
     })
@@ -139,6 +154,30 @@ fn steps(files: &Files<'_>, merge: &Merge, name: &str) -> Result<Vec<(PathBuf, S
     merge.entries.iter().map(|entry| (entry, false)).chain(branches).map(step).collect()
 }
 
+/// By the layout of the workspace mode, whatever the mode is. Only full access gets past what that protects.
+fn notes_on_obeyed(toolbox: &Toolbox, files: &Files<'_>, merge: &Merge) -> Vec<String> {
+    let own = files.view.layout.as_ref().filter(|_| files.config.mode == Mode::Workspace);
+    let drawn = own.is_none().then(|| toolbox.workspace_mode_layout(&files.config)).flatten();
+    let Some(layout) = own.or(drawn.as_deref()) else {
+        return vec!["Which of these files the host obeys is UNKNOWN, so review them all.".into()];
+    };
+    let changed = merge.entries.iter().filter(|entry| !entry.nodes().all(Node::is_folder));
+    let paths: Vec<PathBuf> = changed.map(|entry| layout.workspace.join(&entry.path)).collect();
+    let is_protected = |path: &&PathBuf| {
+        !layout.access(path).is_writable() || layout.watched.iter().any(|watched| path.starts_with(watched))
+    };
+    let protected: Vec<String> =
+        paths.iter().filter(is_protected).map(|path| files.view.show(path)).collect();
+    let protected = (!protected.is_empty()).then(|| {
+        format!(
+            "Changed, and protected from commands, since an agent client, git on the host or Stockade obeys it, or \
+             `deny` names it: {}. Have the user review it.",
+            name_some(&protected)
+        )
+    });
+    note_on_obeyed(layout, &paths).into_iter().chain(protected).collect()
+}
+
 /// All that is known before anything is written.
 fn outline(fork: &Session, merge: &Merge) -> MergeResult {
     let (mut result, name) = (MergeResult::default(), fork.name());
@@ -156,6 +195,12 @@ fn outline(fork: &Session, merge: &Merge) -> MergeResult {
         format!("What {name} has changed in ignored folders stays behind: {}.", name_some(ignored))
     }));
     result.left_behind = ignored.iter().map(text).collect();
+    result.notes.extend((!merge.kept_folders.is_empty()).then(|| {
+        format!(
+            "One side has removed or renamed these folders, which stay for the other files in them: {}.",
+            name_some(&merge.kept_folders)
+        )
+    }));
     for (path, cause) in merge.work.commits.stuck.iter().chain(&merge.delivery.stuck) {
         let path = text(&path.join(".git"));
         result
