@@ -75,7 +75,7 @@ impl Merge {
             blobs,
         };
         let outcome = three_way.merge(&work.entries)?;
-        let delivery = work.commits.plan(fork.name(), workspace, &target.files, &target.branches, blobs)?;
+        let delivery = work.commits.plan(fork.name(), &target.files, &target.branches, blobs)?;
         let (entries, conflicts) =
             (outcome.entries.into_values().collect(), outcome.conflicts.into_iter().collect());
         let kept_folders = outcome.kept_folders.into_iter().collect();

@@ -75,7 +75,7 @@ impl Work {
         target: &Target,
         blobs: Option<&Blobs>,
     ) -> io::Result<Self> {
-        let Some(Fork { folders, .. }) = &fork.fork else {
+        let Some(Fork { id, folders, .. }) = &fork.fork else {
             return Err(io::ErrorKind::InvalidInput.into());
         };
         let own = Target::of(store, &fork.workspace, Some(fork))?;
@@ -114,8 +114,13 @@ impl Work {
                 _ => return about(&path, Err(io::Error::other(format!("it is {gap}")))),
             }
         }
-        let commits =
-            Commits::find(&fork.workspace, [&before, &fork.overlays], &repositories, &target.branches)?;
+        let commits = Commits::find(
+            &fork.workspace,
+            *id,
+            [&before, &fork.overlays, &target.files],
+            &repositories,
+            &target.branches,
+        )?;
         Ok(Self { base, crossed, is_whole, entries, ignored, commits })
     }
 
