@@ -36,6 +36,12 @@ fn merge(scratch: &Scratch, fork: &str, branches: &[&str]) -> Value {
     result
 }
 
+/// Runs a script in the fork's own layer of `.git`, for what no command of the fork is allowed to write.
+fn plant(scratch: &Scratch, fork: &str, script: &str) {
+    let find = format!("find ../state/workspaces/*/sessions/{fork} -name .git -print -quit");
+    scratch.shell(&format!(r#"set -e; layer=$({find}); test -d "$layer"; cd "$layer"; {script}"#));
+}
+
 /// The subjects, newest first.
 fn log(scratch: &Scratch, branch: &str) -> String {
     scratch.shell(&format!("git log --topo-order --format=%s {branch} -- | xargs")).trim().into()
@@ -43,7 +49,7 @@ fn log(scratch: &Scratch, branch: &str) -> String {
 
 #[track_caller]
 fn assert_drop_refused(scratch: &Scratch, fork: &str) {
-    assert_contains(scratch.json(&["drop", fork]).to_string(), "commits");
+    assert_contains(&scratch.json(&["drop", fork]).to_string(), "commits");
 }
 
 #[track_caller]
@@ -55,7 +61,7 @@ fn assert_drops(scratch: &Scratch, fork: &str) {
 fn assert_stuck(scratch: &Scratch, fork: &str, path: &str, cause: &str) {
     let result = scratch.json(&["merge", fork]);
     assert_fields(&result, json!({"status": "completed", "branches": [], "left_behind": [path]}));
-    assert_contains(result["notes"].to_string(), cause);
+    assert_contains(&result["notes"].to_string(), cause);
     assert_drop_refused(scratch, fork);
 }
 
@@ -76,7 +82,7 @@ fn commits_arrive_as_a_branch_and_nothing_else_in_the_repository_changes() {
     assert_eq!(scratch.shell("git rev-parse stockade/a"), inside(&scratch, "a", "git rev-parse HEAD"));
     assert_eq!(scratch.shell(others), before);
     // Three commits, five trees and three files.
-    assert_contains(scratch.shell("git verify-pack -v .git/objects/pack/*.idx"), "non delta: 11 objects");
+    assert_contains(&scratch.shell("git verify-pack -v .git/objects/pack/*.idx"), "non delta: 11 objects");
     merge(&scratch, "a", &[]);
     assert_drops(&scratch, "a");
 }
@@ -106,7 +112,7 @@ fn the_branch_follows_the_fork_through_amend_and_reset_also_once_it_is_packed() 
     for (script, expected) in [
         ("commit three", "three two first"),
         ("git commit -q --amend -m amended", "amended two first"),
-        ("git reset -q --hard HEAD~", "two first"),
+        ("git reset -q HEAD~", "two first"),
         ("git switch -q --detach; commit detached", "detached two first"),
     ] {
         inside(&scratch, "a", script);
@@ -151,10 +157,7 @@ fn a_branch_with_other_commits_is_never_overwritten() {
     assert_drops(&scratch, "a");
     scratch.fork("default", "a");
     inside(&scratch, "a", "commit later");
-    assert_contains(
-        merge(&scratch, "a", &["stockade/a-2"])["notes"].to_string(),
-        "stockade/a holds other commits",
-    );
+    assert_contains(&merge(&scratch, "a", &["stockade/a-2"])["notes"][0], "stockade/a holds other commits");
     inside(&scratch, "a", "git commit -q --amend -m amended");
     merge(&scratch, "a", &["stockade/a-2"]);
 
@@ -188,10 +191,7 @@ fn a_name_that_is_checked_out_or_clashes_is_passed_over() {
         ("git branch stockade; git pack-refs --all", "stockade-a"),
     ] {
         let scratch = forked(setup, "commit two");
-        assert_contains(
-            merge(&scratch, "a", &[name])["notes"].to_string(),
-            &format!("is called {name}, since"),
-        );
+        assert_contains(&merge(&scratch, "a", &[name])["notes"][0], &format!("is called {name}, since"));
         assert_eq!(log(&scratch, name), "two first");
     }
 }
@@ -274,14 +274,15 @@ fn no_hook_runs_and_no_setting_or_other_ref_arrives() {
     let script = "commit two; git config user.name forked; git tag made
         git replace HEAD $(git commit-tree -m replaced HEAD^{tree})";
     let scratch = forked("", script);
-    scratch.shell(
-        r#"for hook in reference-transaction post-merge post-update post-index-change; do
-            printf '#!/bin/sh\ntouch "$HOME/ran"\n' >.git/hooks/$hook; chmod +x .git/hooks/$hook
-        done"#,
-    );
+    let hooks = r#"mkdir -p hooks; for hook in reference-transaction post-merge post-index-change $more; do
+        printf '#!/bin/sh\ntouch "$HOME/ran"\n' >hooks/$hook; chmod +x hooks/$hook
+    done"#;
+    scratch.shell(&format!("cd .git; {hooks}"));
+    let settings = r#"printf '[core]\nfsmonitor = hooks/forked\n[uploadpack]\npackObjectsHook = hooks/forked\n' >>config"#;
+    plant(&scratch, "a", &format!("more=forked; {hooks}; {settings}"));
     let config = scratch.read("workspace/.git/config");
     merge(&scratch, "a", &["stockade/a"]);
-    assert!(!scratch.path("home/ran").exists());
+    assert!(!scratch.path("home/ran").exists() && !scratch.path("workspace/.git/hooks/forked").exists());
     assert_eq!(scratch.read("workspace/.git/config"), config);
     assert_eq!(scratch.shell("git for-each-ref --format='%(refname:short)'"), "main\nstockade/a\n");
     assert_eq!(log(&scratch, "stockade/a"), "two first");
@@ -346,10 +347,7 @@ fn a_bad_repository_keeps_its_commits_and_the_files_still_arrive() {
             format!("echo {other}/objects >.git/objects/info/alternates; {borrow}"),
             "in neither the fork's own files",
         ),
-        (
-            "rm .git/refs/heads/main; mkfifo .git/refs/heads/main".into(),
-            "refs/heads/main is not a regular file",
-        ),
+        ("git pack-refs --all; mkfifo .git/refs/heads/main".into(), "refs/heads/main is not a regular file"),
         (format!("ln -sf {other}/refs/heads/main .git/refs/heads/main"), "is not a regular file"),
         ("echo 'ref: refs/heads/main' >.git/refs/heads/main".into(), "refs/heads/main is damaged"),
         ("echo 'ref: refs/../../held' >.git/refs/heads/main".into(), "refs/heads/main is damaged"),
@@ -369,6 +367,16 @@ fn a_bad_repository_keeps_its_commits_and_the_files_still_arrive() {
         assert!(scratch.path("workspace").join(&fork).exists());
     }
     assert_eq!(scratch.shell("find .git -type f | sort"), before);
+}
+
+#[test]
+fn a_repository_that_points_out_of_the_fork_is_not_read() {
+    let scratch = forked("git clone -q . ../outside/other; cd ../outside/other; commit secret", "commit two");
+    plant(&scratch, "a", &format!("echo {} >commondir", scratch.path("outside/other/.git").display()));
+    assert_stuck(&scratch, "a", ".git", "outside the files that were forked");
+    plant(&scratch, "a", "echo nowhere >commondir");
+    assert_stuck(&scratch, "a", ".git", "commondir is damaged");
+    assert_eq!(scratch.shell("ls .git/objects/pack"), "");
 }
 
 #[test]
