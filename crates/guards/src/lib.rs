@@ -20,6 +20,6 @@ mod writes;
 
 pub use findings::Findings;
 pub use guards::{Guards, Wake};
-pub use obeyed::note_on as note_on_obeyed;
+pub use obeyed::{files as obeyed_files, note_on as note_on_obeyed};
 pub use steering::{changed_remotes, sessions_settings};
 pub use writes::guard_write;

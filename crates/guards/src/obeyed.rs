@@ -68,6 +68,11 @@ pub(crate) fn changes(layout: &Layout, before: &Obeyed, after: &Obeyed) -> Optio
     note(changed.map(|path| shown(layout, path)).collect())
 }
 
+/// Those that exist now, with what their links lead to.
+pub fn files(layout: &Layout) -> BTreeSet<PathBuf> {
+    survey(layout, &[layout.workspace.clone()].into(), &mut Looks::default()).into_keys().collect()
+}
+
 /// For a write that is no job's.
 pub fn note_on(layout: &Layout, files: &[PathBuf]) -> Option<String> {
     let is_obeyed = |file: &&PathBuf| {

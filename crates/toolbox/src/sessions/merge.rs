@@ -5,7 +5,7 @@ use stockade_api::{ErrorCode, MergeResult, Refusal, Status, in_words, name_some,
 use stockade_changes::{Entry, Node, Step, summarize};
 use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
-use stockade_guards::note_on_obeyed;
+use stockade_guards::{note_on_obeyed, obeyed_files};
 use stockade_journal::{Session, list_jobs, unusable};
 use stockade_policy::Mode;
 
@@ -50,16 +50,10 @@ pub fn merge_fork(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal>
         if !merge.entries.is_empty() && merge.conflicts.is_empty() {
             result.notes.extend(written.notes);
             result.change_id = written.changed.change_id;
-            // Under a layout, the write has named them.
-            result.notes.extend(
-                files
-                    .view
-                    .layout
-                    .is_none()
-                    .then(|| notes_on_obeyed(toolbox, files, &merge))
-                    .into_iter()
-                    .flatten(),
-            );
+            // Under a layout, the write has named some already.
+            let mut obeyed = notes_on_obeyed(toolbox, files, &merge);
+            obeyed.retain(|note| !result.notes.contains(&files.masker.mask_whole(note)));
+            result.notes.extend(obeyed);
         }
         Ok(finish(files, result, &merge, name, false))
     })
@@ -163,19 +157,21 @@ fn notes_on_obeyed(toolbox: &Toolbox, files: &Files<'_>, merge: &Merge) -> Vec<S
     };
     let changed = merge.entries.iter().filter(|entry| !entry.nodes().all(Node::is_folder));
     let paths: Vec<PathBuf> = changed.map(|entry| layout.workspace.join(&entry.path)).collect();
-    let is_protected = |path: &&PathBuf| {
-        !layout.access(path).is_writable() || layout.watched.iter().any(|watched| path.starts_with(watched))
+    let note = |why: &str, applies: &dyn Fn(&PathBuf) -> bool| {
+        let named: Vec<String> =
+            paths.iter().filter(|path| applies(path)).map(|path| files.view.show(path)).collect();
+        (!named.is_empty())
+            .then(|| format!("Changed, and {why}: {}. Have the user review it.", name_some(&named)))
     };
-    let protected: Vec<String> =
-        paths.iter().filter(is_protected).map(|path| files.view.show(path)).collect();
-    let protected = (!protected.is_empty()).then(|| {
-        format!(
-            "Changed, and protected from commands, since an agent client, git on the host or Stockade obeys it, or \
-             `deny` names it: {}. Have the user review it.",
-            name_some(&protected)
-        )
+    let obeyed = obeyed_files(layout);
+    let linked = note("obeyed on the host, since a link among its settings or hooks leads there", &|path| {
+        obeyed.contains(path) && note_on_obeyed(layout, std::slice::from_ref(path)).is_none()
     });
-    note_on_obeyed(layout, &paths).into_iter().chain(protected).collect()
+    let why = "protected from commands, since an agent client, git on the host or Stockade obeys it, or `deny` names it";
+    let protected = note(why, &|path| {
+        !layout.access(path).is_writable() || layout.watched.iter().any(|watched| path.starts_with(watched))
+    });
+    [note_on_obeyed(layout, &paths), linked, protected].into_iter().flatten().collect()
 }
 
 /// All that is known before anything is written.

@@ -312,6 +312,10 @@ impl Drop for Scratch {
                 .chain(daemons.into_iter().flatten())
                 .for_each(|pid| self.kill(pid as i32));
         }
+        // A read-only folder would keep an ordinary user's files there.
+        if fs::remove_dir_all(self.root.path()).is_err() {
+            let _ = Command::new("chmod").args(["-Rf", "u+rwX"]).arg(self.root.path()).status();
+        }
     }
 }
 

@@ -88,3 +88,15 @@ fn files_that_the_host_obeys_are_named_in_every_mode() {
         scratch.undo_merge("default", &merged);
     }
 }
+
+#[test]
+fn a_file_that_the_host_obeys_through_a_link_is_named() {
+    let scratch = diverged([
+        "lines scripts/env plain; ln -s scripts/env .envrc",
+        ":",
+        "edit scripts/env 1 fork; edit plain 1 fork",
+    ]);
+    for result in [scratch.json(&["merge", "a", "--check"]), scratch.merge("a", "default")] {
+        assert_contains(&result["text"], "leads there: scripts/env. Have the user review it.");
+    }
+}
