@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitStatus};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::reaper::{Order, ReaperLink, Report, Walls};
 use crate::sys::{Channel, Poll};
 use crate::{
     Command, Confinement, ExecError, Inside, Layout, Mailbox, ProcessTable, SessionNamespaces, Started,
-    Surroundings, walls,
+    Surroundings, trap, walls,
 };
 
 pub(crate) const NEEDS_CHILDREN: &str = "The kernel needs CONFIG_PROC_CHILDREN.";
@@ -60,8 +60,8 @@ pub struct Sandbox {
     has_own_shm: bool,
     /// Its pid in the table, until it has ended.
     command: Option<i32>,
-    /// How often all its processes have been sent `SIGKILL`.
-    kills: u32,
+    /// When all its processes were first sent `SIGKILL`.
+    first_kill: Option<Instant>,
     /// Whether it has had a terminal, of which a session gets only one.
     has_terminal: bool,
     was_reaper_killed: bool,
@@ -122,7 +122,7 @@ impl Sandbox {
         let mailbox =
             Mailbox::new(reaper.channel()?.take_descriptors(), paths).ok_or(io::ErrorKind::InvalidData)?;
         let has_own_shm = matches!(walls, Walls::Namespaces(.., surroundings) if !surroundings.shares_shm);
-        let (command, kills, has_terminal, was_reaper_killed) = Default::default();
+        let (command, first_kill, has_terminal, was_reaper_killed) = Default::default();
         Ok(Ok(Self {
             reaper,
             table,
@@ -132,7 +132,7 @@ impl Sandbox {
             inside,
             has_own_shm,
             command,
-            kills,
+            first_kill,
             has_terminal,
             was_reaper_killed,
         }))
@@ -264,9 +264,11 @@ impl Sandbox {
     /// Repeat it until the sandbox is empty. What survives one round is left to the table's init, which
     /// nothing can stop or outrun.
     pub fn kill_all(&mut self) {
-        self.kills = self.kills.saturating_add(1);
+        let is_overdue =
+            self.first_kill.is_some_and(|first| !trap::needs_time(self.reaper.pid, first.elapsed()));
+        self.first_kill.get_or_insert_with(Instant::now);
         match (&self.reaper.channel, &self.table) {
-            (Some(_), Some(_)) if self.kills > 1 => self.bury_reaper(),
+            (Some(_), Some(_)) if is_overdue => self.bury_reaper(),
             _ => self.signal_all(Signal::KILL),
         }
     }
@@ -300,7 +302,7 @@ impl Sandbox {
 
     /// Call it once a job is over. Returns whether the sandbox is again as it was built, and can take another.
     pub fn renew(&mut self) -> bool {
-        !(self.has_terminal || self.has_own_shm || self.kills > 0)
+        !(self.has_terminal || self.has_own_shm || self.first_kill.is_some())
             && self.mailbox.clear().is_ok()
             && matches!(self.reaper.ask(&Order::Check, &[]), Ok(Report::IsAsBuilt(true)))
     }

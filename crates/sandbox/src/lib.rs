@@ -15,12 +15,12 @@ pub mod inspect;
 mod layout;
 pub mod limits;
 mod mailbox;
-mod nested;
 mod reaper;
 mod session;
 #[allow(unsafe_code)]
 pub mod sys;
 mod table;
+mod trap;
 mod walls;
 
 pub use agent::AgentAccess;

@@ -1,6 +1,7 @@
 //! A job's processes, as `/proc` shows them.
 
 use std::collections::HashSet;
+use std::ffi::CStr;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -25,6 +26,7 @@ pub struct Process {
     resident_pages: u64,
     /// With the pid, this names one process for all time.
     started: u64,
+    has_exit_signal: bool,
 }
 
 impl Process {
@@ -44,6 +46,7 @@ impl Process {
             resident_pages: number(24)?,
             threads: number(20)?,
             started: number(22)?,
+            has_exit_signal: number(38) != Some(0),
         })
     }
 
@@ -141,9 +144,21 @@ pub(crate) fn signal_descendants(reaper: Pid, signal: Signal) {
     }
 }
 
-/// The live processes below `root`, parents first.
+/// Whether the reaper has a helper of this name at work.
+pub(crate) fn has_helper(reaper: Pid, name: &CStr) -> bool {
+    let is_named = |helper: &Process| {
+        let own = fs::read(format!("/proc/{}/comm", helper.pid.as_raw_nonzero()));
+        own.is_ok_and(|own| own.trim_ascii_end() == name.to_bytes())
+    };
+    children(reaper).iter().any(|child| !child.has_exit_signal && child.is_alive() && is_named(child))
+}
+
+/// The live processes below `root`, parents first, less its own helpers.
 pub(crate) fn descendants(root: Pid) -> Vec<Process> {
     let mut found = children(root);
+    // A job's process cannot pass for a helper. It gets `SIGCHLD` as its exit signal when it is adopted, and its
+    // maker's when it is made with `CLONE_PARENT`.
+    found.retain(|child| child.has_exit_signal);
     let mut next = 0;
     while let Some(process) = found.get(next) {
         found.extend(children(process.pid));

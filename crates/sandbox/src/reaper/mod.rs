@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
 use crate::inspect::tree;
-use crate::nested::NestedCalls;
 use crate::sys::{self, Channel, Poll, Signals};
+use crate::trap::{self, TrappedCalls};
 use crate::walls::{self, Raised, Surroundings};
 use crate::{Command, Confinement, Event, ExecError, Exit, Inherited, Layout, Mailbox, Paths, Pty, Started};
 
@@ -71,6 +71,8 @@ struct Reaper {
     command: Option<Pid>,
     /// Whether the supervisor has yet to hear that no process is left.
     has_processes: bool,
+    /// The news of that, until the trap's helpers have ended too.
+    last_event: Option<Event>,
     /// Opened ahead where the walls would forbid it later.
     pty: Option<Pty>,
     /// The session's terminal, until the command is in its foreground.
@@ -78,13 +80,13 @@ struct Reaper {
     _mailbox: Vec<OwnedFd>,
     lock: Option<OwnedFd>,
     as_built: Settings,
-    nested_calls: Option<NestedCalls>,
+    trapped_calls: Option<TrappedCalls>,
 }
 
 enum Source {
     Children,
     Supervisor,
-    NestedCall,
+    Trap(trap::Source),
 }
 
 /// What one job could change, and the next would meet.
@@ -109,7 +111,7 @@ impl Settings {
 }
 
 fn main(mut supervisor: Channel, walls: Walls<'_>) {
-    let Prepared { children, pty, mailbox: _mailbox, nested_calls } = match prepare(&mut supervisor, walls) {
+    let Prepared { children, pty, mailbox: _mailbox, trapped_calls } = match prepare(&mut supervisor, walls) {
         Ok(prepared) => prepared,
         Err(error) => return drop(supervisor.send(&Report::Ready(Err(error)))),
     };
@@ -118,12 +120,13 @@ fn main(mut supervisor: Channel, walls: Walls<'_>) {
         children,
         command: None,
         has_processes: false,
+        last_event: None,
         pty,
         terminal: None,
         _mailbox,
         lock: None,
         as_built: Settings::now(),
-        nested_calls,
+        trapped_calls,
     };
     let Err(_) = reaper.serve();
     // With the supervisor gone, nothing would enforce the deadline or keep the output. In a table, init sees to that.
@@ -136,7 +139,7 @@ struct Prepared {
     children: Signals,
     pty: Option<Pty>,
     mailbox: Vec<OwnedFd>,
-    nested_calls: Option<NestedCalls>,
+    trapped_calls: Option<TrappedCalls>,
 }
 
 fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, SetupError> {
@@ -144,10 +147,10 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, Setup
     sys::block_signals().and_then(|()| sys::retitle(NAME)).step("prepare the reaper")?;
     let without_namespaces = |confinement| {
         let mailbox = Mailbox::create_in_memory().step("create the script's file")?;
-        Ok(Raised { confinement, mailbox, overlays: Vec::new(), nested_calls: None, inside: None })
+        Ok(Raised { confinement, mailbox, overlays: Vec::new(), trapped_calls: None, inside: None })
     };
     let pty = matches!(walls, Walls::Landlock(_)).then(open_pty).and_then(Result::ok);
-    let Raised { confinement, mailbox: (mailbox, paths), overlays, nested_calls, inside } = match walls {
+    let Raised { confinement, mailbox: (mailbox, paths), overlays, trapped_calls, inside } = match walls {
         Walls::None => without_namespaces(None),
         Walls::Landlock(layout) => {
             without_namespaces(Some(walls::raise_without_namespaces(layout, pty.as_ref())?))
@@ -170,7 +173,7 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, Setup
     supervisor
         .send_with(&Report::Ready(Ok((confinement, paths))), &descriptors)
         .step("reach the supervisor")?;
-    Ok(Prepared { children, pty, mailbox, nested_calls })
+    Ok(Prepared { children, pty, mailbox, trapped_calls })
 }
 
 impl Reaper {
@@ -179,7 +182,7 @@ impl Reaper {
         loop {
             let mut poll = Poll::default();
             poll.readable(&self.children, Source::Children).readable(&self.supervisor, Source::Supervisor);
-            self.nested_calls.iter().for_each(|calls| _ = poll.readable(calls, Source::NestedCall));
+            self.trapped_calls.iter().for_each(|calls| calls.watch(&mut poll, Source::Trap));
             for source in poll.wait(None)? {
                 match source {
                     Source::Supervisor => {
@@ -189,12 +192,23 @@ impl Reaper {
                     }
                     Source::Children => {
                         self.children.take();
-                        if let Some(event) = self.collect_news()? {
-                            self.supervisor.send(&Report::Event(event))?;
+                        self.trapped_calls.iter().for_each(TrappedCalls::continue_helpers);
+                        match self.collect_news()? {
+                            Some(event) if self.has_processes => {
+                                self.supervisor.send(&Report::Event(event))?
+                            }
+                            Some(event) => self.last_event = Some(event),
+                            None => {}
                         }
                     }
-                    Source::NestedCall => self.nested_calls.iter().for_each(NestedCalls::answer_next),
+                    Source::Trap(source) => {
+                        self.trapped_calls.iter_mut().for_each(|calls| calls.attend(source))
+                    }
                 }
+            }
+            let is_over = |_: &mut Event| self.trapped_calls.as_ref().is_none_or(TrappedCalls::wind_down);
+            if let Some(event) = self.last_event.take_if(is_over) {
+                self.supervisor.send(&Report::Event(event))?;
             }
         }
     }
@@ -245,6 +259,7 @@ impl Reaper {
                     command.start(&self.supervisor.take_descriptors(), self.terminal.take().as_ref());
                 self.command = started.as_ref().ok().map(|&(pid, _)| pid);
                 self.has_processes = started.is_ok();
+                self.last_event = None;
                 self.supervisor.send(&Report::Started(started.map(|(_, started)| started)))?;
             }
         }

@@ -2,6 +2,7 @@
 
 mod channel;
 mod file;
+mod memory;
 mod namespace;
 mod poll;
 mod process;
@@ -12,11 +13,12 @@ mod trap;
 
 pub use channel::{Channel, accept};
 pub use file::{Lease, start_writeback};
+pub(crate) use memory::read_memory;
 pub use namespace::add_loopback_address;
 pub(crate) use namespace::{bring_up_loopback, landlock_abi, set_mount_attributes, unshare};
 pub use poll::Poll;
-pub(crate) use process::retitle;
 pub use process::{daemonize, fork};
+pub(crate) use process::{fork_helper, reap_helper, retitle};
 pub use removals::{can_signal_removals, signal_removals};
 pub use signals::Signals;
 pub(crate) use signals::{block_signals, unblock_signals};

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rustix::process::Pid;
+use rustix::process::{Pid, WaitOptions};
 
 use super::signals::reset_signals;
 use super::{Channel, check};
@@ -17,8 +17,38 @@ use super::{Channel, check};
 /// The child has only the standard streams, its channel and `keep`, and must use no other
 /// descriptor that it captured. Fails in a process with more than one thread.
 pub fn fork(name: &CStr, keep: &[BorrowedFd<'_>], child: impl FnOnce(Channel)) -> io::Result<(Pid, Channel)> {
+    fork_with(fork_single_threaded, name, keep, child)
+}
+
+/// Like [`fork`], for a child whose end sends no signal. `wait` overlooks it, and [`reap_helper`] collects it.
+pub(crate) fn fork_helper(
+    name: &CStr,
+    keep: &[BorrowedFd<'_>],
+    child: impl FnOnce(Channel),
+) -> io::Result<(Pid, Channel)> {
+    let without_exit_signal = || {
+        check_single_threaded()?;
+        // SAFETY: with no flags and no stack the child gets a copy of this process, as from `fork`. This is the only
+        // thread, so no lock is held. The C library keeps the parent's thread id, which no other thread can meet.
+        let pid = check(unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) })?;
+        Ok(Pid::from_raw(pid as i32))
+    };
+    fork_with(without_exit_signal, name, keep, child)
+}
+
+/// Waits until the helper has ended.
+pub(crate) fn reap_helper(helper: Pid) {
+    let _ = rustix::process::waitpid(Some(helper), WaitOptions::from_bits_retain(libc::__WALL as u32));
+}
+
+fn fork_with(
+    split: impl FnOnce() -> io::Result<Option<Pid>>,
+    name: &CStr,
+    keep: &[BorrowedFd<'_>],
+    child: impl FnOnce(Channel),
+) -> io::Result<(Pid, Channel)> {
     let (ours, theirs) = Channel::pair()?;
-    if let Some(pid) = fork_single_threaded()? {
+    if let Some(pid) = split()? {
         return Ok((pid, ours));
     }
     let mut kept: Vec<u32> = keep.iter().chain([&theirs.as_fd()]).map(|fd| fd.as_raw_fd() as u32).collect();
@@ -58,11 +88,16 @@ pub(crate) fn retitle(title: &CStr) -> io::Result<()> {
     File::options().write(true).open("/proc/self/mem")?.write_all_at(&line, start)
 }
 
-fn fork_single_threaded() -> io::Result<Option<Pid>> {
+fn check_single_threaded() -> io::Result<()> {
     // The folder has a link for each thread, besides `.` and `..`.
     if rustix::fs::stat("/proc/self/task")?.st_nlink > 3 {
         return Err(io::Error::other("cannot fork a process that has several threads"));
     }
+    Ok(())
+}
+
+fn fork_single_threaded() -> io::Result<Option<Pid>> {
+    check_single_threaded()?;
     // SAFETY: this is the only thread, so the child inherits no lock that another thread holds.
     Ok(Pid::from_raw(check(unsafe { libc::fork() })?))
 }

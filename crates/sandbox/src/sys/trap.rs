@@ -4,15 +4,21 @@ use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
+use rustix::fs::RenameFlags;
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
 use super::check;
 
 /// Where the filter finds the halves of the sixth argument, which no trapped call uses.
 const SIXTH_ARGUMENT: [u32; 2] = if cfg!(target_endian = "little") { [56, 60] } else { [60, 56] };
 
+/// `SECCOMP_IOCTL_NOTIF_SET_FLAGS` and `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`, of Linux 6.6.
+const SET_FLAGS: libc::Ioctl = 0x4008_2104;
+const SYNC_WAKE_UP: libc::c_ulong = 1;
+
 /// A thread that waits in a trapped call.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Trapped {
     id: u64,
     pub thread: u32,
@@ -60,10 +66,14 @@ impl Trap {
         // Before Linux 5.19 a signal can interrupt a call that is being answered.
         let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
         // SAFETY: with that flag the call returns a new descriptor, which nothing else owns.
-        Ok(Self { listener: unsafe { OwnedFd::from_raw_fd(listener as RawFd) }, password })
+        let listener = unsafe { OwnedFd::from_raw_fd(listener as RawFd) };
+        // Where the kernel can, the two sides then take turns on one CPU, and neither waits for another to wake up.
+        // SAFETY: this request takes its flags by value.
+        unsafe { libc::ioctl(listener.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
+        Ok(Self { listener, password })
     }
 
-    /// Call it when the trap is readable. It fails if the thread has stopped waiting since.
+    /// Waits, unless the trap is readable. It fails if the thread has stopped waiting since.
     pub fn next(&self) -> io::Result<Trapped> {
         // SAFETY: it is plain data, and the kernel wants it zeroed.
         let mut found: libc::seccomp_notif = unsafe { std::mem::zeroed() };
@@ -123,8 +133,9 @@ impl Trap {
         &self,
         from: (BorrowedFd<'_>, &CStr),
         to: (BorrowedFd<'_>, &CStr),
-        flags: u64,
+        flags: RenameFlags,
     ) -> io::Result<()> {
+        let flags = u64::from(flags.bits());
         let [from, to] = [from, to].map(|(folder, path)| (folder.as_raw_fd(), path.as_ptr()));
         // SAFETY: both pointers are C strings.
         check(unsafe { libc::syscall(libc::SYS_renameat2, from.0, from.1, to.0, to.1, flags, self.password) })

@@ -23,7 +23,7 @@ use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
-use crate::nested::{self, NestedCalls};
+use crate::trap::{self, Scope, TrappedCalls};
 use crate::{Layout, Mailbox, Paths, Pty, sys};
 pub use fork::{check_forks_work, enter_fork};
 pub use inside::Inside;
@@ -97,7 +97,7 @@ pub(crate) struct Raised {
     /// For [`forget_lookups`].
     pub overlays: Vec<OwnedFd>,
     /// For the reaper itself to answer.
-    pub nested_calls: Option<NestedCalls>,
+    pub trapped_calls: Option<TrappedCalls>,
     pub inside: Option<Inside>,
 }
 
@@ -116,18 +116,23 @@ pub(crate) fn raise(
     let inside = Some(Inside::own().step("open the sandbox's mounts")?);
     let nests = layout.allows_user_namespaces;
     if nests && rustix::process::geteuid().is_root() {
-        nested::enter_own_user_namespace().step("give the job a user namespace of its own")?;
+        trap::enter_own_user_namespace().step("give the job a user namespace of its own")?;
     }
-    privileges::shield_reaper(layout).step("drop capabilities")?;
+    let needs_trap = nests || !overlays.is_empty() || !layout.fork.is_empty();
+    privileges::shield_reaper(layout, needs_trap).step("drop capabilities")?;
     let has_landlock = !nests && has_landlock_behind_mounts();
     let landlock_abi = if has_landlock { landlock::behind_mounts(layout) } else { Ok(None) };
     let landlock_abi = landlock_abi.step("apply the Landlock rules")?;
-    let nested_calls = nests.then(NestedCalls::trap).transpose();
-    let nested_calls =
-        nested_calls.step("trap the calls of nested namespaces").map_err(|error| error.fix(FREE_TRAP))?;
+    let trapped_calls = if nests {
+        let trapped = TrappedCalls::install(Scope::Nested).step("trap the calls of nested namespaces");
+        Some(trapped.map_err(|error| error.fix(FREE_TRAP))?)
+    } else {
+        // Without the trap, a folder's rename fails as it does on any overlay.
+        needs_trap.then(|| TrappedCalls::install(Scope::Renames).ok()).flatten()
+    };
     let confinement = Confinement { has_namespaces: true, landlock_abi, has_overlays };
-    seccomp::install(confinement, nests).step("install the seccomp filter")?;
-    Ok(Raised { confinement: Some(confinement), mailbox, overlays, nested_calls, inside })
+    seccomp::install(confinement, nests, trapped_calls.is_some()).step("install the seccomp filter")?;
+    Ok(Raised { confinement: Some(confinement), mailbox, overlays, trapped_calls, inside })
 }
 
 /// `pty` is the one terminal that the job may use.
@@ -140,6 +145,6 @@ pub(crate) fn raise_without_namespaces(
     let abi = landlock::alone(layout, pty).and_then(|abi| abi.ok_or_else(|| "the kernel has none".into()));
     let abi = abi.step("apply the Landlock rules").map_err(|error| error.fix(ENABLE_LANDLOCK))?;
     let confinement = Confinement { has_namespaces: false, landlock_abi: Some(abi), has_overlays: false };
-    seccomp::install(confinement, false).step("install the seccomp filter")?;
+    seccomp::install(confinement, false, false).step("install the seccomp filter")?;
     Ok(confinement)
 }

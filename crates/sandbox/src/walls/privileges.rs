@@ -42,10 +42,11 @@ pub(crate) fn shield(kept: CapabilitySet, own: CapabilitySet) -> rustix::io::Res
 }
 
 /// Root must by now be in its job's own user namespace, if the layout allows those.
-pub(super) fn shield_reaper(layout: &Layout) -> rustix::io::Result<()> {
+pub(super) fn shield_reaper(layout: &Layout, needs_trap: bool) -> rustix::io::Result<()> {
     let mut kept = kept(&layout.workspace)?;
+    let own = if needs_trap { CapabilitySet::SYS_PTRACE } else { CapabilitySet::empty() };
     if !layout.allows_user_namespaces {
-        return shield(kept, CapabilitySet::empty());
+        return shield(kept, own);
     }
     // What it takes to make and set up namespaces, and to map uid 0 into one. Root has them only in the job's own.
     let to_nest = CapabilitySet::SYS_ADMIN
@@ -53,10 +54,11 @@ pub(super) fn shield_reaper(layout: &Layout) -> rustix::io::Result<()> {
         | CapabilitySet::NET_ADMIN
         | CapabilitySet::SETFCAP;
     kept.set(to_nest, geteuid().is_root());
-    shield(kept, CapabilitySet::SYS_PTRACE)
+    shield(kept, own)
 }
 
-/// Lets the reaper of a job that may make namespaces look at a process that has shielded itself, as ssh-agent does.
+/// Lets a reaper's helper look at a process that has shielded itself, as ssh-agent does. Under Yama it takes this to
+/// look at any process that is not its descendant.
 pub(crate) fn with_right_to_trace<T>(action: impl FnOnce() -> std::io::Result<T>) -> std::io::Result<T> {
     let before = thread::capabilities(None)?;
     let effective = before.effective | CapabilitySet::SYS_PTRACE;

@@ -53,7 +53,11 @@ const REFUSED_WITH: &[(libc::c_long, u8, u64)] = &[
 const X32_BIT: u32 = 0x4000_0000;
 
 /// `nests` allows user namespaces, and the mounts that they are for.
-pub(super) fn install(confinement: Confinement, nests: bool) -> Result<(), seccompiler::Error> {
+pub(super) fn install(
+    confinement: Confinement,
+    nests: bool,
+    has_trap: bool,
+) -> Result<(), seccompiler::Error> {
     let mut rules: BTreeMap<_, _> = REFUSED.iter().map(|&call| (call, Vec::new())).collect();
     for &(call, index, value) in REFUSED_WITH {
         // The kernel reads only the low half of these arguments, so only that may be compared.
@@ -67,10 +71,11 @@ pub(super) fn install(confinement: Confinement, nests: bool) -> Result<(), secco
     };
     // What this call asks for lies in memory, where no filter can look. Programs fall back on the older one.
     let absent = if nests { libc::SYS_fsopen } else { libc::SYS_clone3 };
-    if nests {
+    if has_trap {
         // Having killed its reaper, a job could otherwise answer its own trapped calls.
         rules.insert(libc::SYS_seccomp, with_flag(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)?);
-    } else {
+    }
+    if !nests {
         rules.extend(MOUNTING.iter().map(|&call| (call, Vec::new())));
         for call in [libc::SYS_clone, libc::SYS_unshare] {
             rules.insert(call, with_flag(0, libc::CLONE_NEWUSER as u64)?);

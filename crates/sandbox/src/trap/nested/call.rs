@@ -4,27 +4,22 @@ use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{AtFlags, RenameFlags, StatxAttributes, StatxFlags};
 use rustix::io::Errno;
 
-use super::caller::Caller;
 use crate::sys::{Trap, Trapped};
+use crate::trap::arguments::{PathArgument, RenameArguments};
+use crate::trap::caller::Caller;
 
-pub(super) const TRAPPED: &[libc::c_long] = &[
+/// What is trapped besides the renames.
+pub(in crate::trap) const CALLS: &[libc::c_long] = &[
     libc::SYS_mount,
-    libc::SYS_renameat2,
     libc::SYS_unlinkat,
-    RENAMEAT,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_rename,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_rmdir,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_unlink,
 ];
-
-/// The `libc` crate does not name it for every architecture. On RISC-V the number is unused.
-const RENAMEAT: libc::c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
 
 /// With any of these, `mount` makes no new file system.
 const CHANGES_A_MOUNT: u64 = libc::MS_BIND
@@ -54,7 +49,7 @@ pub(super) enum Call {
     Rename {
         from: Name,
         to: Name,
-        flags: u64,
+        flags: RenameFlags,
     },
     /// `texts` are the source, the type and the options.
     Mount {
@@ -67,16 +62,14 @@ pub(super) enum Call {
 impl Call {
     pub fn read(caller: Caller, trapped: &Trapped) -> io::Result<Self> {
         const HERE: u64 = libc::AT_FDCWD as u64;
-        let name = |folder: u64, path| Name::read(caller, folder as i32, path);
+        if let Some(RenameArguments { from, to, flags }) = RenameArguments::of(trapped) {
+            return Ok(Self::Rename { from: Name::read(caller, from)?, to: Name::read(caller, to)?, flags });
+        }
+        let name = |folder, address| Name::read(caller, PathArgument::new(folder, address));
         let unlink = |name, flags| Self::Unlink { name, flags };
-        let rename = |from, to, flags| Self::Rename { from, to, flags };
         let [first, second, third, fourth, fifth, _] = trapped.arguments;
         Ok(match trapped.call {
             libc::SYS_unlinkat => unlink(name(first, second)?, third),
-            libc::SYS_renameat2 => rename(name(first, second)?, name(third, fourth)?, fifth),
-            RENAMEAT => rename(name(first, second)?, name(third, fourth)?, 0),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_rename => rename(name(HERE, first)?, name(HERE, second)?, 0),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_rmdir => unlink(name(HERE, first)?, libc::AT_REMOVEDIR as u64),
             #[cfg(target_arch = "x86_64")]
@@ -122,17 +115,9 @@ pub(super) struct Name {
 }
 
 impl Name {
-    fn read(caller: Caller, folder: i32, address: u64) -> io::Result<Self> {
-        let path = caller.text(address)?;
-        // `/proc/self` would be the proxy.
-        if let Some((descriptor, rest)) = through_descriptor(path.to_bytes()) {
-            return Ok(Self {
-                folder: caller.folder(descriptor)?,
-                path: CString::new([b".", rest].concat())?,
-            });
-        }
-        let is_absolute = path.to_bytes().starts_with(b"/");
-        Ok(Self { folder: caller.folder(if is_absolute { libc::AT_FDCWD } else { folder })?, path })
+    fn read(caller: Caller, argument: PathArgument) -> io::Result<Self> {
+        let (folder, path) = argument.read(caller)?;
+        Ok(Self { folder: caller.folder(folder.unwrap_or(libc::AT_FDCWD))?, path })
     }
 
     /// The kernel would protect only the sandbox's mount points from the proxy, and not the caller's own.
@@ -144,12 +129,4 @@ impl Name {
         }
         Ok((self.folder.as_fd(), &self.path))
     }
-}
-
-/// Splits `/proc/self/fd/5/name` into 5 and `/name`.
-fn through_descriptor(path: &[u8]) -> Option<(i32, &[u8])> {
-    let rest = path.strip_prefix(b"/proc/self/fd/")?;
-    let (number, rest) = rest.split_at(rest.iter().position(|&byte| byte == b'/').unwrap_or(rest.len()));
-    let descriptor = str::from_utf8(number).ok()?.parse().ok().filter(|&descriptor| descriptor >= 0)?;
-    Some((descriptor, rest))
 }
