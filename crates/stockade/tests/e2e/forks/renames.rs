@@ -252,7 +252,7 @@ fn the_helpers_are_not_the_jobs_and_cannot_be_taken_over() {
     let result = scratch.exec_in("f", &format!("{RENAME}rename c C; sleep 600 >&- 2>&- &"));
     assert_fields(&result, json!({"stdout": "ok\n", "left_running": ["sleep 600"]}));
     scratch.call_with(&["--session", "f"], "stop_command", json!({"job_id": result["job_id"]}));
-    assert_eq!(in_fork(&scratch, "pgrep -x stockade-trap | wc -l"), "0\n");
+    assert_eq!(in_fork(&scratch, "pgrep -cx stockade-trap || true"), "0\n");
 
     scratch.write("outside/listens.py", include_str!("../first_landlock.py"));
     let result = scratch.exec_in("f", "python3 ../outside/listens.py true");
