@@ -29,7 +29,8 @@ pub(crate) fn fork_helper(
     let without_exit_signal = || {
         check_single_threaded()?;
         // SAFETY: with no flags and no stack the child gets a copy of this process, as from `fork`. This is the only
-        // thread, so no lock is held. The C library keeps the parent's thread id, which no other thread can meet.
+        // thread, so no lock is held. The C library keeps the parent's thread id, which no new thread can get
+        // while the parent lives.
         let pid = check(unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) })?;
         Ok(Pid::from_raw(pid as i32))
     };

@@ -55,10 +55,12 @@ impl Work {
 
     fn answer(&self, trap: &Trap) -> io::Result<()> {
         if self.needs_rebuilding {
+            // A proxy enters a user namespace, which a thread that has only just ended would prevent.
+            let threads = if self.needs_proxy { 0 } else { folders::COPYING_THREADS };
             // After any other failure the kernel says `EXDEV`, which many programs can work around.
             let is_full =
                 |error: &io::Error| matches!(Errno::from_io_error(error), Some(Errno::NOSPC | Errno::DQUOT));
-            folders::rebuild(trap, &self.trapped).err().filter(is_full).map_or(Ok(()), Err)?;
+            folders::rebuild(trap, &self.trapped, threads).err().filter(is_full).map_or(Ok(()), Err)?;
         }
         if self.needs_proxy {
             return with_right_to_trace(|| nested::act_as_proxy(trap, &self.trapped));

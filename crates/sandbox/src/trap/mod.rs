@@ -29,7 +29,7 @@ pub(crate) use nested::enter_own_user_namespace;
 const SORTER: &CStr = c"stockade-trap";
 const PROXY: &CStr = c"stockade-proxy";
 const REBUILDER: &CStr = c"stockade-rename";
-/// How long a killed job waits for a rebuilder, which needs it to finish one file or one folder.
+/// How long a killed job waits for a rebuilder, which needs it to finish the files or the folder in hand.
 const REBUILDERS_GRACE: Duration = Duration::from_secs(10);
 
 /// Whether killing this reaper, so long after its job was killed, could leave a folder half rebuilt.

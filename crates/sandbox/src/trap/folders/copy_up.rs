@@ -4,19 +4,21 @@
 //! a file is copied wholly or not at all.
 
 use std::collections::HashMap;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, Statx, Timespec, Timestamps, UTIME_OMIT};
 use rustix::io::Errno;
 
+use super::parallel::in_parallel;
 use super::walk::{
     Entry, Folder, Identity, Purpose, identity, is_folder, is_mount, look, names, path_of, time, walk,
 };
 use super::{IsWanted, attributes};
 use crate::sys::Trap;
 
-const NEW_LINK: &std::ffi::CStr = c".stockade-link";
+const NEW_LINK: &CStr = c".stockade-link";
 
 /// Whether the folder is known to have no part in a lower layer. It is copied up, without its entries.
 pub(super) fn is_wholly_upper(folder: Entry<'_>) -> io::Result<bool> {
@@ -28,7 +30,12 @@ pub(super) fn is_wholly_upper(folder: Entry<'_>) -> io::Result<bool> {
     Ok(found.stx_nlink > 1 && copy(folder, &found)? && look(folder)?.stx_nlink > 1)
 }
 
-pub(super) fn copy_tree(trap: &Trap, top: Entry<'_>, is_wanted: IsWanted<'_>) -> io::Result<()> {
+pub(super) fn copy_tree(
+    trap: &Trap,
+    top: Entry<'_>,
+    threads: usize,
+    is_wanted: IsWanted<'_>,
+) -> io::Result<()> {
     let enters = |folder: Entry<'_>| Ok(!is_wholly_upper(folder)?);
     // No file is copied for a tree that cannot be rebuilt.
     let mut linked: HashMap<Identity, Linked> = HashMap::new();
@@ -42,10 +49,22 @@ pub(super) fn copy_tree(trap: &Trap, top: Entry<'_>, is_wanted: IsWanted<'_>) ->
         })
     })?;
     linked.retain(|_, file| file.names > 1);
-    walk(top, if linked.is_empty() { Purpose::Read } else { Purpose::Change }, enters, |_, folder| {
-        each_file(folder, is_wanted, |entry, found| match linked.get_mut(&identity(found)) {
-            Some(file) => file.copy(trap, entry, found),
-            None => copy(entry, found).map(drop),
+    let copy_later =
+        |(folder, name, found): (OwnedFd, CString, Statx)| match copy((folder.as_fd(), &name), &found) {
+            // It is gone, or its folder is locked again and it will be copied when it is moved.
+            Err(error)
+                if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) =>
+            {
+                Ok(())
+            }
+            copied => copied.map(drop),
+        };
+    in_parallel(threads, copy_later, |submit| {
+        walk(top, if linked.is_empty() { Purpose::Read } else { Purpose::Change }, enters, |_, folder| {
+            each_file(folder, is_wanted, |entry, found| match linked.get_mut(&identity(found)) {
+                Some(file) => file.copy(trap, entry, found),
+                None => submit((entry.0.try_clone_to_owned()?, entry.1.into(), *found)),
+            })
         })
     })
 }

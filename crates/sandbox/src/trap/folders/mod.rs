@@ -9,6 +9,7 @@
 
 mod attributes;
 mod copy_up;
+mod parallel;
 mod rename;
 mod replace;
 mod walk;
@@ -28,6 +29,8 @@ use crate::walls::with_right_to_trace;
 use rename::{Place, Rename};
 use walk::{Purpose, walk};
 
+/// The overlay syncs each file that it copies, and those that are synced together share the wait.
+pub(super) const COPYING_THREADS: usize = 32;
 const RETRY_LOCK: Duration = Duration::from_millis(5);
 
 /// Every trapped call comes here, so the common ones take few system calls.
@@ -41,25 +44,25 @@ pub(super) fn may_need_rebuilding(trapped: &Trapped) -> bool {
 }
 
 /// Whether it succeeds or fails, the same files are at the same paths afterwards.
-pub(super) fn rebuild(trap: &Trap, trapped: &Trapped) -> io::Result<()> {
+pub(super) fn rebuild(trap: &Trap, trapped: &Trapped, threads: usize) -> io::Result<()> {
     let arguments = RenameArguments::of(trapped).ok_or(Errno::NOSYS)?;
     let is_wanted = || if trap.is_waiting(trapped) { Ok(()) } else { Err(Errno::INTR.into()) };
     let _lock = lock(&is_wanted)?;
     let rename = with_right_to_trace(|| Rename::read(Caller(trapped.thread), arguments))?;
     is_wanted()?;
-    rename.lower_folders()?.into_iter().try_for_each(|top| rebuild_tree(trap, top, &is_wanted))
+    rename.lower_folders()?.into_iter().try_for_each(|top| rebuild_tree(trap, top, threads, &is_wanted))
 }
 
 /// Fails once the caller has stopped waiting, as it does when its job is stopped.
 type IsWanted<'a> = &'a dyn Fn() -> io::Result<()>;
 
-fn rebuild_tree(trap: &Trap, top: &Place, is_wanted: IsWanted<'_>) -> io::Result<()> {
+fn rebuild_tree(trap: &Trap, top: &Place, threads: usize, is_wanted: IsWanted<'_>) -> io::Result<()> {
     let top = (top.parent.as_fd(), &*top.name);
     if replace::can_move(trap, top)? {
         return Ok(());
     }
     // This is the slow part and the one that takes space, and it changes nothing that a job can see.
-    copy_up::copy_tree(trap, top, is_wanted)?;
+    copy_up::copy_tree(trap, top, threads, is_wanted)?;
     // One folder at a time, from the bottom. The tree is whole in between, so the work can end there.
     let has_lower_part =
         |folder: walk::Entry<'_>| Ok(!copy_up::is_wholly_upper(folder)? && !replace::can_move(trap, folder)?);
