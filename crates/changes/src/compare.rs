@@ -27,7 +27,7 @@ pub fn compare(workspace: &Path, versions: &[&Overlays], [before, after]: [&Stac
     let mut tracked: Vec<_> =
         versions.iter().map(|&files| GitTracked::new(workspace.into(), files.clone())).collect();
     let mut comparison = Comparison::new(workspace, &mut tracked, &|_| false);
-    comparison.unread.push(PathBuf::new());
+    comparison.discover(Path::new(""));
     comparison.folder(Path::new(""), [before, after], &Ignores::default(), None);
     comparison.found
 }
@@ -36,8 +36,6 @@ pub(crate) struct Comparison<'a> {
     /// The start of the paths by which ignore rules go.
     root: &'a Path,
     tracked: &'a mut [GitTracked],
-    /// The tops of repositories. Reading an index costs what the whole project does, so that waits until it is needed.
-    unread: Vec<PathBuf>,
     skips: &'a dyn Fn(&Path) -> bool,
     pub found: Differences,
 }
@@ -47,13 +45,14 @@ type LeftOut<'a> = Option<(&'a Path, Gap)>;
 
 impl<'a> Comparison<'a> {
     pub fn new(root: &'a Path, tracked: &'a mut [GitTracked], skips: &'a dyn Fn(&Path) -> bool) -> Self {
-        Self { root, tracked, unread: Vec::new(), skips, found: Differences::default() }
+        Self { root, tracked, skips, found: Differences::default() }
     }
 
-    fn is_tracked(&mut self, path: &Path) -> bool {
-        for top in self.unread.drain(..) {
-            self.tracked.iter_mut().for_each(|tracked| tracked.discover(&top, true));
-        }
+    fn discover(&mut self, top: &Path) {
+        self.tracked.iter_mut().for_each(|tracked| tracked.discover(top, true));
+    }
+
+    fn is_tracked(&self, path: &Path) -> bool {
         self.tracked.iter().any(|tracked| tracked.has(path) || tracked.had(path))
     }
 
@@ -107,7 +106,7 @@ impl<'a> Comparison<'a> {
             && (above.cover(&key, true) || rules.are_disowning(&key, has, |name| open_in(shown, name)));
         let left_out = left_out.or(is_ignored.then(|| (path, Gap::of_ignored(path, has))));
         if has(".git") && !after.0.is_empty() {
-            self.unread.push(path.into());
+            self.discover(path);
         }
 
         let unshared = |[one, other]: [&Stack; 2]| {

@@ -1,5 +1,6 @@
 //! The paths that git tracks, in the repositories in and around a workspace.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::hash::{BuildHasher, RandomState};
@@ -31,12 +32,18 @@ struct Repository {
     git: PathBuf,
     /// The workspace, from the top of a work tree that holds it.
     inner: PathBuf,
-    /// The index's inode and times.
-    stamp: Option<(u64, [i64; 2])>,
+    index: Index,
+    /// What that was before the latest refresh, if that found another.
+    earlier: Option<Index>,
+}
+
+/// Reading one costs what the whole project does, so that waits until someone asks.
+#[derive(Debug, Default)]
+struct Index {
+    /// Where it is on the host, with its inode and times.
+    file: Option<(PathBuf, u64, [i64; 2])>,
     /// The hash of each file's path, and of each folder on the way to one, in order. A mistake only covers one more.
-    paths: Vec<u64>,
-    /// What they were before the latest refresh, if that changed them.
-    earlier: Option<Vec<u64>>,
+    paths: OnceCell<Vec<u64>>,
 }
 
 /// For one question: it reads the whole index.
@@ -55,7 +62,7 @@ pub fn gitlinks(files: &Overlays, index: &Path) -> Vec<PathBuf> {
             .any(|sign| memchr::memmem::find(&bytes, sign).is_some())
     };
     let states = if read(files, index, MAX_INDEX_BYTES).is_some_and(may_have) {
-        parse_with_shared(files, index)
+        parse_with_shared(files, index, &index.with_file_name(""))
     } else {
         Vec::new()
     };
@@ -83,10 +90,9 @@ impl GitTracked {
             None => self.forget(folder),
             Some((git, _)) if self.repositories.get(folder).is_some_and(|known| known.git == git) => {}
             Some((git, inner)) => {
-                let mut repository =
-                    Repository { git, inner: inner.into(), stamp: None, paths: Vec::new(), earlier: None };
-                repository.refresh(&self.files, &self.hasher);
-                self.repositories.insert(folder.into(), repository);
+                let index = Index::of(&self.files, &git);
+                self.repositories
+                    .insert(folder.into(), Repository { git, inner: inner.into(), index, earlier: None });
             }
         }
     }
@@ -95,73 +101,74 @@ impl GitTracked {
         self.repositories.remove(folder);
     }
 
-    /// Returns whether any path has become tracked, or no longer is.
+    /// Returns whether any answer so far could be another now.
     pub fn refresh(&mut self) -> bool {
-        self.repositories.values_mut().fold(false, |has_changed, repository| {
-            repository.refresh(&self.files, &self.hasher) | has_changed
+        for repository in self.repositories.values_mut() {
+            let now = Index::of(&self.files, &repository.git);
+            repository.earlier =
+                (now.file != repository.index.file).then(|| std::mem::replace(&mut repository.index, now));
+        }
+        self.repositories.values().any(|repository| {
+            let known = repository.earlier.as_ref().and_then(|earlier| earlier.paths.get());
+            known.is_some_and(|known| known != self.paths(repository, &repository.index))
         })
     }
 
     /// Whether this is a tracked file, or a folder with one in it.
     pub fn has(&self, path: &Path) -> bool {
-        self.find(path, |repository| &repository.paths)
+        self.find(path, |repository| &repository.index)
     }
 
-    /// The same, before the latest refresh.
+    /// The same, before the latest refresh. An index that was replaced unread is known only in a fork's lower layers.
     pub fn had(&self, path: &Path) -> bool {
-        self.find(path, |repository| repository.earlier.as_ref().unwrap_or(&repository.paths))
+        self.find(path, |repository| repository.earlier.as_ref().unwrap_or(&repository.index))
     }
 
-    fn find(&self, path: &Path, paths: impl Fn(&Repository) -> &Vec<u64>) -> bool {
+    fn find(&self, path: &Path, index: impl Fn(&Repository) -> &Index) -> bool {
         let holds = |top: &Path| {
             let (repository, within) = (self.repositories.get(top)?, path.strip_prefix(top).ok()?);
-            Some(
-                paths(repository).binary_search(&self.hasher.hash_one(within.as_os_str().as_bytes())).is_ok(),
-            )
+            let hash = self.hasher.hash_one(within.as_os_str().as_bytes());
+            Some(self.paths(repository, index(repository)).binary_search(&hash).is_ok())
         };
         path.ancestors().skip(1).find_map(holds).unwrap_or(false)
     }
-}
 
-impl Repository {
-    fn refresh(&mut self, files: &Overlays, hasher: &RandomState) -> bool {
-        let file = self.git.join("index");
-        let stamp = files
-            .reach(&file)
-            .ok()
-            .and_then(|file| rustix::fs::stat(file).ok())
-            .map(|stat| (stat.st_ino, disk::times(&stat)));
-        self.earlier = None;
-        if std::mem::replace(&mut self.stamp, stamp) == stamp {
-            return false;
-        }
-        let states = parse_with_shared(files, &file);
-        let (mut paths, mut previous, inner) = (Vec::new(), &b""[..], self.inner.join(""));
-        for state in &states {
-            let within = state
-                .entries()
+    fn paths<'a>(&self, repository: &Repository, index: &'a Index) -> &'a Vec<u64> {
+        index.paths.get_or_init(|| {
+            let states = index
+                .file
                 .iter()
-                .filter_map(|entry| entry.path(state).strip_prefix(inner.as_os_str().as_bytes()));
-            for path in within {
+                .flat_map(|(file, ..)| parse_with_shared(&self.files, file, &repository.git));
+            let (states, inner) = (states.collect::<Vec<_>>(), repository.inner.join(""));
+            let (mut paths, mut previous) = (Vec::new(), &b""[..]);
+            let all =
+                states.iter().flat_map(|state| state.entries().iter().map(move |entry| entry.path(state)));
+            for path in all.filter_map(|path| path.strip_prefix(inner.as_os_str().as_bytes())) {
                 let folders =
                     memchr::memchr_iter(b'/', path).filter(|&end| !previous.starts_with(&path[..=end]));
-                paths.extend(folders.chain([path.len()]).map(|end| hasher.hash_one(&path[..end])));
+                paths.extend(folders.chain([path.len()]).map(|end| self.hasher.hash_one(&path[..end])));
                 previous = path;
             }
-        }
-        paths.sort_unstable();
-        self.earlier = (paths != self.paths).then(|| std::mem::replace(&mut self.paths, paths));
-        self.earlier.is_some()
+            paths.sort_unstable();
+            paths
+        })
+    }
+}
+
+impl Index {
+    fn of(files: &Overlays, git: &Path) -> Self {
+        let stamped =
+            |file: PathBuf| rustix::fs::stat(&file).ok().map(|stat| (file, stat.st_ino, disk::times(&stat)));
+        Self { file: files.reach(&git.join("index")).ok().and_then(stamped), paths: OnceCell::new() }
     }
 }
 
 /// A split index keeps most paths in a second file. Those that it has since dropped do no harm here.
-fn parse_with_shared(files: &Overlays, file: &Path) -> Vec<State> {
+fn parse_with_shared(files: &Overlays, file: &Path, git: &Path) -> Vec<State> {
     let own = parse(files, file);
     let link = own.as_ref().and_then(State::link);
-    let shared = link.and_then(|link| {
-        parse(files, &file.with_file_name(format!("sharedindex.{}", link.shared_index_checksum)))
-    });
+    let shared =
+        link.and_then(|link| parse(files, &git.join(format!("sharedindex.{}", link.shared_index_checksum))));
     own.into_iter().chain(shared).collect()
 }
 

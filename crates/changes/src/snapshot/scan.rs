@@ -243,8 +243,8 @@ impl<'a, 'p> Scan<'a, 'p> {
             .entry(path.into())
             .or_insert_with(|| SeenFolder { listed_as, ..SeenFolder::default() });
 
-        let has_any = !known.entries.is_empty() || self.inventory.tracked.has(path);
-        if follow.is_inherited() && !has_any || follow.gap() == Some(Gap::TooDeep) {
+        let has_any = || !known.entries.is_empty() || self.inventory.tracked.has(path);
+        if follow.is_inherited() && !has_any() || follow.gap() == Some(Gap::TooDeep) {
             self.set_follow(path, earlier, follow, is_replaced, follow.gap() == Some(Gap::Cache));
             return self.finish_listing(path, 0);
         }
