@@ -12,7 +12,7 @@ use stockade_disk as disk;
 use stockade_journal::fork::{LayeredFolders, home_changes, manifest_of};
 use stockade_journal::{Fork, Layer, SESSIONS, Session, SessionName, remotes, unusable};
 
-use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, random};
+use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, about, random};
 use crate::line::{self, Point};
 use crate::removal::sweep;
 
@@ -24,7 +24,7 @@ pub struct Parent<'a> {
     pub session: &'a Session,
     /// The workspace's repository, if that lies outside it.
     pub repository: Option<&'a Path>,
-    /// What its policy hides, from the workspace.
+    /// What its policy hides.
     pub hidden: Vec<PathBuf>,
 }
 
@@ -154,10 +154,13 @@ impl Copying<'_> {
             |fork| fork.folders.clone(),
         );
         for (index, (path, layers)) in folders.iter_mut().enumerate() {
-            // A repository can hold its worktrees.
-            let workspace = session.workspace.strip_prefix(&path).ok().map(Path::to_owned);
-            let hidden =
-                if index == 0 { hidden.iter().cloned().collect() } else { workspace.into_iter().collect() };
+            // A repository can hold its worktrees. An upper layer is in the state folder already, and a stand-in among a
+            // fork's changes would be merged.
+            let all = hidden
+                .iter()
+                .chain((index > 0).then_some(&session.workspace))
+                .filter(|_| session.fork.is_none());
+            let hidden = all.filter_map(|whole| Some(whole.strip_prefix(&path).ok()?.to_owned())).collect();
             let upper = session.fork.as_ref().map(|_| session.dir.path().join(Fork::upper(index)));
             let source = Source { folder: upper.as_ref().unwrap_or(path), is_upper: upper.is_some(), hidden };
             let of_host = || {
@@ -168,6 +171,10 @@ impl Copying<'_> {
             };
             let manifest = manifest_of(&upper.clone().unwrap_or_else(of_host));
             *layers = self.capture(&source, manifest, std::mem::take(layers), Some(path))?;
+        }
+        if let Some(path) = self.created.unreadable.first().filter(|_| session.fork.is_some()) {
+            let cause = "this user cannot read it, and a merge would take it for emptied. Give it back its mode, or remove it";
+            return about(path, Err(io::Error::other(cause)));
         }
         let mut home = Vec::new();
         for own in home_changes(session)? {

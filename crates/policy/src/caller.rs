@@ -16,6 +16,7 @@ pub struct Caller<'a> {
     /// The configured shell, found on the host's `PATH`. Only scripts use it.
     pub shell: &'a Path,
     pub is_root: bool,
+    pub is_in_fork: bool,
     /// The session's temporary folder, as a confined command sees it.
     pub tmp: &'a Path,
 }

@@ -153,6 +153,7 @@ mod tests {
         let mut request = Request::new(Program::Script("true".into()), "/w".into());
         change(&mut request);
         let caller = Caller {
+            is_in_fork: false,
             masked: &[],
             withheld: &[],
             workspace: Path::new("/w"),

@@ -73,6 +73,8 @@ pub struct Layout {
     pub disarmed: Vec<PathBuf>,
     /// A job that may make them has no Landlock, which would forbid its mounts.
     pub allows_user_namespaces: bool,
+    /// Whether renames are trapped where there is an overlay, so that its folders can be renamed.
+    pub renames_folders: bool,
     pub ssh_agent: AgentAccess,
     pub gpg_agent: AgentAccess,
     /// What a `write:` permission names, which lifts a guard on that very path.

@@ -61,6 +61,7 @@ pub fn launch(
             withheld: &toolbox.withheld(config),
             shell: &shell,
             is_root,
+            is_in_fork: launcher.session.fork.is_some(),
             tmp: &tmp,
         };
         let plan = stockade_policy::plan(clearance, caller)?;

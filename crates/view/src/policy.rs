@@ -18,6 +18,7 @@ pub struct FilePolicy {
     pub deny: Vec<Permission>,
     pub agents: Vec<Agent>,
     pub allows_user_namespaces: bool,
+    pub renames_folders: bool,
 }
 
 impl FilePolicy {
@@ -40,6 +41,7 @@ impl FilePolicy {
                 .into_iter()
                 .filter(|&agent| config.allows(&Permission::Agent(agent)))
                 .collect(),
+            renames_folders: config.folder_renames,
             allows_user_namespaces: config.allows(&Permission::UserNamespaces),
         }
     }

@@ -17,6 +17,7 @@ use rustix::io::Errno;
 use serde_bytes::{ByteBuf, Bytes};
 use stockade_disk::stack::{is_opaque, is_whiteout, make_opaque, make_whiteout};
 use stockade_disk::{self as disk, Stack};
+use stockade_sandbox::sys::Lease;
 
 use super::attributes::copy_extended;
 use super::capture::{Copied, OnProgress, Source};
@@ -159,8 +160,8 @@ impl<'a> Pass<'a> {
         let earlier =
             self.earlier.get(Bytes::new(path.as_os_str().as_bytes())).filter(|_| !is_new).unwrap_or(&none);
         let is_hidden = self.source.hidden.contains(path);
-        let opened =
-            (!is_hidden).then(|| disk::open_at(&self.top, &Path::new(".").join(path), OFlags::DIRECTORY));
+        // The dot fails for a folder that can be listed and not entered.
+        let opened = (!is_hidden).then(|| disk::open_at(&self.top, &path.join("."), OFlags::DIRECTORY));
         let mut listing = Listing { own: Stamp::stand_in(true), entries: Vec::new() };
         match opened {
             Some(Ok(original)) => {
@@ -317,7 +318,11 @@ impl<'a> Pass<'a> {
         }
         self.written.bytes.fetch_add(stat.st_size as u64, Relaxed);
         copy_extended(&original, &copy);
-        let stamp = self.settled(&visit.path.join(name), &rustix::fs::fstat(&original)?);
+        let mut stamp = self.settled(&visit.path.join(name), &rustix::fs::fstat(&original)?);
+        // A program that has it mapped can go on writing without moving its times.
+        let has_writer =
+            Lease::against_writers(&original).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        stamp.changed.take_if(|_| has_writer);
         stamp.attributes.give(&copy).map(|()| stamp)
     }
 

@@ -14,6 +14,7 @@ mod text;
 mod three_way;
 mod work;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -95,7 +96,27 @@ impl Merge {
         points.extend(self.work.crossed.iter().cloned());
         let held = own.records.into_iter().flat_map(|record| record.points);
         points.extend(held.filter(|point| point.of != own.owner));
-        let mut record = Record::new(points, self.work.is_whole, into.session.name(), &self.entries);
+        let is_unwritten =
+            |entry: &&Entry| self.entries.binary_search_by(|written| written.path.cmp(&entry.path)).is_err();
+        let as_it_is = |Entry { path, .. }: &Entry| Entry {
+            path: path.clone(),
+            before: None,
+            after: records::node_in(&self.target.files, &fork.workspace, path),
+        };
+        let entries: Vec<Entry> = self
+            .work
+            .entries
+            .iter()
+            .filter(is_unwritten)
+            .map(as_it_is)
+            .chain(self.entries.iter().cloned())
+            .collect();
+        let mut record = Record::new(points, self.work.is_whole, into.session.name(), &entries);
+        let merged: HashSet<_> =
+            self.target.records.iter().flat_map(|known| &known.points).map(|point| point.of).collect();
+        let forebears = crate::line::read(&fork.dir)?.into_iter().map(|start| start.of);
+        record.relies_on =
+            forebears.filter(|owner| merged.contains(owner) && *owner != self.target.owner).collect();
         let is_listed =
             |branch: &Branch| self.target.records.iter().any(|known| known.branches.contains(branch));
         record.branches = self.target.branches.iter().filter(|branch| !is_listed(branch)).cloned().collect();

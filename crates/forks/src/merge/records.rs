@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use std::io;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use stockade_blobs::Hash;
-use stockade_changes::{Entry, Node, raw_path};
+use stockade_changes::{Entry, Node, Span, raw_path};
 use stockade_disk::Overlays;
 use stockade_journal::fork::LAYERS;
 use stockade_journal::{Dir, Layer, Session, found};
@@ -31,6 +32,9 @@ pub(crate) struct Record {
     fork: Owner,
     /// The target got all that the fork had, and not only what it had changed.
     is_whole: bool,
+    /// The fork's forebears that had been merged before, and whose work it therefore left out.
+    pub relies_on: Vec<Owner>,
+    unix_ms: u64,
     /// Where it is a change.
     pub session: String,
     pub change_id: Option<u64>,
@@ -47,7 +51,7 @@ pub(crate) struct Record {
 struct RawPath(#[serde(with = "raw_path")] PathBuf);
 
 impl Record {
-    /// For a merge that is about to write these entries.
+    /// For a merge that is about to write these entries, or has found them written already.
     pub fn new(mut points: Vec<Point>, is_whole: bool, session: &str, entries: &[Entry]) -> Self {
         // The latest of each fork is enough. Otherwise they would multiply as merges go back and forth.
         let (fork, mut seen) = (points.first().and_then(|point| point.of), HashSet::new());
@@ -57,6 +61,8 @@ impl Record {
             points,
             fork,
             is_whole,
+            relies_on: Vec::new(),
+            unix_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             session: session.into(),
             change_id: None,
             forgotten: Vec::new(),
@@ -73,12 +79,13 @@ impl Record {
     }
 
     fn stands(&self, workspace: &Path, target: &Overlays) -> bool {
-        let now = |RawPath(path): &RawPath| {
-            let item = target.folder(workspace).ok()?.find(path).ok()??;
-            Node::of_item(&item, None, u64::MAX).ok()?
-        };
+        let now = |RawPath(path): &RawPath| node_in(target, workspace, path);
         !self.is_doubted || digest(self.paths.iter().map(now)) == self.left
     }
+}
+
+pub(super) fn node_in(files: &Overlays, workspace: &Path, path: &Path) -> Option<Node> {
+    Node::of_item(&files.folder(workspace).ok()?.find(path).ok()??, None, u64::MAX).ok()?
 }
 
 fn digest(nodes: impl Iterator<Item = Option<Node>>) -> Hash {
@@ -91,7 +98,8 @@ pub(crate) fn standing(all: &[Record], owner: Owner, workspace: &Path, target: &
     let mut fallen = HashSet::new();
     let counts = |record: &&Record| {
         let owners = || record.points.iter().map(|point| point.of).filter(|&of| of != owner);
-        let stands = !owners().any(|owner| fallen.contains(&owner)) && record.stands(workspace, target);
+        let stands = !owners().chain(record.relies_on.iter().copied()).any(|owner| fallen.contains(&owner))
+            && record.stands(workspace, target);
         fallen.extend(owners().filter(|_| !stands));
         stands
     };
@@ -138,18 +146,22 @@ pub(crate) fn targets(store: &LayerStore) -> io::Result<Vec<Owner>> {
 }
 
 /// Call it before these changes of the session are undone, with its write lock.
-pub fn doubt_merges(session: &Session, undone: &RangeInclusive<u64>) -> io::Result<()> {
+pub fn doubt_merges(session: &Session, undone: &RangeInclusive<u64>, span: &Span) -> io::Result<()> {
     let Some(folder) = folder(&session.workspace_dir)?.map(|folder| folder.lock()).transpose()? else {
         return Ok(());
     };
     let name = file_name(session.fork.as_ref().map(|fork| fork.id));
     let (mut all, mut has_changed) = (stored::read::<Record>(&folder, &name)?, false);
     let is_undone = |name: &str, id: u64| name == session.name() && undone.contains(&id);
+    let paths: HashSet<&Path> = span.differences().map(|net| &*net.entry.path).collect();
     for record in &mut all {
+        // It may have found there what it brought, as when two forks have made the same edit.
+        let came_after = span.unix_ms.is_some_and(|[first, _]| first <= record.unix_ms)
+            && record.paths.iter().any(|RawPath(path)| paths.contains(&**path));
         if record.forgotten.iter().any(|(name, id)| is_undone(name, *id)) {
             // What that one left is no longer known, so nothing can bear this one out.
             (record.is_doubted, record.left, has_changed) = (true, Hash::of(b""), true);
-        } else if record.change_id.is_some_and(|id| is_undone(&record.session, id)) {
+        } else if came_after || record.change_id.is_some_and(|id| is_undone(&record.session, id)) {
             (record.is_doubted, has_changed) = (true, true);
         }
     }

@@ -36,6 +36,7 @@ pub(super) struct Settings {
     #[serde(deserialize_with = "keyword::optional")]
     pub environment: Option<Environment>,
     pub track_changes: Option<bool>,
+    pub folder_renames: Option<bool>,
     pub allow: Vec<Permission>,
     pub deny: Vec<Permission>,
     pub limits: LimitSettings,

@@ -44,6 +44,7 @@ impl Config {
             Some(size) => current.workspace_state = Some(size.0),
             None => {}
         }
+        self.folder_renames = settings.folder_renames.unwrap_or(self.folder_renames);
         self.pipefail = settings.pipefail.unwrap_or(self.pipefail);
         match &settings.shell {
             Some(shell) if trusted => self.shell.clone_from(shell),

@@ -116,6 +116,8 @@ pub struct Config {
     pub pipefail: Pipefail,
     pub environment: Environment,
     pub track_changes: bool,
+    /// Whether renames are trapped, so that an overlay's folders can be renamed.
+    pub folder_renames: bool,
     pub limits: Limits,
     pub store: StoreConfig,
     /// Settings that were read and not applied.
@@ -144,6 +146,7 @@ impl Default for Config {
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,
             track_changes: true,
+            folder_renames: true,
             limits: Limits {
                 timeout: Duration::from_secs(15 * 60),
                 max_lifetime: Duration::from_secs(24 * 3600),

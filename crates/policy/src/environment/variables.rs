@@ -108,6 +108,10 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
         }
         // The cache and the workspace are different mounts, so uv would try hard links and warn at every install.
         variables.entry("UV_LINK_MODE".into()).or_insert("copy".into());
+        if caller.is_in_fork {
+            // A fork is a file system of its own, and its repository may lie above it.
+            variables.entry("GIT_DISCOVERY_ACROSS_FILESYSTEM".into()).or_insert("1".into());
+        }
         if caller.is_root {
             // As uid 0, tar restores owners and fails without the capability to do so.
             variables.entry("TAR_OPTIONS".into()).or_insert("--no-same-owner".into());

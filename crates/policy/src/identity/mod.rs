@@ -75,6 +75,8 @@ impl Config {
             pipefail,
             environment,
             track_changes,
+            // It gives no access, so an approval holds either way.
+            folder_renames: _,
             limits,
             store,
             warnings: _,

@@ -118,7 +118,7 @@ pub(crate) fn raise(
     if nests && rustix::process::geteuid().is_root() {
         trap::enter_own_user_namespace().step("give the job a user namespace of its own")?;
     }
-    let needs_trap = nests || !overlays.is_empty() || !layout.fork.is_empty();
+    let needs_trap = nests || layout.renames_folders && !(overlays.is_empty() && layout.fork.is_empty());
     privileges::shield_reaper(layout, needs_trap).step("drop capabilities")?;
     let has_landlock = !nests && has_landlock_behind_mounts();
     let landlock_abi = if has_landlock { landlock::behind_mounts(layout) } else { Ok(None) };

@@ -6,6 +6,7 @@ use stockade_forks::{Copied, LayerStore, Parent, check_names, create};
 use stockade_jobs::probe::check_forks_work;
 use stockade_journal::{AuditEvent, SessionName, audit, unusable};
 use stockade_policy::BackendChoice;
+use stockade_sandbox::Access;
 
 use crate::control::{CallControl, Progress};
 use crate::host::{Toolbox, needs_namespaces};
@@ -26,11 +27,14 @@ pub fn fork_session(
     }
     toolbox.recover_writes(&session)?;
     let layout = toolbox.configured_layout(&config)?;
-    let parent = Parent {
-        session: &session,
-        repository: layout.git.elsewhere.as_deref(),
-        hidden: toolbox.hidden(&config, Some(&layout))?,
-    };
+    let repository = layout.git.elsewhere.as_deref();
+    let in_repository = repository.into_iter().flat_map(|folder| layout.rules_below(folder));
+    let in_repository =
+        in_repository.filter(|(_, access)| **access == Access::Hidden).map(|(path, _)| path.clone());
+    let in_workspace =
+        toolbox.hidden(&config, Some(&layout))?.into_iter().map(|path| toolbox.workspace().join(path));
+    let parent =
+        Parent { session: &session, repository, hidden: in_workspace.chain(in_repository).collect() };
     let store = LayerStore::lock(&session.workspace_dir).map_err(unusable)?;
     check_forks_work(toolbox.keeper_program(), &store.draft().map_err(unusable)?.path)?;
 

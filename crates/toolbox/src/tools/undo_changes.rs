@@ -69,7 +69,7 @@ fn undo(
         let intent = Intent { cause: selected.cause_of_undo(), details: &[("it had", &summary)], control };
         files.restore(intent, |writer, result| {
             let steps = plan(files, writer, &selected, result)?;
-            stockade_forks::doubt_merges(&files.session, &selected.ids).map_err(unusable)?;
+            stockade_forks::doubt_merges(&files.session, &selected.ids, &selected.span).map_err(unusable)?;
             result.notes.extend(notes);
             let extent = if result.changed.not_covered.is_empty() { "" } else { ", as far as it is covered" };
             let cause =

@@ -56,6 +56,7 @@ pub(crate) fn draw_from(
         workspace: inputs.workspace.path_inside().into(),
         rules: rules.into(),
         allows_user_namespaces: policy.allows_user_namespaces,
+        renames_folders: policy.renames_folders,
         fork: session.overlays.clone(),
         ..Layout::default()
     };

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use gix_hash::ObjectId;
+use gix_object::{Kind, TagRefIter};
 use stockade_disk::Overlays;
 
 use super::Branch;
@@ -14,11 +15,13 @@ use super::refs::{HEADS, Refs, STASH, parse_id};
 use super::repository::{Repository, differing_names, differs};
 
 const MAX_TIPS: usize = 1000;
+const TAGS: &str = "refs/tags";
+const TAG: &str = "tag-";
 pub(super) const HEAD: &str = "HEAD";
 
 #[derive(Debug, Clone)]
 pub(super) struct Tip {
-    /// What leads to it in the fork: `HEAD`, `refs/heads/fix`, `stash`, `stash-1` or `worktree-NAME`.
+    /// What leads to it in the fork: `HEAD`, `refs/heads/fix`, `stash`, `stash-1`, `worktree-NAME` or `tag-NAME`.
     pub source: String,
     pub commit: ObjectId,
 }
@@ -50,7 +53,8 @@ impl Versions<'_> {
         }
         let (before, after) = (Refs::of(self.base), Refs::of(self.fork));
         let moved = self.moved(&before, &after, faults)?;
-        if moved.is_empty() {
+        let tags = Fault::skip(after.changed_since(&before, TAGS))?.unwrap_or_default();
+        if moved.is_empty() && tags.is_empty() {
             return Ok(moved);
         } else if moved.len() > MAX_TIPS {
             return Err(Fault::Limit("1,000 changed branches"));
@@ -61,7 +65,14 @@ impl Versions<'_> {
         let mut history = History::new(vec![&own, &old]);
         let (fetched, mut roots) = (self.fetched(&before, &after)?, None);
         let mut tips: Vec<Tip> = Vec::new();
-        for tip in moved {
+        let mut tagged = Vec::new();
+        for name in tags.iter().take(MAX_TIPS) {
+            let commit =
+                Fault::skip(after.get(name).and_then(|id| new_commit_behind(&own, &old, id)))?.flatten();
+            let source = format!("{TAG}{}", name.strip_prefix(TAGS).unwrap_or(name).display());
+            tagged.extend(commit.map(|commit| Tip { source, commit }));
+        }
+        for tip in moved.into_iter().chain(tagged) {
             let is_old = old.has(tip.commit)?;
             if is_old {
                 let roots = match &mut roots {
@@ -73,8 +84,10 @@ impl Versions<'_> {
                     continue;
                 }
             }
-            let head = tips.first().filter(|first| first.source == HEAD).map(|head| head.commit);
-            let covering: Vec<ObjectId> = head.into_iter().chain(fetched.iter().copied()).collect();
+            // A tag counts only for commits that nothing else leads to.
+            let holders = tips.iter().filter(|other| other.source == HEAD || tip.source.starts_with(TAG));
+            let covering: Vec<ObjectId> =
+                holders.map(|other| other.commit).chain(fetched.iter().copied()).collect();
             if history.leads_to(&covering, tip.commit, (!is_old).then_some(&old))? != Some(true) {
                 tips.push(tip);
             }
@@ -138,6 +151,16 @@ impl Versions<'_> {
         }
         Ok(fetched)
     }
+}
+
+/// What a tag leads to, if that is a commit which the base lacks.
+fn new_commit_behind(own: &Objects, old: &Objects, id: Option<ObjectId>) -> Result<Option<ObjectId>, Fault> {
+    let Some(mut id) = id else { return Ok(None) };
+    if own.kind_of(id)? == Some(Kind::Tag) {
+        let tag = own.read(id, Kind::Tag)?;
+        id = TagRefIter::from_bytes(&tag, id.kind()).target_id().map_err(|_| Fault::Corrupt(id))?;
+    }
+    Ok((own.kind_of(id)? == Some(Kind::Commit) && !old.has(id)?).then_some(id))
 }
 
 /// Git takes it for a path unless a colon comes before any slash.

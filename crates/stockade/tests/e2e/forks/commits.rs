@@ -426,3 +426,14 @@ fn commits_in_an_inner_repository_or_a_submodule_stay_behind_and_count_as_work()
         assert_stuck(&scratch, checkout, &format!("{checkout}/.git"), "this is one inside it");
     }
 }
+
+#[test]
+fn a_commit_that_only_a_tag_leads_to_is_work_too() {
+    let scratch = super::repository("touch file");
+    scratch.fork("default", "one");
+    scratch.stdout_in("one", "git tag old; git switch -qd; git commit -q --allow-empty -m tagged; git tag -am note v1; git switch -q main");
+    assert_refused(&scratch.json(&["drop", "one"]), "conflict", "commits");
+    assert_fields(&scratch.json(&["merge", "one"]), json!({"branches": ["stockade/one--tag-v1"]}));
+    assert_eq!(scratch.shell("git log --format=%s stockade/one--tag-v1"), "tagged\nfirst\n");
+    assert_fields(&scratch.json(&["drop", "one"]), json!({"dropped": ["one"]}));
+}

@@ -254,3 +254,24 @@ fn it_is_of_one_instant_while_the_host_writes() {
     writer.kill().and_then(|()| writer.wait()).unwrap();
     assert!(!gaps.is_empty() && gaps.iter().all(|gap| gap == "0\n" || gap == "1\n"), "{gaps:?}");
 }
+
+#[test]
+fn a_write_through_a_mapping_reaches_the_next_fork() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "outside/map.py",
+        "import mmap, os
+file = open('data', 'w+b'); file.truncate(4096); mapped = mmap.mmap(file.fileno(), 0)
+for word in ['old', 'new']:
+    mapped[:3] = word.encode(); os.system(f'$STOCKADE fork {word}')",
+    );
+    scratch.shell("python3 ../outside/map.py");
+    assert_eq!(["old", "new"].map(|fork| scratch.stdout_in(fork, "head -c 3 data")), ["old", "new"]);
+}
+
+#[test]
+fn git_finds_a_repository_that_lies_above_it() {
+    let scratch = repository("mkdir package; touch package/stockade.toml");
+    let script = r#"cd package; "$STOCKADE" fork one >&2; "$STOCKADE" --session one run -c 'touch new; git status --short'"#;
+    assert_eq!(scratch.shell(script), "?? new\n");
+}

@@ -196,13 +196,15 @@ fn a_merge_that_is_killed_is_taken_back_without_another_call() {
 }
 
 #[test]
-fn what_this_user_cannot_read_is_named() {
+fn what_this_user_cannot_read_is_named_and_never_becomes_a_change() {
     let scratch = Scratch::new();
-    let script = r#"mkdir closed; touch closed/in sealed; chmod 0 closed sealed
-        unshare -U --map-user=1234 --map-group=1234 "$STOCKADE" fork one; chmod 700 closed"#;
+    let script = r#"mkdir closed listed; touch closed/in listed/in sealed own; chmod 0 closed sealed; chmod 444 listed
+        as_user() { unshare -U --map-user=1234 --map-group=1234 "$STOCKADE" "$@"; }
+        as_user fork one; chmod 700 closed listed; "$STOCKADE" --session one run -- chmod 200 own; as_user --session one fork two"#;
     let output = scratch.command("bash").args(["-c", script]).output().unwrap();
-    assert_contains(&output.stderr, "cannot read these, so the fork has empty ones: closed, sealed.");
-    assert_contains(&output.stdout, "Forked");
+    assert_contains(&output.stderr, "cannot read these, so the fork has empty ones: closed, listed, sealed.");
+    assert_contains(&output.stderr, "/own: this user cannot read it");
+    assert_eq!(scratch.session_names(), ["default", "one"]);
 }
 
 /// `scripts/test reflinks` mounts such a file system there.

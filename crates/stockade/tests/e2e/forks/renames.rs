@@ -288,3 +288,15 @@ fn the_tracker_reports_it_and_undo_takes_it_back() {
     assert!(scratch.run(&["--session", "f", "undo"]).status.success());
     assert_eq!(in_fork(&scratch, list), before);
 }
+
+#[test]
+fn with_the_setting_off_no_call_is_trapped() {
+    let scratch = Scratch::new();
+    scratch.write("home/.tool/file", "");
+    let script =
+        r#"python3 -c 'import os; home = os.environ["HOME"]; os.rename(home + "/.tool", home + "/.moved")'"#;
+    scratch.configure("folder_renames = false");
+    assert_contains(&scratch.exec(script)["stderr"], "Invalid cross-device link");
+    scratch.configure("");
+    assert_eq!(scratch.exec(script)["status"], "completed");
+}

@@ -91,3 +91,19 @@ fn work_that_the_target_has_already_counts_as_merged() {
     assert_fields(&scratch.merge("a", "default"), json!({"changes": null, "change_id": null}));
     assert_fields(&scratch.json(&["drop", "a"]), json!({"dropped": ["a"]}));
 }
+
+#[test]
+fn an_undo_also_takes_back_a_merge_that_found_its_work_there_already() {
+    for (parent_of_two, its_work) in [("default", "echo fix >file"), ("one", "touch own")] {
+        let scratch = Scratch::new();
+        scratch.fork("default", "one");
+        scratch.stdout_in("one", "echo fix >file");
+        scratch.fork(parent_of_two, "two");
+        scratch.stdout_in("two", its_work);
+        scratch.shell(
+            r#"for verb in 'merge one' 'merge two' 'drop one' 'undo 1'; do "$STOCKADE" $verb || exit; done"#,
+        );
+        assert_refused(&scratch.json(&["drop", "two"]), "conflict", "not merged: added file");
+        assert_fields(&scratch.json(&["merge", "two"])["changes"], json!({"added": ["file"]}));
+    }
+}
