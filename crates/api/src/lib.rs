@@ -44,7 +44,7 @@ pub use results::{
 };
 pub use sandbox::{Backend, Mode, SandboxInfo};
 pub use selection::Selection;
-pub use sessions::{DropResult, ForkResult, MergeResult, SessionSummary};
+pub use sessions::{DropResult, ForkResult, MergeResult, MergeSide, SessionSummary};
 pub use status::{Limit, Status};
 pub use stream::Stream;
 pub use tools::{

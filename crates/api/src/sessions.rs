@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::changes::Changes;
+use crate::refusal::Refusal;
 use crate::status::Status;
 
 /// The forks that were made.
@@ -35,6 +36,27 @@ pub struct SessionSummary {
     pub live_jobs: u64,
     /// The disk space that is its own: its changes if it is a fork, its jobs, its `/tmp` and its home.
     pub bytes: u64,
+}
+
+/// One side of a merge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MergeSide {
+    /// The fork that is merged.
+    Fork,
+    /// The session that it is merged into.
+    Target,
+}
+
+display_as_serialized!(MergeSide);
+
+impl std::str::FromStr for MergeSide {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        crate::keyword::parse(text).map_err(|error| Refusal::invalid(error.to_string()))
+    }
 }
 
 /// What a merge did, or with `--check` would do.

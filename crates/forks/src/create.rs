@@ -64,7 +64,9 @@ pub fn check_names(session: &Session, names: &[SessionName]) -> Result<(), Refus
         } else if is_taken()? {
             (
                 ErrorCode::Conflict,
-                format!("is a session already. Choose another name, or run `stockade drop {name}`"),
+                format!(
+                    "is a session already. Work there with `--session {name}`, choose another name, or run `stockade drop {name}`"
+                ),
             )
         } else {
             continue;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use stockade_disk::{Overlays, Stack};
 
 use crate::disk::dir::Dir;
-use crate::layout::{CACHES, FORK_FILE, HOME, SESSIONS, WORKSPACES};
+use crate::layout::{CACHES, FORK_FILE, HOME, JOB_COUNTER, SESSIONS, WORKSPACES};
 use crate::session::{Session, workspace_hash};
 
 /// In a workspace's folder.
@@ -60,6 +60,13 @@ impl Fork {
     pub fn id_of(state: &Path, workspace: &Path, name: &str) -> Option<u64> {
         let session = state.join(WORKSPACES).join(workspace_hash(workspace)).join(SESSIONS).join(name);
         serde_json::from_slice::<Self>(&std::fs::read(session.join(FORK_FILE)).ok()?).ok().map(|fork| fork.id)
+    }
+
+    /// Whether nothing has run under this name, and the workspace has had forks. It creates nothing.
+    pub fn is_new_name_among_forks(state: &Path, workspace: &Path, name: &str) -> bool {
+        let folder = state.join(WORKSPACES).join(workspace_hash(workspace));
+        let has = |file: &str| folder.join(SESSIONS).join(name).join(file).exists();
+        folder.join(LAYERS).exists() && !has(FORK_FILE) && !has(JOB_COUNTER)
     }
 
     /// Makes `session`, which nobody uses yet, this fork.

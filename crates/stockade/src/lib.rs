@@ -25,8 +25,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use stockade_api::Selection;
 pub use stockade_api::{
     ApplyPatch, Backend, ChangeCounts, ChangeSummary, Changes, DropResult, EditFile, ErrorCode, ExecCommand,
-    ForkResult, Image, JobSummary, Limit, ListChanges, MergeResult, Mode, ReadFile, ReadOutput, Refusal,
-    SandboxInfo, SearchFiles, SessionSummary, Status, Stream, ToolResult, Wait, WaitMode, WriteFile,
+    ForkResult, Image, JobSummary, Limit, ListChanges, MergeResult, MergeSide, Mode, ReadFile, ReadOutput,
+    Refusal, SandboxInfo, SearchFiles, SessionSummary, Status, Stream, ToolResult, Wait, WaitMode, WriteFile,
     WriteStdin,
 };
 pub use stockade_toolbox::{
@@ -255,12 +255,17 @@ impl Stockade {
 
     /// Brings a fork's changes into this session, as one change. A conflict is still `Ok`, and changes nothing.
     pub fn merge(&self, fork: &str) -> Result<MergeResult, Refusal> {
-        stockade_toolbox::merge_fork(&self.toolbox, fork)
+        stockade_toolbox::merge_fork(&self.toolbox, fork, None)
+    }
+
+    /// The same, and where the two conflict at a file, it takes the whole of this side's.
+    pub fn merge_preferring(&self, fork: &str, side: MergeSide) -> Result<MergeResult, Refusal> {
+        stockade_toolbox::merge_fork(&self.toolbox, fork, Some(side))
     }
 
     /// Says what [`Self::merge`] would do, and changes nothing.
     pub fn check_merge(&self, fork: &str) -> Result<MergeResult, Refusal> {
-        stockade_toolbox::check_merge(&self.toolbox, fork)
+        stockade_toolbox::check_merge(&self.toolbox, fork, None)
     }
 
     /// Ends a session and its jobs, and frees its space. A fork with work that is not merged needs `force`.

@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_api::Refusal;
+use stockade_api::{MergeSide, Refusal};
 use stockade_blobs::Blobs;
 use stockade_changes::Entry;
 use stockade_disk::Mounted;
@@ -51,13 +51,20 @@ pub struct Merge {
     pub conflicts: Vec<(PathBuf, MergeConflict)>,
     /// One side has removed them, and they are needed for what the other has in them.
     pub kept_folders: Vec<PathBuf>,
+    /// The conflicts at which one side was preferred.
+    pub settled: Vec<PathBuf>,
     pub delivery: Delivery,
     target: Target,
 }
 
 impl Merge {
     /// A refusal of the policy's comes as the error's inner one.
-    pub fn plan(store: &LayerStore, fork: &Session, into: &Destination<'_>) -> io::Result<Self> {
+    pub fn plan(
+        store: &LayerStore,
+        fork: &Session,
+        into: &Destination<'_>,
+        prefer: Option<MergeSide>,
+    ) -> io::Result<Self> {
         let (workspace, blobs) = (&*fork.workspace, into.blobs);
         let target = Target::of(store, workspace, Some(into.session))?;
         let work = Work::find(store, fork, &target, Some(blobs))?;
@@ -74,13 +81,22 @@ impl Merge {
             fork: fork.overlays.folder(workspace)?,
             is_readable: &|path| (into.check_readable)(&workspace.join(path)).is_ok(),
             blobs,
+            prefer,
         };
         let outcome = three_way.merge(&work.entries)?;
         let delivery = work.commits.plan(fork.name(), &target.files, &target.branches, blobs)?;
         let (entries, conflicts) =
             (outcome.entries.into_values().collect(), outcome.conflicts.into_iter().collect());
         let kept_folders = outcome.kept_folders.into_iter().collect();
-        Ok(Self { work, entries, conflicts, kept_folders, delivery, target })
+        Ok(Self {
+            work,
+            entries,
+            conflicts,
+            kept_folders,
+            settled: outcome.settled.into_iter().collect(),
+            delivery,
+            target,
+        })
     }
 
     /// Whether it brings the work of a fork's forebears too.

@@ -7,12 +7,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::OFlags;
+use stockade_api::MergeSide;
 use stockade_blobs::Blobs;
 use stockade_changes::{Entry, Gap, Kind, Node};
 use stockade_disk::{self as disk, Overlays, Stack};
 
 use super::conflict::MergeConflict;
-use super::file::{Merged, merge_file, pick};
+use super::file::{Merged, file_in, merge_file, pick};
 use crate::layers::about;
 
 pub(super) struct ThreeWay<'a> {
@@ -25,6 +26,8 @@ pub(super) struct ThreeWay<'a> {
     /// Whether the target's policy lets a path be read.
     pub is_readable: &'a dyn Fn(&Path) -> bool,
     pub blobs: &'a Blobs,
+    /// Whose whole file is taken at a conflict.
+    pub prefer: Option<MergeSide>,
 }
 
 /// What the base has at each path, and then ours and theirs.
@@ -38,6 +41,8 @@ pub(super) struct Outcome {
     pub conflicts: BTreeMap<PathBuf, MergeConflict>,
     /// One side has removed them, and they are needed for what the other has in them.
     pub kept_folders: BTreeSet<PathBuf>,
+    /// The conflicts at which one side was preferred.
+    pub settled: BTreeSet<PathBuf>,
 }
 
 impl ThreeWay<'_> {
@@ -55,12 +60,18 @@ impl ThreeWay<'_> {
         let (mut moved, mut outcome) = (self.merge_renamed(&mut versions)?, Outcome::default());
         // Backwards, so that it is known whether a folder will be empty.
         for (path, nodes) in versions.iter().rev() {
-            let file = moved.remove(path).map_or_else(|| merge_file(nodes.each_ref(), self.blobs), Ok)?;
+            let mut file = moved.remove(path).map_or_else(|| merge_file(nodes.each_ref(), self.blobs), Ok)?;
+            let mut ours = nodes[1].clone();
+            if let Some(side) = self.prefer.filter(|_| file.is_err()) {
+                ours = self.whole(path, &ours)?;
+                file = Ok(file_in(if side == MergeSide::Fork { &nodes[2] } else { &ours }).cloned());
+                outcome.settled.insert(path.clone());
+            }
             let merged = match (file, self.merge_folder(path, nodes, &mut outcome)?) {
                 (Ok(Some(_)), Ok(Some(_))) => Err(MergeConflict::Kinds),
                 (file, folder) => file.and_then(|file| Ok(file.or(folder?))),
             };
-            self.note(path, nodes[1].clone(), merged, &mut outcome)?;
+            self.note(path, ours, merged, &mut outcome)?;
         }
         self.add_folders(&mut outcome).map(|()| outcome)
     }

@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use stockade_api::Mode;
+use stockade_api::{MergeSide, Mode};
 use stockade_toolbox::{GrantScope, Options};
 
 use super::commands::{
@@ -180,6 +180,7 @@ pub enum Command {
     /// Make forks: sessions with private copies of this session's files, as they are now
     #[command(after_help = FORK_EXAMPLES)]
     Fork {
+        /// A name for each new fork, which --session then takes
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
     },
@@ -188,7 +189,11 @@ pub enum Command {
     /// Bring a fork's changes into this session, wholly or not at all. Exits 1 at a conflict
     #[command(after_help = FORK_EXAMPLES)]
     Merge {
+        /// The fork
         name: String,
+        /// At a conflict, take this side's whole file: fork or target
+        #[arg(long, value_name = "SIDE")]
+        prefer: Option<MergeSide>,
         /// Say what would happen, and change nothing
         #[arg(long)]
         check: bool,
@@ -196,6 +201,7 @@ pub enum Command {
     /// End sessions and their jobs, and free their space
     #[command(after_help = FORK_EXAMPLES)]
     Drop {
+        /// The sessions
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
         /// Also drop a fork whose work has not been merged

@@ -47,6 +47,12 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     let json = cli.global.json;
     let options = Options::from(cli.global);
     let toolbox = Toolbox::new(options.clone());
+    if let Some(toolbox) = toolbox.as_ref().ok().filter(|toolbox| toolbox.may_be_mistaken_for_fork()) {
+        let name = toolbox.session_name();
+        warn(format_args!(
+            "{name} is no fork. It is a new session, on the host's own files. `stockade sessions` lists the forks."
+        ));
+    }
     match cli.command {
         Command::Run(run) => commands::run(&toolbox?, &options, run, json),
         Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
@@ -83,7 +89,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Undo(undo) => commands::undo(&toolbox?, undo, json),
         Command::Fork { names } => commands::fork(&toolbox?, &names, json),
         Command::Sessions => commands::sessions(&toolbox?, json),
-        Command::Merge { name, check } => commands::merge(&toolbox?, &name, check, json),
+        Command::Merge { name, check, prefer } => commands::merge(&toolbox?, &name, check, prefer, json),
         Command::Drop { names, force } => commands::drop(&toolbox?, &names, force, json),
         Command::Store(command) => commands::store(&toolbox?, command, json),
         Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),

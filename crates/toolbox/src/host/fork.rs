@@ -3,8 +3,9 @@
 use stockade_disk::Mounted;
 use stockade_engine::Writer;
 use stockade_jobs::BorrowedFork;
-use stockade_journal::{History, Session};
+use stockade_journal::{Fork, History, Session};
 use stockade_policy::{BackendChoice, Config, ErrorCode, Mode, Refusal};
+use stockade_view::{DEFAULT_SESSION, Inputs};
 
 use super::Toolbox;
 
@@ -31,6 +32,12 @@ pub(crate) fn needs_namespaces() -> Refusal {
 }
 
 impl Toolbox {
+    /// Whether the session is named for the first time, in a workspace that has had forks. That may be a typo.
+    pub fn may_be_mistaken_for_fork(&self) -> bool {
+        let Inputs { state, workspace, session, .. } = self.inputs();
+        session != DEFAULT_SESSION && Fork::is_new_name_among_forks(state, workspace.identity(), session)
+    }
+
     /// `None` unless the session is a fork. Call it before this thread gives up rights, which a keeper would lack.
     pub(crate) fn borrow_fork(&self, session: &Session) -> Result<Option<BorrowedFork>, Refusal> {
         let borrow = |_| {

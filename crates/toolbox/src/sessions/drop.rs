@@ -24,9 +24,10 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
     if !objections.is_empty() {
         let more = objections.len().checked_sub(SHOWN + 1).map(|more| format!(" So have {} more.", more + 1));
         let message = format!(
-            "Nothing was dropped. {}{} Merge that with `stockade merge NAME`, or give it up with --force.",
+            "Nothing was dropped. {}{} Merge that with `stockade merge {}`, or give it up with --force.",
             objections[..objections.len().min(SHOWN)].join(" "),
-            more.unwrap_or_default()
+            more.unwrap_or_default(),
+            names.first().filter(|_| names.len() == 1).map_or("NAME", |only| only)
         );
         return Err(Refusal::new(ErrorCode::Conflict, message));
     }

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_api::{ErrorCode, MergeResult, Refusal, Status, in_words, name_some, printable};
+use stockade_api::{ErrorCode, MergeResult, MergeSide, Refusal, Status, in_words, name_some, printable};
 use stockade_changes::{Entry, Node, Step, summarize};
 use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
@@ -16,14 +16,14 @@ use crate::host::Toolbox;
 const SHOWN_CONFLICTS: usize = 200;
 
 /// Brings the fork's work into the toolbox's session. A conflict is a result, and changes nothing.
-pub fn merge_fork(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal> {
+pub fn merge_fork(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> Result<MergeResult, Refusal> {
     with_fork(toolbox, name, |files, fork, store| {
         files.check_may_write()?;
         let (intent, mut planned) =
             (Intent { cause: format!("merge {name}"), details: &[], control: None }, None);
         let plan = |writer: &Writer<'_>, _: &mut _| {
             let steps = with_destination(files, writer, |into| {
-                let merge = planned.insert(Merge::plan(store, fork, into).map_err(refuse)?);
+                let merge = planned.insert(Merge::plan(store, fork, into, prefer).map_err(refuse)?);
                 if !merge.conflicts.is_empty() || merge.work.is_empty() {
                     return Ok(Vec::new());
                 }
@@ -48,7 +48,8 @@ pub fn merge_fork(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal>
             );
         }
         if !merge.entries.is_empty() && merge.conflicts.is_empty() {
-            result.notes.extend(written.notes);
+            // The result says already how to undo it.
+            result.notes.extend(written.notes.into_iter().filter(|note| !note.contains("undo_changes with")));
             result.change_id = written.changed.change_id;
             // Under a layout, the write has named some already.
             let mut obeyed = notes_on_obeyed(toolbox, files, &merge);
@@ -60,10 +61,11 @@ pub fn merge_fork(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal>
 }
 
 /// Says what [`merge_fork`] would do now.
-pub fn check_merge(toolbox: &Toolbox, name: &str) -> Result<MergeResult, Refusal> {
+pub fn check_merge(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> Result<MergeResult, Refusal> {
     with_fork(toolbox, name, |files, fork, store| {
         let writer = Writer::lock(&files.session, &files.view.mounted, false)?;
-        let merge = with_destination(files, &writer, |into| Merge::plan(store, fork, into).map_err(refuse))?;
+        let merge =
+            with_destination(files, &writer, |into| Merge::plan(store, fork, into, prefer).map_err(refuse))?;
         let mut result = outline(fork, &merge);
         if merge.conflicts.is_empty() {
             match files.config.mode {
@@ -93,7 +95,7 @@ fn with_fork(
             "is this very session"
         };
         return Err(Refusal::invalid(format!(
-            "Nothing was merged: {name} {problem}. Name the fork, and with --session where it is to go."
+            "Nothing was merged: {name} {problem}. The command is `stockade --session TARGET merge FORK`."
         )));
     }
     toolbox.in_session(name)?.recover_writes(&fork)?;
@@ -186,6 +188,10 @@ fn outline(fork: &Session, merge: &Merge) -> MergeResult {
     result.changes = (!merge.entries.is_empty()).then(|| summarize(&merge.entries));
     result.branches = merge.delivery.branches.iter().map(|branch| branch.name.clone()).collect();
     result.notes.extend(merge.delivery.notes.iter().cloned());
+    let settled = &merge.settled;
+    result.notes.extend((!settled.is_empty()).then(|| {
+        format!("At a conflict, the preferred side's whole file is taken: {}.", name_some(settled))
+    }));
     let ignored = &merge.work.ignored;
     result.notes.extend((!ignored.is_empty()).then(|| {
         format!("What {name} has changed in ignored folders stays behind: {}.", name_some(ignored))
@@ -243,7 +249,10 @@ fn finish(
             .checked_sub(SHOWN_CONFLICTS + 1)
             .map(|more| format!("  and {} more, which --json lists", more + 1)),
     );
-    lines.extend((count > 0).then(|| format!("Make the two agree at each path, in either one, and merge again. `stockade --session {name} diff --all` shows what the fork did.")));
+    lines.extend((count > 0).then(|| format!(
+        "`stockade --session {name} diff --all` shows what the fork did. Edit these files as you want them on one side, \
+         and merge again with `--prefer fork` or `--prefer target` to take that side's."
+    )));
     let id = result.change_id.map(|id| format!(" (`stockade undo {id}` takes it back)")).unwrap_or_default();
     let verb = if is_check { "To be changed" } else { "Changed" };
     lines.extend(result.changes.as_ref().map(|changes| format!("{verb}{id}: {}", in_words(changes))));

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use serde_json::json;
-use stockade_api::{SessionSummary, Status, name_some};
+use stockade_api::{MergeSide, SessionSummary, Status, name_some};
 use stockade_toolbox::{Toolbox, check_merge, drop_sessions, fork_session, list_sessions, merge_fork};
 
 use crate::cli::exit;
@@ -54,8 +54,14 @@ pub fn sessions(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
     Ok(0)
 }
 
-pub fn merge(toolbox: &Toolbox, name: &str, check: bool, json: bool) -> anyhow::Result<u8> {
-    let result = if check { check_merge(toolbox, name) } else { merge_fork(toolbox, name) }?;
+pub fn merge(
+    toolbox: &Toolbox,
+    name: &str,
+    check: bool,
+    prefer: Option<MergeSide>,
+    json: bool,
+) -> anyhow::Result<u8> {
+    let result = if check { check_merge(toolbox, name, prefer) } else { merge_fork(toolbox, name, prefer) }?;
     if json { print_json(&result) } else { print_line(&result.text) }?;
     Ok(if result.status == Status::Completed { 0 } else { exit::FAILED })
 }

@@ -220,3 +220,13 @@ fn on_a_file_system_with_reflinks_a_fork_takes_no_space_for_content() {
     scratch.shell("dd if=/dev/zero of=big bs=1M count=1 conv=notrunc");
     assert_eq!(scratch.stdout_in("one", "md5sum -c sum"), "big: OK\n");
 }
+
+#[test]
+fn a_mistyped_name_is_said_to_be_no_fork() {
+    let scratch = Scratch::new();
+    let warning = |name: &str| (&scratch.run(&["--session", name, "run", "--", "true"]).stderr).text();
+    assert_eq!(warning("plain"), "");
+    scratch.fork("default", "alpha");
+    assert_eq!(["default", "plain", "alpha"].map(warning), ["", "", ""]);
+    assert_contains(&warning("alpah"), "alpah is no fork");
+}

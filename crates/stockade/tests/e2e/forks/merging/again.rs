@@ -107,3 +107,21 @@ fn an_undo_also_takes_back_a_merge_that_found_its_work_there_already() {
         assert_fields(&scratch.json(&["merge", "two"])["changes"], json!({"added": ["file"]}));
     }
 }
+
+#[test]
+fn a_conflict_is_settled_by_preferring_a_side_and_then_stays_settled() {
+    for (side, expected) in [("fork", "theirs\nagain\nboth 1\nX\n"), ("TARGET", "ours\nboth 1\nX\n")] {
+        let scratch = Scratch::new();
+        scratch.work("default", "lines both; echo base | tee clash >gone");
+        scratch.fork("default", "one");
+        scratch.work("one", "echo theirs >clash; echo again >gone; edit both 2 X");
+        scratch.work("default", "echo ours >clash; rm gone; edit both 8 Y");
+        assert_fields(&scratch.json(&["merge", "one"]), json!({"conflicts": ["clash", "gone"]}));
+        let result = scratch.json(&["merge", "one", "--prefer", side]);
+        assert_contains(&result["text"], "whole file is taken: clash, gone.");
+        assert_eq!(scratch.shell("cat clash gone; head -2 both; grep -q Y both"), expected);
+        assert_fields(&scratch.json(&["merge", "one"]), json!({"status": "completed", "changes": null}));
+        scratch.run(&["undo"]);
+        assert_eq!(scratch.shell("cat clash; ls"), "ours\nboth\nclash\nheld\n");
+    }
+}
