@@ -96,11 +96,6 @@ pub fn all(scratch: &Scratch) -> Result<()> {
         fork(scratch, &std::mem::replace(&mut deepest, format!("deep{depth}")), &deepest, &line())?;
     }
     of_fork("The same, 100 deep", scratch, &deepest)?;
-    let large = scratch.another()?;
-    fill(&large, 10 * FILES)?;
-    fork(&large, "default", "parent", "compute")?;
-    of_fork("The same, in 300,000 files", &large, "parent")?;
-    drop(large);
 
     fork(scratch, "default", "merged", "round")?;
     let mut prepare = || stockade(scratch, "merged", &["run", "-c", &change(&next())]).map(drop);
@@ -110,7 +105,12 @@ pub fn all(scratch: &Scratch) -> Result<()> {
         ensure!(result["changes"]["counts"]["modified"] == CHANGED, "{result}");
         Ok(())
     };
-    beside_worktree(scratch, "Merging ten files", &mut prepare, &mut merge)
+    beside_worktree(scratch, "Merging ten files", &mut prepare, &mut merge)?;
+
+    let large = scratch.another()?;
+    fill(&large, 10 * FILES)?;
+    fork(&large, "default", "parent", "compute")?;
+    of_fork("A fork of a fork, in 300,000 files", &large, "parent")
 }
 
 fn first(scratch: &Scratch) -> Result<()> {

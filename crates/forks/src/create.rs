@@ -76,11 +76,13 @@ pub fn check_names(session: &Session, names: &[SessionName]) -> Result<(), Refus
     Ok(())
 }
 
+/// `may_finish` is asked once all is copied.
 pub fn create(
     store: &LayerStore,
     parent: &Parent<'_>,
     names: &[SessionName],
     on_progress: OnProgress<'_>,
+    may_finish: impl FnOnce() -> bool,
 ) -> Result<Created, Refusal> {
     check_names(parent.session, names)?;
     let forebears = line::read(&parent.session.dir).map_err(unusable)?;
@@ -98,6 +100,7 @@ pub fn create(
         has_replaced: false,
     };
     let made = copying.copy(parent).and_then(|[folders, home]| {
+        may_finish().then_some(()).ok_or(io::ErrorKind::Interrupted)?;
         let start = Point::of_folders(parent.session.fork.as_ref().map(|fork| fork.id), &folders);
         let fork = Fork::new(0, parent.session.name().into(), folders, home);
         add_sessions(store, parent.session, names, fork, &[vec![start], forebears].concat())

@@ -13,6 +13,9 @@ use stockade_sandbox::sys::start_writeback;
 /// Version 1 had the same fields, and kept no displaced files beside the new ones.
 pub(super) const FORMAT: u32 = 2;
 
+const MAX_SYNC_THREADS: usize = 8;
+const MIN_SYNCS_A_THREAD: usize = 4;
+
 pub(super) fn read<T: DeserializeOwned>(journal: &Path) -> io::Result<Option<T>> {
     let file = match File::open(journal) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -41,7 +44,23 @@ pub(super) fn write(journal: &Path, transaction: &impl Serialize) -> io::Result<
 pub fn sync_together(paths: &BTreeSet<PathBuf>) -> io::Result<()> {
     let files = paths.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
     files.iter().for_each(start_writeback);
-    files.iter().try_for_each(File::sync_data)?;
+    side_by_side(&files, File::sync_data)?;
     let folders: BTreeSet<&Path> = paths.iter().flat_map(|path| path.ancestors().skip(1).take(2)).collect();
-    folders.into_iter().try_for_each(|folder| File::open(folder)?.sync_all())
+    side_by_side(&Vec::from_iter(folders), |folder| File::open(folder)?.sync_all())
+}
+
+/// Each sync waits for the disk to empty its cache, and those that wait together share that.
+fn side_by_side<T: Sync>(all: &[T], sync: impl Fn(&T) -> io::Result<()> + Sync) -> io::Result<()> {
+    let sync_each = |some: &[T]| some.iter().try_for_each(&sync);
+    let mut shares = all.chunks(all.len().div_ceil(MAX_SYNC_THREADS).max(MIN_SYNCS_A_THREAD));
+    let own = shares.next().unwrap_or_default();
+    std::thread::scope(|scope| {
+        let start =
+            |share| (share, std::thread::Builder::new().spawn_scoped(scope, move || sync_each(share)));
+        let others: Vec<_> = shares.map(start).collect();
+        sync_each(own)?;
+        others.into_iter().try_for_each(|(share, thread)| {
+            thread.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(|| sync_each(share))
+        })
+    })
 }

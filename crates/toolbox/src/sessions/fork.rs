@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use stockade_api::{ErrorCode, ForkResult, Refusal, name_some};
@@ -36,7 +37,8 @@ pub fn fork_session(
     let parent =
         Parent { session: &session, repository, hidden: in_workspace.chain(in_repository).collect() };
     let store = LayerStore::lock(&session.workspace_dir).map_err(unusable)?;
-    check_forks_work(toolbox.keeper_program(), &store.draft().map_err(unusable)?.path)?;
+    let (scratch, verdict) = (store.draft().map_err(unusable)?, OnceLock::new());
+    let check = || verdict.get_or_init(|| check_forks_work(toolbox.keeper_program(), &scratch.path));
 
     let started = Instant::now();
     let report = |Copied { files, bytes }| {
@@ -45,9 +47,14 @@ pub fn fork_session(
                 format!("Copying the workspace for the fork: {files} files, {}", bytesize::ByteSize(bytes));
             listener(Progress { job_id: 0, waited: started.elapsed(), output });
         }
-        !control.is_some_and(CallControl::is_canceled)
+        !control.is_some_and(CallControl::is_canceled) && check().is_ok()
     };
-    let created = create(&store, &parent, &parsed, &report)?;
+    let created = std::thread::scope(|scope| {
+        // Beside the copying. Without that thread, it is done when the answer is needed.
+        let _ = std::thread::Builder::new().spawn_scoped(scope, check);
+        create(&store, &parent, &parsed, &report, || check().is_ok())
+    });
+    let created = check().clone().and(created)?;
 
     let mut result = ForkResult::default();
     (result.forks, result.parent) = (names.into(), session.name().into());
