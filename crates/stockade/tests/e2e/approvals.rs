@@ -66,8 +66,9 @@ fn a_permission_can_lead_to_a_path_that_could_not_be_written_as_one() {
     };
     let id = pend(&scratch, "exec_command", &through("odd"));
     assert_contains(&scratch.run(&["approve", &id, "--always"]).stderr, "a rule cannot name");
+    assert!(scratch.run(&["approve", &id]).status.success());
     assert_fields(
-        &approved(&scratch, &through("odd"), &[]),
+        &scratch.call("exec_command", through("odd")),
         json!({"status": "completed", "granted": [scratch.permission("write", "outside/$a*?")]}),
     );
     assert_refused(&scratch.call("exec_command", through("raw")), "invalid_argument", "UTF-8");

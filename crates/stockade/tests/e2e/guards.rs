@@ -85,7 +85,7 @@ fn a_write_in_between_is_taken_back_and_reported_and_nothing_is_lost() {
 fn so_is_a_later_write_to_a_file_that_was_opened_in_between() {
     let scratch = guarded();
     let job = in_the_window(&scratch, "echo '# new' >new; mv new stockade.toml", "exec 3>>stockade.toml");
-    scratch.call("write_stdin", json!({"job_id": job, "yield_time_ms": 0}));
+    scratch.call("write_stdin", json!({"job_id": job, "yield_time_ms": 1}));
     assert_contains(&tell(&scratch, job, "")["text"], "it was written to before its guard was back");
     assert_eq!(scratch.read("workspace/stockade.toml"), "# new\n");
 }

@@ -83,7 +83,7 @@ fn one_that_git_brings_or_that_appears_beside_a_background_job_is_only_reported(
     assert_contains(&scratch.exec("git switch team")["text"], ".mcp.json. Have the user review it");
     assert_eq!(scratch.shell("git status --short"), "");
 
-    let job = scratch.start("sleep 600");
+    let job = scratch.start("echo up; sleep 600");
     scratch.write("workspace/.claude/settings.local.json", "{}");
     assert_contains(&scratch.call("stop_command", json!({"job_id": job}))["text"], "Have the user review it");
     assert_eq!(scratch.read("workspace/.claude/settings.local.json"), "{}");
