@@ -64,7 +64,7 @@ fn a_stop_or_a_timeout_ends_that_job_and_no_other_however_it_detached() {
     assert_fields(&scratch.call("exec_command", timed), json!({"status": "timed_out"}));
     assert!(!scratch.is_held());
     assert_eq!(scratch.stdout("pgrep -ax sleep | cut -d' ' -f2-"), "sleep 601\n");
-    let poll = json!({"job_id": other, "yield_time_ms": 0});
+    let poll = json!({"job_id": other, "yield_time_ms": 1});
     assert_fields(&scratch.call("write_stdin", poll), json!({"status": "running"}));
 }
 
