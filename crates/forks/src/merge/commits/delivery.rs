@@ -27,7 +27,7 @@ pub struct Delivery {
     pub entries: Vec<Entry>,
     /// The repository's folder of objects as a command sees it, if any are to be copied.
     pub objects: Option<PathBuf>,
-    /// Repositories whose commits the target cannot take, as in [`super::Commits::stuck`].
+    /// Repositories whose commits the target cannot take, each from the workspace, with the cause.
     pub stuck: Vec<(PathBuf, String)>,
     pub notes: Vec<String>,
     shipment: Option<Shipment>,
