@@ -50,15 +50,19 @@ fn a_file_comes_back_with_its_record(driver: Driver) {
 
 fn a_large_file_streams_in_little_memory(driver: Driver) {
     let machine = Machine::new(driver);
-    // The smaller is a whole number of parts.
+    // The smaller is a whole number of parts. Memory is counted above that for a tiny file, which
+    // is mostly the debug binary's own pages.
     let printed = machine.sh(
         r#"head -c 130000001 /dev/urandom >big; head -c 10485760 big >even
-        python3 -c 'import os, resource
-assert os.system("$STOCKADE store put big big >&2 && $STOCKADE store get big >back && $STOCKADE store pull >&2") == 0
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)'
+        echo x >tiny; python3 -c 'import os, resource
+def peak(name):
+    assert os.system(f"$STOCKADE store put {name} {name} >&2 && $STOCKADE store get {name} >back && $STOCKADE store pull >&2") == 0
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+tiny = peak("tiny")
+print(peak("big") - tiny)'
         cmp big back; cmp big storage/big; store put even even >&2; store get even | cmp - even"#,
     );
-    assert!(printed.trim().parse::<u64>().unwrap() < 64 << 10, "{printed} KiB");
+    assert!(printed.trim().parse::<u64>().unwrap() < 48 << 10, "{printed} KiB");
     assert_contains(
         &machine
             .sh(r#"TERM=xterm script -qec "stty cols 80 rows 24; $STOCKADE store put big again" /dev/null"#),
