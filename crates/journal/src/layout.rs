@@ -1,6 +1,7 @@
 //! The names in the state folder that more than one module needs.
 
 pub const WORKSPACES: &str = "workspaces";
+pub const IMAGES: &str = "images";
 pub(crate) const STORE: &str = "store";
 pub(crate) const ROOM: &str = "room";
 /// At the top, and in a workspace's folder.
@@ -13,6 +14,7 @@ pub(crate) const OLDER_DIAGNOSTIC_LOG: &str = "diagnostics.1.jsonl";
 pub(crate) const TOP_ENTRIES: &[&str] = &[
     WORKSPACES,
     STORE,
+    IMAGES,
     USAGE,
     AUDIT_LOG,
     OLDER_AUDIT_LOG,
@@ -30,6 +32,7 @@ pub const SESSIONS: &str = "sessions";
 pub const KEEPER_SOCKET: &str = "keeper.sock";
 pub(crate) const SESSION_FILE: &str = "session.json";
 pub(crate) const FORK_FILE: &str = "fork.json";
+pub(crate) const IMAGE_FILE: &str = "image.json";
 pub(crate) const JOBS: &str = "jobs";
 /// Holds the next job's id. Its lock keeps admissions apart.
 pub(crate) const JOB_COUNTER: &str = "counter";

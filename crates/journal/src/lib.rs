@@ -15,6 +15,7 @@ mod error;
 pub mod fork;
 mod history;
 pub mod home;
+pub mod image;
 mod jobs;
 mod layout;
 pub mod remotes;
@@ -34,6 +35,7 @@ pub use error::unusable;
 pub use fork::{Fork, Layer};
 pub use history::History;
 pub use history::followed::{FollowedJobs, TrackedCall};
+pub use image::{BaseImage, SessionImage};
 pub use jobs::admission::{Admitted, admit, job_of_key};
 pub use jobs::folder::JobFolder;
 pub use jobs::listing::{JobListing, job_folder, job_folders, list_jobs};
@@ -42,7 +44,7 @@ pub use jobs::prepared::PreparedJob;
 pub use jobs::record::{
     Backend, Limit, Outcome, Record, RecordError, SandboxInfo, Status, backend_of, masker,
 };
-pub use layout::{KEEPER_SOCKET, SESSIONS, VIEWS_SOCKET, WORKSPACES};
+pub use layout::{IMAGES, KEEPER_SOCKET, SESSIONS, VIEWS_SOCKET, WORKSPACES};
 pub use session::{Session, SessionName};
 pub use space::gc::{GcExtent, GcReport, collect_garbage, while_idle};
 pub use space::prune::{Reclaimed, count_change, count_usage};

@@ -55,6 +55,12 @@ pub(crate) struct SessionFile {
     pub workspace: PathBuf,
 }
 
+impl SessionFile {
+    pub fn read(session: &Dir) -> Option<Self> {
+        serde_json::from_slice(&session.read(SESSION_FILE).ok()??).ok()
+    }
+}
+
 /// The name of the workspace's folder.
 pub(crate) fn workspace_hash(workspace: &Path) -> String {
     hex::encode(&Sha256::digest(workspace.as_os_str().as_bytes())[..12])

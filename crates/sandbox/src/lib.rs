@@ -21,6 +21,7 @@ mod session;
 pub mod sys;
 mod table;
 mod trap;
+mod users;
 mod walls;
 
 pub use agent::AgentAccess;
@@ -32,6 +33,7 @@ pub use layout::{Access, Git, Home, Layout, Masks, Otherwise, PathList, Reposito
 pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
+pub use users::{LAST_ID, Users, chores};
 pub use walls::{
     BASIC_DEVICES, Confinement, Inside, SETTINGS, Surroundings, check_forks_work, enter_fork,
     has_landlock_behind_mounts, landlock_covers_sockets, with_commands_rights,

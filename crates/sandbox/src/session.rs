@@ -5,12 +5,13 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::process::{Pid, WaitOptions, getegid, geteuid};
-use rustix::thread::{CapabilitySet, LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 
 use crate::error::{SetupError, Step};
 use crate::sys::{self, Channel};
+use crate::users::may_set_ids;
 
-const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu, put \
+pub(crate) const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu, put \
     `abi <abi/4.0>, profile stockade /PATH/TO/stockade flags=(unconfined) { userns, }` in the AppArmor profile \
     /etc/apparmor.d/stockade and load it with `apparmor_parser -r`. In Docker, add --security-opt seccomp=unconfined \
     --security-opt apparmor=unconfined --security-opt systempaths=unconfined. Elsewhere, set the sysctl \
@@ -137,8 +138,7 @@ fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupErro
 
 /// Ids mean the same inside as outside. Root maps every id, so that files keep their owners.
 pub(crate) fn map_ids(folder: &str) -> io::Result<()> {
-    let needed = CapabilitySet::SETUID | CapabilitySet::SETGID;
-    let may_map_all = rustix::thread::capabilities(None)?.effective.contains(needed);
+    let may_map_all = may_set_ids();
     fs::write(format!("{folder}/setgroups"), "deny")?;
     for (file, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
         let map = if may_map_all {

@@ -6,6 +6,7 @@
 mod approval;
 mod approver;
 mod author;
+mod background;
 mod budget;
 mod context;
 mod control;
@@ -31,6 +32,7 @@ pub use approval::{
 };
 pub use approver::Approver;
 pub use author::Author;
+pub use background::run_keeper_if_asked;
 pub use control::{CallControl, Handover, Progress};
 pub use dispatch::can_widen;
 pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial, save_grants, saved_grants};
@@ -42,7 +44,7 @@ pub use masker::holds_secret;
 pub use observe::{job_outcome, watch};
 pub use report::summarize;
 pub use sessions::{check_merge, drop_sessions, fork_session, fork_with_new_name, list_sessions, merge_fork};
-pub use stockade_engine::{Freshness, run_keeper_if_asked};
+pub use stockade_engine::Freshness;
 pub use stockade_jobs::{Delivery, Job, Passthrough, Wake};
 pub use stockade_journal::{Answer, Approval, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record};
 pub use stockade_output::Size;

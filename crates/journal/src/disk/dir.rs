@@ -23,7 +23,7 @@ pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Dir {
     fd: OwnedFd,
     path: PathBuf,
-    /// The user who opened the state folder. Ids mean the same in a session's namespace.
+    /// The user who opened the state folder. In an image session's namespace that user is root.
     owner: u32,
 }
 
@@ -358,7 +358,8 @@ fn open_unfollowed(parent: impl AsFd, name: &Path, flags: OFlags) -> io::Result<
 
 fn own_stat(fd: &OwnedFd, owner: u32) -> io::Result<Stat> {
     let stat = rustix::fs::fstat(fd)?;
-    if stat.st_uid == owner { Ok(stat) } else { Err(NotOurs::OtherOwner(stat.st_uid).into()) }
+    let is_own = stat.st_uid == owner || stat.st_uid == rustix::process::geteuid().as_raw();
+    if is_own { Ok(stat) } else { Err(NotOurs::OtherOwner(stat.st_uid).into()) }
 }
 
 #[cfg(test)]

@@ -152,9 +152,7 @@ fn is_idle(session: &Dir) -> bool {
 }
 
 fn workspace_is_gone(session: &Dir) -> bool {
-    let description =
-        session.read(SESSION_FILE).ok().flatten().and_then(|json| serde_json::from_slice(&json).ok());
-    matches!(description, Some(SessionFile { version: 1, workspace }) if matches!(workspace.try_exists(), Ok(false)))
+    matches!(SessionFile::read(session), Some(SessionFile { version: 1, workspace }) if matches!(workspace.try_exists(), Ok(false)))
 }
 
 fn clear(session: &Dir, name: &str) -> io::Result<u64> {
