@@ -28,6 +28,7 @@ mod sandbox;
 mod selection;
 mod sessions;
 mod status;
+mod stored_images;
 mod stream;
 mod tools;
 mod words;
@@ -46,6 +47,7 @@ pub use sandbox::{Backend, Mode, SandboxInfo};
 pub use selection::Selection;
 pub use sessions::{DropResult, ForkResult, MergeResult, MergeSide, SessionSummary};
 pub use status::{Limit, Status};
+pub use stored_images::{ImageExport, ImageList, ImageRemoval, ImageSession, ImageSummary};
 pub use stream::Stream;
 pub use tools::{
     ApplyPatch, EditFile, EditFileResult, ExecCommand, FileContent, ListChanges, ListChangesResult,

@@ -76,4 +76,8 @@ pub enum ErrorCode {
     TooManyJobs,
     /// It may have taken effect, in part or in whole. The result's status is `unknown`, and not `refused`.
     Unconfirmed,
+    /// An image is corrupt: a part of it does not have its digest, or cannot be read.
+    InvalidImage,
+    /// An image's registry cannot be reached, or has failed.
+    RegistryUnavailable,
 }

@@ -16,6 +16,7 @@ mod grants;
 mod history;
 mod host;
 mod host_ports;
+mod images;
 mod launch;
 mod masker;
 mod observe;
@@ -39,6 +40,7 @@ pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial,
 pub use history::{CallTracking, DiffSummary, change_list, diff_changes, written_paths};
 pub use host::steering::trust_remotes;
 pub use host::{Folders, Options, Toolbox};
+pub use images::{export_image, list_images, pull_image, remove_image};
 pub use launch::{Cleared, Launched, launch};
 pub use masker::holds_secret;
 pub use observe::{job_outcome, watch};

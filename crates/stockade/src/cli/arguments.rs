@@ -7,7 +7,8 @@ use stockade_toolbox::{GrantScope, Options};
 
 use super::commands::{
     AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FORK_EXAMPLES, FlowCommand,
-    Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup, StoreCommand, UNDO_EXAMPLES, Undo,
+    IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup,
+    StoreCommand, UNDO_EXAMPLES, Undo,
 };
 
 const EXAMPLES: &str = "Examples:
@@ -208,6 +209,9 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Get, list, export and remove the OCI images that sessions run in
+    #[command(subcommand, after_help = IMAGE_EXAMPLES)]
+    Image(ImageCommand),
     /// Keep files in the file store, and bring them to the workspace's storage/
     #[command(subcommand, after_help = STORE_EXAMPLES)]
     Store(StoreCommand),
