@@ -13,6 +13,7 @@ mod images;
 mod layer;
 mod limits;
 mod oci;
+pub mod parsers;
 mod progress;
 mod pull;
 mod reference;

@@ -15,7 +15,7 @@ pub(crate) use pack::Pack;
 pub(crate) use paths::cleaned;
 pub(crate) use size::Size;
 pub(crate) use stream::verify;
-pub(crate) use unpack::Unpack;
+pub(crate) use unpack::{Unpack, unpack};
 
 /// Before a name, it says that the name is deleted from the layers below.
 const WHITEOUT: &str = ".wh.";

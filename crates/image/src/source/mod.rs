@@ -5,6 +5,9 @@ mod docker_archive;
 mod files;
 mod intake;
 mod layout;
+pub(crate) mod login;
+#[cfg(feature = "registry")]
+mod registry;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,6 +41,9 @@ pub(crate) fn open<'a>(
     progress: &'a Progress,
 ) -> Result<Box<dyn Source + 'a>> {
     match &reference.0 {
+        #[cfg(feature = "registry")]
+        Place::Named(name) => Ok(Box::new(registry::Registry::new(name, environment, progress)?)),
+        #[cfg(not(feature = "registry"))]
         Place::Named(_) => {
             let _ = environment;
             Err(crate::error::Error::Unsupported(
