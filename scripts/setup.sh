@@ -35,6 +35,19 @@ install_postgresql() {
     return $status
 }
 
+install_image_tools() {
+    install_programs mmdebstrap:mmdebstrap umoci:umoci skopeo:skopeo podman:podman runc:runc newuidmap:uidmap \
+        busybox:busybox-static openssl:openssl /usr/bin/time:time || return
+    { command -v docker-registry >/dev/null || [ -x "$target/registry/docker-registry" ]; } && return
+    # Its package would start a registry on every interface, now and at each boot. So only the program is taken.
+    local download status=0
+    download=$(mktemp -d)
+    (cd "$download" && as_root apt-get update -qq && apt-get download -qq docker-registry 2>/dev/null &&
+        dpkg-deb --extract ./*.deb . && install -D usr/bin/docker-registry "$target/registry/docker-registry") || status=1
+    rm -rf "$download"
+    return $status
+}
+
 install_python_tools() {
     cmp -s tests/clients/requirements.txt "$venv/installed" && return
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv || return
