@@ -10,11 +10,14 @@ mod excerpt;
 mod frames;
 mod grep;
 mod json;
+mod layer;
+mod login;
 mod mask;
 mod page;
 mod patch;
 mod permission;
 mod read;
+mod reference;
 mod render;
 mod watch;
 
@@ -25,6 +28,6 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    diff, dns, edit, emulator, excerpt, frames, grep, json, mask, page, patch, permission, read, render,
-    watch
+    diff, dns, edit, emulator, excerpt, frames, grep, json, layer, login, mask, page, patch, permission,
+    read, reference, render, watch
 ];

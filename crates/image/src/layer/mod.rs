@@ -7,6 +7,8 @@ mod paths;
 mod size;
 mod stream;
 pub(crate) mod tar;
+#[cfg(test)]
+mod tests;
 mod unpack;
 
 pub use attributes::{MOUNT_POINT, OWNER};

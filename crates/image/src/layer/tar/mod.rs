@@ -2,6 +2,8 @@
 //! of any size in memory, and misreads one with a newline in a name or a value.
 
 mod reader;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use std::path::PathBuf;

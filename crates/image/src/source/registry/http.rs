@@ -90,9 +90,11 @@ impl<'a> Http<'a> {
                     request.header(CONTENT_TYPE, "application/x-www-form-urlencoded")
                 }
                 Some(_) => {
-                    return Err(
-                        Error::Registry(format!("{} sends a login on to another host", host(&first))).into()
-                    );
+                    return Err(Error::Registry(format!(
+                        "{} sends a login on to another host",
+                        host(&first)
+                    ))
+                    .into());
                 }
             };
             if let Some(authorization) = authorization.as_ref().filter(|_| is_first_origin) {
