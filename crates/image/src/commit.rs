@@ -43,6 +43,9 @@ impl Images {
             let fix = "it takes a name such as tools or tools:2. `stockade image export` then writes it to a folder";
             return Err(Error::Invalid(fix.into()));
         }
+        if !secrets.iter().all(Fingerprint::is_understood) {
+            return Err(Error::State("the record of the session's secrets is from a newer Stockade".into()));
+        }
         let (store, hold) = (&self.store, self.store.hold()?);
         let base = store.images()?.into_iter().find(|image| image.id() == session.image.id);
         let base = base.ok_or_else(|| {

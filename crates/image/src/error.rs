@@ -33,7 +33,7 @@ pub(crate) enum Error {
     #[error("the state folder cannot be used: {0}. Repair that, or set STOCKADE_STATE_DIR to another folder")]
     State(String),
     #[error(
-        "the state folder's disk is full. Free some space, as `stockade gc` and `stockade image rm` do, or set \
+        "the state folder's disk is full, or has too little room for it. Free some space, as `stockade gc` and `stockade image rm` do, or set \
          STOCKADE_STATE_DIR to another folder"
     )]
     DiskFull,

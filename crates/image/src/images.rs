@@ -8,7 +8,7 @@ use stockade_journal::image::{ImageUser, image_users};
 use stockade_journal::{BaseImage, Dir, unusable};
 use stockade_sandbox::Users;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, quoted};
 use crate::progress::{OnProgress, Progress};
 use crate::pull::Pull;
 use crate::reference::Reference;
@@ -121,27 +121,36 @@ impl Images {
     /// Removes a name, or all the names of an id, and then whatever nothing else needs.
     pub fn remove(&self, reference_or_id: &str) -> Result<ImageRemoval, Refusal> {
         let parsed = reference_or_id.parse::<Reference>();
-        let remove = || {
-            let mut removal = ImageRemoval::default();
-            let mut id = parsed.as_ref().ok().and_then(|reference| self.id_of(reference));
-            match &parsed {
-                Ok(reference) if self.store.forget(&reference.to_string())? => {
-                    removal.removed.push(reference.to_string());
-                }
-                _ => {
-                    let (image, names) = self.with_id(reference_or_id)?;
-                    names.iter().try_for_each(|name| self.store.forget(name).map(drop))?;
-                    (id, removal.removed) = (Some(image), names);
-                }
+        let forget = || match &parsed {
+            Ok(reference)
+                if let id = self.id_of(reference)
+                    && self.store.forget(&reference.to_string())? =>
+            {
+                Ok((id.unwrap_or_default(), vec![reference.to_string()]))
             }
-            removal.sessions = sessions_of(&id.unwrap_or_default(), &self.sessions()?);
-            removal.bytes = self.store.collect_garbage()?;
-            Ok(removal)
+            _ => {
+                let (id, names) = self.with_id(reference_or_id)?;
+                names.iter().try_for_each(|name| self.store.forget(name).map(drop))?;
+                Ok((id, names))
+            }
         };
-        remove().map_err(|error: Error| match (error, &parsed) {
+        let (id, names) = forget().map_err(|error: Error| match (error, &parsed) {
             (Error::NotFound(_), Err(malformed)) if id_digits(reference_or_id).is_none() => malformed.clone(),
-            (error, _) => error.refusal(format_args!("The image {reference_or_id} was not removed")),
-        })
+            (error, _) => {
+                error.refusal(format_args!("The image {} was not removed", quoted(reference_or_id)))
+            }
+        })?;
+        let unfinished = |error: Error| {
+            error.refusal(format_args!(
+                "{} has lost its name, but its files stay until `stockade gc`",
+                names.join(", ")
+            ))
+        };
+        let mut removal = ImageRemoval::default();
+        removal.sessions = sessions_of(&id, &self.sessions().map_err(unfinished)?);
+        removal.bytes = self.store.collect_garbage().map_err(unfinished)?;
+        removal.removed = names;
+        Ok(removal)
     }
 
     /// Removes the blobs, layers and drafts that no name and no session needs. Returns the bytes freed.

@@ -37,6 +37,11 @@ impl Fingerprint {
         }
     }
 
+    /// One from a newer Stockade may be made otherwise, and would then find nothing.
+    pub(crate) fn is_understood(&self) -> bool {
+        self.version == FORMAT
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -16,7 +16,7 @@ use crate::oci::Digest;
 
 const PIECE_BYTES: usize = 256 << 10;
 /// Between two threads. It evens out runs of small files, which are slow to write, and large ones, slow to inflate.
-const PIECES_AHEAD: usize = 16;
+const PIECES_AHEAD: usize = 8;
 
 /// An empty one is the end.
 type Piece = Result<Vec<u8>>;

@@ -155,7 +155,7 @@ fn stacked_layers_show_what_the_model_has_and_so_does_a_commit_of_them() {
             let entries = (0..random.usize(..14)).map(|_| random_entry(&mut random));
             let entries = Vec::from_iter(entries.filter(|entry| model.apply(entry, layer)));
             let into = top.join(layer.to_string());
-            unpack(&tar_of(&entries)[..], &into, stack.clone(), Size::default(), false).unwrap();
+            unpack(&tar_of(&entries), &into, stack.clone()).unwrap();
             stack.0.insert(0, into);
             assert_eq!(shown(&stack), model.files(), "seed {seed}, layer {layer}: {entries:#?}");
         }
@@ -179,9 +179,9 @@ fn a_hard_link_to_a_lower_file_leaves_that_layer_as_it_was() {
     let attributes = Attributes { mode: 0o640, owner: [7, 70_000], ..Attributes::default() };
     let entry = |path: &str, kind| Entry { path: path.into(), kind, attributes: attributes.clone() };
     let tar = tar_of(&[entry("a/file", Kind::File { size: 9 })]);
-    unpack(&tar[..], &lower, Stack::default(), Size::default(), false).unwrap();
+    unpack(&tar, &lower, Stack::default()).unwrap();
     let tar = tar_of(&[entry("link", Kind::HardLink("a/file".into()))]);
-    unpack(&tar[..], &upper, Stack(vec![lower.clone()]), Size::default(), false).unwrap();
+    unpack(&tar, &upper, Stack(vec![lower.clone()])).unwrap();
 
     let names = [lower.join("a/file"), upper.join("a/file")].map(|path| path.metadata().unwrap().nlink());
     assert_eq!(names, [1, 2]);

@@ -48,6 +48,14 @@ impl Source for Layout<'_> {
                     "the layout has several images. Add :TAG, one of {tags}"
                 )));
             }
+            None if entries
+                .iter()
+                .any(|entry| entry.platform.is_none() && entry.digest != entries[0].digest) =>
+            {
+                return Err(Error::Invalid(
+                    "the layout has several images, and no tags that tell them apart".into(),
+                ));
+            }
             None => {}
         }
         let chosen = Platform::host().choose(entries)?;

@@ -1,7 +1,7 @@
 //! Work that is under way. A draft is alive exactly while its folder is locked.
 
 use std::fs::{self, DirBuilder, File};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -88,7 +88,8 @@ impl<'a> Draft<'a> {
         for (folder, chain) in layers {
             match put(folder, &self.store.layer_path(users, *chain)) {
                 // Another pull was first, with the same files.
-                Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists) => {}
                 put => put?,
             }
         }

@@ -3,12 +3,16 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use stockade_journal::Dir;
 use stockade_journal::image::image_users;
 
 use super::{BLOBS, DRAFTS, Draft, Image, LAYERS, MANIFESTS, Store};
 use crate::error::Result;
+
+/// A hold is only ever kept for a few writes.
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Store {
     /// Returns the bytes freed. Others are kept waiting only while the garbage is moved aside.
@@ -17,8 +21,9 @@ impl Store {
             return Ok(0);
         }
         // Dead drafts go first, since a full disk has no room for the folder below.
-        let mut bytes = self.remove_dead_drafts()?;
-        let alone = self.hold_alone()?;
+        // One that cannot be removed is met again below, after all else has gone.
+        let mut bytes = self.remove_dead_drafts().unwrap_or(0);
+        let alone = self.hold_alone(LOCK_PATIENCE)?;
         let (dead, pins) = Draft::survey(self, &alone)?;
         let mut garbage = self.garbage(pins)?;
         for file in garbage.extract_if(.., |path| path.is_file()) {
@@ -31,15 +36,12 @@ impl Store {
             }
         }
         drop(alone);
-        dead.iter().chain(&bin).try_fold(bytes, |bytes, draft| Ok(bytes + draft.remove()?))
+        bin.iter().chain(&dead).try_fold(bytes, |bytes, draft| Ok(bytes + draft.remove()?))
     }
 
-    /// What killed pulls and commits have left.
+    /// What killed pulls and commits have left. It hardly waits for others, as there will be another chance.
     pub fn remove_dead_drafts(&self) -> Result<u64> {
-        if self.all_in(DRAFTS)?.is_empty() {
-            return Ok(0);
-        }
-        let (dead, _) = Draft::survey(self, &self.hold_alone()?)?;
+        let (dead, _) = Draft::survey(self, &self.hold_alone(Duration::from_millis(100))?)?;
         dead.iter().map(Draft::remove).sum()
     }
 

@@ -40,9 +40,6 @@ const LOCK: &str = "lock";
 pub(crate) const FILES: &str = "files";
 pub(crate) const LAYER_FILE: &str = "layer.json";
 
-/// A hold is only ever kept for a few writes.
-const LOCK_PATIENCE: Duration = Duration::from_secs(10);
-
 #[derive(Debug)]
 pub(crate) struct Store {
     dir: Dir,
@@ -73,11 +70,11 @@ impl Store {
         Ok(Hold(file))
     }
 
-    fn hold_alone(&self) -> Result<Hold> {
+    fn hold_alone(&self, patience: Duration) -> Result<Hold> {
         let (file, start) = (self.dir.file(LOCK, OFlags::RDWR | OFlags::CREATE)?, Instant::now());
         loop {
             match rustix::fs::flock(&file, FlockOperation::NonBlockingLockExclusive) {
-                Err(Errno::WOULDBLOCK) if start.elapsed() > LOCK_PATIENCE => return Err(Error::Busy),
+                Err(Errno::WOULDBLOCK) if start.elapsed() > patience => return Err(Error::Busy),
                 Err(Errno::WOULDBLOCK) => std::thread::sleep(Duration::from_millis(2)),
                 locked => return Ok(locked.map(|()| Hold(file))?),
             }

@@ -49,7 +49,7 @@ impl<'a, W: Write> Output<'a, W> {
         if !self.is_fit_to_show(&entry.path)? {
             return Ok(());
         }
-        let size = if let Kind::File { size } = entry.kind { size } else { 0 };
+        let size = entry.size();
         paths::check(&entry.path)?;
         self.size.count(size, Size::default())?;
         let target =

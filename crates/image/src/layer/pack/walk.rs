@@ -68,11 +68,8 @@ impl<W: Write> Walk<'_, '_, W> {
     fn contents(&mut self, folder: &Path, layers: &Layers) -> Result<()> {
         let mut names = BTreeSet::new();
         for layer in &layers.changes.0 {
-            let listed = present(
-                stockade_disk::open(layer, OFlags::DIRECTORY)
-                    .map_err(Into::into)
-                    .and_then(stockade_disk::list),
-            )?;
+            let folder = stockade_disk::open(layer, OFlags::DIRECTORY).map_err(Into::into);
+            let listed = present(folder.and_then(stockade_disk::list))?;
             names.extend(listed.into_iter().flatten().map(|(name, _)| name));
         }
         let rest = self.graft.as_ref().and_then(|(place, _)| place.strip_prefix(folder).ok());
@@ -82,33 +79,38 @@ impl<W: Write> Walk<'_, '_, W> {
         let all = layers.all();
         for name in names {
             let path = folder.join(&name);
-            if !self.output.is_fit_to_show(&path)? {
-                continue;
-            }
-            if name.as_os_str().as_bytes().starts_with(WHITEOUT.as_bytes()) {
-                return Err(Error::Unsupported(format!(
-                    "/{} would be read as a deletion, since its name starts with {WHITEOUT}. Rename it",
-                    quoted(&path)
-                )));
-            }
-            paths::check(&path)?;
-            let is_changed = |layer: &PathBuf| layers.changes.0.iter().any(|its| layer.parent() == Some(its));
-            match present(all.item(&name))?.flatten() {
-                item if towards_graft.as_ref() == Some(&name)
-                    || item.as_ref().is_some_and(|it| kind(&it.stat).is_dir()) =>
-                {
-                    let (changes, base) =
-                        item.into_iter().flat_map(|item| item.folder.0).partition(is_changed);
-                    let inner = Layers { changes: Stack(changes), base: Stack(base) };
-                    let is_opaque = inner.base.0.is_empty() && !layers.base.folder(&name)?.0.is_empty();
-                    self.folder(&path, inner, is_opaque)?;
-                }
-                Some(item) if is_changed(&item.path) => self.file(&path, &item.path, &layers.base)?,
-                Some(_) => {}
-                None => self.deletion(&path, &layers.base)?,
+            let written = self.entry(&path, layers, &all, towards_graft.as_ref() == Some(&name));
+            // An error may quote the path. If that holds a secret, the commit is refused for this instead.
+            if written.is_err() && self.output.is_fit_to_show(&path)? {
+                return written;
             }
         }
         Ok(())
+    }
+
+    /// `layers` and `all` are those of the folder that it is in.
+    fn entry(&mut self, path: &Path, layers: &Layers, all: &Stack, leads_to_graft: bool) -> Result<()> {
+        let name = Path::new(path.file_name().unwrap_or_default());
+        let item = present(all.item(name))?.flatten();
+        if item.is_some() && name.as_os_str().as_bytes().starts_with(WHITEOUT.as_bytes()) {
+            return Err(Error::Unsupported(format!(
+                "/{} would be read as a deletion, since its name starts with {WHITEOUT}. Rename it",
+                quoted(path)
+            )));
+        }
+        let is_changed = |layer: &PathBuf| layers.changes.0.iter().any(|its| layer.parent() == Some(its));
+        match item {
+            item if leads_to_graft || item.as_ref().is_some_and(|item| kind(&item.stat).is_dir()) => {
+                paths::check(path)?;
+                let (changes, base) = item.into_iter().flat_map(|item| item.folder.0).partition(is_changed);
+                let inner = Layers { changes: Stack(changes), base: Stack(base) };
+                let is_opaque = inner.base.0.is_empty() && !layers.base.folder(name)?.0.is_empty();
+                self.folder(path, inner, is_opaque)
+            }
+            Some(item) if is_changed(&item.path) => self.file(path, &item.path, &layers.base),
+            Some(_) => Ok(()),
+            None => self.deletion(path, &layers.base),
+        }
     }
 
     fn folder(&mut self, path: &Path, layers: Layers, is_opaque: bool) -> Result<()> {

@@ -24,6 +24,13 @@ pub(crate) struct Entry {
     pub attributes: Attributes,
 }
 
+impl Entry {
+    /// Of its content.
+    pub fn size(&self) -> u64 {
+        if let Kind::File { size } = self.kind { size } else { 0 }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Kind {
     File {

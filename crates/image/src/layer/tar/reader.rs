@@ -44,9 +44,7 @@ impl<R: Read> Reader<R> {
             let kind = header.entry_type();
             if !matches!(kind.as_byte(), b'x' | b'g' | b'L' | b'K') {
                 let entry = entry(&header, overrides)?;
-                if let Kind::File { size } = entry.kind {
-                    (self.unread, self.padding) = (size, padding(size));
-                }
+                (self.unread, self.padding) = (entry.size(), padding(entry.size()));
                 return Ok(Some(entry));
             }
             let size = header.entry_size().map_err(|_| malformed("size"))?;

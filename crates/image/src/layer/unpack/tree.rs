@@ -44,7 +44,7 @@ impl Tree {
     /// `fill` writes a regular file's content.
     pub fn add(&mut self, entry: &Entry, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let Entry { path, kind, attributes } = entry;
-        self.cursor.count(if let Kind::File { size } = kind { *size } else { 0 })?;
+        self.cursor.count(entry.size())?;
         let path = cleaned(path)?;
         let Some((parent, name)) = path.parent().zip(path.file_name()) else {
             if *kind != Kind::Folder {

@@ -24,6 +24,14 @@ pub fn header(kind: u8, size: u64) -> tar::Header {
     header
 }
 
+/// A tar that ends after one header.
+pub fn lone_header(kind: u8, size: u64) -> Vec<u8> {
+    let mut header = header(kind, size);
+    header.set_path("name").unwrap();
+    header.set_cksum();
+    header.as_bytes().into()
+}
+
 /// Each entry is `FOLDER/`, `FILE=CONTENT`, `LINK -> TARGET` or `HARD_LINK => TARGET`. No name is checked.
 pub fn tar(entries: &[&str]) -> Vec<u8> {
     let mut tar = tar::Builder::new(Vec::new());

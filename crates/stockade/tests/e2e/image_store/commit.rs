@@ -126,6 +126,7 @@ fn a_secret_anywhere_refuses_the_commit_and_is_not_repeated() {
     mark(&made.write("marked", ""), "user.note", value);
     symlink(value, made.upper.join("link")).unwrap();
     made.write("near-miss", &value[1..]);
+    make_whiteout(&made.upper.join(format!("deleted-{value}"))).unwrap();
     let blobs = stored(&made.scratch, "blobs");
 
     let refusal = made.commit(None, &secrets).unwrap_err();

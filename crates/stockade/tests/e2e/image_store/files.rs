@@ -8,7 +8,7 @@ use stockade_image::Images;
 use stockade_journal::Dir;
 use stockade_sandbox::Users;
 
-use super::built::{Built, blob_path, digest, gzip, tar};
+use super::built::{Built, blob_path, digest, gzip, lone_header, tar};
 use super::*;
 use crate::support::{Text, assert_contains, assert_fields, assert_refused, await_found};
 
@@ -188,16 +188,17 @@ fn a_stored_blob_that_has_decayed_is_not_exported_and_the_next_pull_mends_it() {
 
 #[test]
 fn a_full_disk_leaves_nothing_that_looks_complete() {
-    let scratch = Scratch::new();
-    let reference =
-        Built::of(&[&["a=1"], &[&format!("large={}", "0".repeat(2 << 20))]]).layout(&scratch, "one");
-    let script = format!(
-        r#"mkdir ../state; mount -t tmpfs -o size=1m,mode=700 none ../state
-        "$STOCKADE" --json image pull {reference}; ls ../state/images/{{drafts,layers,names}} >&2"#
-    );
-    let output = scratch.command("unshare").args(["-Urm", "bash", "-c", &script]).output().unwrap();
-    let refusal: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_refused(&refusal, "state_unavailable", "disk is full");
-    assert_eq!((&output.stderr).text().matches("No such file").count(), 2, "{output:?}");
-    assert!((&output.stderr).text().ends_with("drafts:\n"), "{output:?}");
+    // The second is only a header, so that nothing but a look ahead can find it too large.
+    for large in [tar(&[&format!("large={}", "0".repeat(2 << 20))]), lone_header(b'0', 1 << 30)] {
+        let scratch = Scratch::new();
+        let reference = Built::of_tars(vec![tar(&["a=1"]), large]).layout(&scratch, "one");
+        let script = format!(
+            r#"mkdir ../state; mount -t tmpfs -o size=1m,mode=700 none ../state
+            "$STOCKADE" --json image pull {reference}; cd ../state/images; echo */ drafts/* >&2"#
+        );
+        let output = scratch.command("unshare").args(["-Urm", "bash", "-c", &script]).output().unwrap();
+        let refusal: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_refused(&refusal, "state_unavailable", "disk is full");
+        assert!(output.stderr.ends_with(b"blobs/ drafts/ drafts/*\n"), "{output:?}");
+    }
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use super::built::{Built, header, tar};
+use super::built::{Built, header, lone_header, tar};
 use super::*;
 use crate::support::{Text, assert_refused};
 
@@ -70,12 +70,7 @@ fn a_layer_can_make_no_device_and_set_no_mark_of_the_overlay_or_of_ours() {
 #[test]
 fn what_is_past_a_limit_or_makes_no_sense_is_refused_with_its_cause() {
     let scratch = Scratch::new();
-    let only_header = |kind, size| {
-        let mut header = header(kind, size);
-        header.set_path("name").unwrap();
-        header.set_cksum();
-        Built::of_tars(vec![header.as_bytes().into()])
-    };
+    let only_header = |kind, size| Built::of_tars(vec![lone_header(kind, size)]);
     let with = |key: &str, value| {
         let mut built = Built::of(&[&[]]);
         built.config[key] = value;
