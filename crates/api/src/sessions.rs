@@ -34,7 +34,8 @@ pub struct SessionSummary {
     pub image: Option<String>,
     /// How many of its jobs are alive.
     pub live_jobs: u64,
-    /// The disk space that is its own: its changes if it is a fork, its jobs, its `/tmp` and its home.
+    /// The disk space that is its own: its changes if it is a fork, its jobs, its `/tmp`, its home and what it has
+    /// changed of its image.
     pub bytes: u64,
 }
 

@@ -13,6 +13,6 @@ pub mod stack;
 
 pub use calls::*;
 pub use mounted::Mounted;
-pub use overlays::Overlays;
+pub use overlays::{Overlays, Placement};
 pub use removal::{remove_tree, space_of};
 pub use stack::{Item, Stack};

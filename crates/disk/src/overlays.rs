@@ -11,11 +11,30 @@ use crate::stack::Stack;
 
 /// Each by the path at which it shows. With none, every path is the host's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Overlays(pub BTreeMap<PathBuf, Stack>);
+pub struct Overlays(pub BTreeMap<PathBuf, Stack>, pub Placement);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Placement {
+    /// Each takes the place of a folder that the host has.
+    #[default]
+    OnHost,
+    /// Their paths are an image's, and the host has nothing to do with them.
+    InImage,
+}
 
 impl Overlays {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn are_in_image(&self) -> bool {
+        self.1 == Placement::InImage
+    }
+
+    /// Where a process that has entered the overlays finds `path`.
+    pub fn mounted_at(&self, path: &Path) -> PathBuf {
+        let held = self.holding(path).filter(|_| self.are_in_image());
+        held.map_or_else(|| path.into(), |(stack, within)| crate::below(stack.mount_point(), within))
     }
 
     /// Those that stand in for a folder of the host's, parents first. The others lie under folders of the session's.
@@ -35,7 +54,11 @@ impl Overlays {
 
     /// Where the host has what shows at `path`, whose folders hold no link. A path in no overlay is its own answer.
     pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
-        let Some((stack, within)) = self.holding(path) else { return Ok(path.into()) };
+        let Some((stack, within)) = self.holding(path) else {
+            // The way to a folder of an image is made of folders, whatever the host has there.
+            let is_on_the_way = self.are_in_image() && self.0.keys().any(|top| top.starts_with(path));
+            return Ok(if is_on_the_way { "/".into() } else { path.into() });
+        };
         stack.find(within)?.map(|item| item.path).ok_or_else(|| rustix::io::Errno::NOENT.into())
     }
 

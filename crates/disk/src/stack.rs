@@ -32,6 +32,11 @@ pub struct Item {
 }
 
 impl Stack {
+    /// Where a session mounts it, beside its upper layer. On the host that folder is empty.
+    pub fn mount_point(&self) -> PathBuf {
+        self.0.first().map(|upper| upper.with_extension("merged")).unwrap_or_default()
+    }
+
     /// All but its topmost layer.
     pub fn lower(&self) -> Self {
         Self(self.0.iter().skip(1).cloned().collect())

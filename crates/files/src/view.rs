@@ -28,7 +28,7 @@ pub struct View {
     pub layout: Option<Layout>,
     /// What `deny` hides, whether or not it exists yet.
     pub unreadable: Vec<PathBuf>,
-    /// The way to a fork's files.
+    /// The way to a fork's files, and to an image's.
     pub mounted: Arc<Mounted>,
 }
 
@@ -101,6 +101,12 @@ impl View {
         match access {
             Access::Hidden => Vec::from_iter(self.own_under_mask(path)),
             Access::System | Access::Scratch => Vec::new(),
+            Access::Image => {
+                let image = self.layout.iter().flat_map(|layout| &layout.image);
+                image
+                    .map(|image| self.mounted.way_to(&disk::below(image.stack.mount_point(), within)))
+                    .collect()
+            }
             Access::Private(own) => match self.inherited(own) {
                 Some(stack) => overlaid(stack.clone()),
                 None => vec![disk::below(own.clone(), within)],
@@ -211,6 +217,7 @@ impl View {
             self.layout.iter().flat_map(|layout| &layout.sealed).any(|sealed| path.starts_with(sealed));
         let problem = match self.rule_for(path).1 {
             Access::System => "is each command's own. Use a command for it".into(),
+            Access::Image => return Ok(()),
             _ if self.unreadable.iter().any(|denied| path.starts_with(denied)) => {
                 "is hidden by the configuration's `deny`. Work without it".into()
             }
@@ -241,7 +248,7 @@ impl View {
                 path.display()
             ),
             _ if removes && (top == path || self.has_rules_below(path)) => "is held in place by the sandbox, and cannot be removed".into(),
-            Access::Write | Access::Private(_) if !is_watched => return Ok((self.on_host(path).unwrap_or_default(), top == path)),
+            Access::Write | Access::Private(_) | Access::Image if !is_watched => return Ok((self.on_host(path).unwrap_or_default(), top == path)),
             _ if path.starts_with(&self.workspace) => "is protected: an agent client, git on the host or Stockade obeys it, or `deny` names it. Ask the user to change it".into(),
             _ => format!("is outside the writable folders. It needs the permission write:{}", path.display()),
         };
@@ -259,6 +266,14 @@ impl View {
                 ErrorCode::NotFound,
                 format!("{shown} does not exist. search_files finds files by name."),
             ),
+            io::ErrorKind::PermissionDenied
+                if self.layout.as_ref().is_some_and(|layout| layout.image.is_some()) =>
+            {
+                self.not_permitted(
+                    path,
+                    "is closed by its mode or owner to the file tools, which are not root. Use a command",
+                )
+            }
             io::ErrorKind::PermissionDenied => self
                 .not_permitted(path, "is closed to this user by its mode or owner, and not by the sandbox"),
             _ => Refusal::new(ErrorCode::FileSystem, format!("{shown} cannot be used: {error}.")),

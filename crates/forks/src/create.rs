@@ -10,11 +10,14 @@ use stockade_api::{ErrorCode, Refusal};
 use stockade_blobs::Hash;
 use stockade_disk as disk;
 use stockade_journal::fork::{LayeredFolders, home_changes, manifest_of};
-use stockade_journal::{Fork, Layer, SESSIONS, Session, SessionName, remotes, unusable};
+use stockade_journal::{
+    Fork, Layer, SESSIONS, Session, SessionImage, SessionName, lent_secrets, remotes, unusable,
+};
 
 use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, about, random};
 use crate::line::{self, Point};
 use crate::removal::sweep;
+use crate::roots::{RootsHold, fork_root};
 
 const MAX_NAMES: usize = 10_000;
 const MAX_DEPTH: usize = 1000;
@@ -26,6 +29,8 @@ pub struct Parent<'a> {
     pub repository: Option<&'a Path>,
     /// What its policy hides.
     pub hidden: Vec<PathBuf>,
+    /// Does the chores, if it has an image.
+    pub program: &'a Path,
 }
 
 #[derive(Debug, Default)]
@@ -100,10 +105,16 @@ pub fn create(
         has_replaced: false,
     };
     let made = copying.copy(parent).and_then(|[folders, home]| {
+        let (session, created) = (parent.session, &mut copying.created);
+        let _hold = session.image.as_ref().map(|_| RootsHold::new(&session.root)).transpose()?;
+        let fork_root =
+            |image| fork_root(parent.program, (session.state_path(), image), names.len(), created);
+        // Should a later step fail, `gc` removes these.
+        let roots = session.image.as_ref().map(fork_root).transpose()?.unwrap_or_default();
         may_finish().then_some(()).ok_or(io::ErrorKind::Interrupted)?;
         let start = Point::of_folders(parent.session.fork.as_ref().map(|fork| fork.id), &folders);
         let fork = Fork::new(0, parent.session.name().into(), folders, home);
-        add_sessions(store, parent.session, names, fork, &[vec![start], forebears].concat())
+        add_sessions(store, parent.session, names, fork, &[vec![start], forebears].concat(), &roots)
     });
     if made.is_ok() {
         for (file, manifest) in &copying.manifests {
@@ -146,7 +157,7 @@ impl Copying<'_> {
     /// Returns the new forks' folders, and what they have of the home.
     fn copy(
         &mut self,
-        Parent { session, repository, hidden }: &Parent<'_>,
+        Parent { session, repository, hidden, .. }: &Parent<'_>,
     ) -> io::Result<[LayeredFolders; 2]> {
         let mut folders = session.fork.as_ref().map_or_else(
             || {
@@ -205,7 +216,7 @@ impl Copying<'_> {
         below: Vec<Layer>,
         shown_at: Option<&Path>,
     ) -> io::Result<Vec<Layer>> {
-        let is_whole = |known: &Manifest| known.layers.iter().all(|&layer| self.store.path(layer).is_dir());
+        let is_whole = |known: &Manifest| self.store.has_all(&known.layers);
         let manifest = Manifest::load(&file)?.filter(is_whole).unwrap_or_else(|| Manifest::on(below));
         let (before, so_far) = (manifest.layers.clone(), self.created.copied);
         let add =
@@ -222,17 +233,19 @@ impl Copying<'_> {
     }
 }
 
-/// Each is made whole under another name, so that no call ever finds a part of one.
-fn add_sessions(
+/// Each is made whole under another name, so that no call ever finds a part of one. If they have images, `roots` has
+/// one for each.
+pub(crate) fn add_sessions(
     store: &LayerStore,
     parent: &Session,
     names: &[SessionName],
     mut fork: Fork,
     line: &[Point],
+    roots: &[SessionImage],
 ) -> io::Result<()> {
     let sessions = parent.workspace_dir.open(SESSIONS)?;
     let mut drafts = Vec::new();
-    for _ in names {
+    for number in 0..names.len() {
         let (draft, dir) = store.open_draft()?;
         for (index, (_, layers)) in fork.folders.iter().enumerate() {
             let upper = draft.path.join(Fork::upper(index));
@@ -242,10 +255,14 @@ fn add_sessions(
             Attributes::of(&top.stat).give_folder(&upper, &top.path)?;
         }
         fork.id = random()?;
-        Session::describe(&dir, &parent.workspace)?;
+        Session::describe(&dir, &parent.identity)?;
         remotes::pass_on(parent, &dir)?;
         line::write(&dir, line)?;
         fork.write(&dir)?;
+        if let Some(image) = roots.get(number) {
+            image.write(&dir)?;
+            lent_secrets::pass_on(parent, &dir)?;
+        }
         drafts.push(draft);
     }
     store.dir().sync()?;

@@ -14,7 +14,7 @@ use crate::line;
 use crate::merge::records;
 
 /// Its processes leave once their folder does, and can write a last file on their way.
-const REMOVAL_ATTEMPTS: usize = 5;
+pub(crate) const REMOVAL_ATTEMPTS: usize = 5;
 
 /// Removes it, if no job runs in it and `may_go` agrees while none can start. Returns the bytes freed.
 pub fn remove_session(

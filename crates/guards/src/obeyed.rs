@@ -34,6 +34,9 @@ pub(crate) type Obeyed = BTreeMap<PathBuf, Signature>;
 
 /// Each worktree runs the hooks that it has checked out, and only those at the workspace's top are read-only.
 pub(crate) fn survey(layout: &Layout, checkouts: &BTreeSet<PathBuf>, looks: &mut Looks) -> Obeyed {
+    if layout.fork.are_in_image() {
+        return Obeyed::new();
+    }
     let top = &layout.workspace;
     let at_top = BTreeSet::from_iter(names()).into_iter().map(|name| (top, Path::new(name)));
     let hooks =

@@ -24,7 +24,7 @@ mod store;
 pub use chores::serve_chore_if_asked;
 pub use commit::Commit;
 pub use images::Images;
-pub use layer::{MOUNT_POINT, OWNER};
+pub use layer::OWNER;
 pub use limits::MAX_LAYERS;
 pub use progress::OnProgress;
 pub use reference::Reference;

@@ -83,7 +83,11 @@ fn parse_file(format: Format, text: &str) -> Result<Place, &'static str> {
     }
     let (path, tag) = text.split_once(':').unwrap_or((text, ""));
     let path = std::path::absolute(path).map_err(|_| "its path is empty, or the current folder is gone")?;
-    Ok(Place::File { format, path: path.components().collect(), tag: (!tag.is_empty()).then(|| tag.into()) })
+    Ok(Place::File {
+        format,
+        path: stockade_links::resolve(&path),
+        tag: (!tag.is_empty()).then(|| tag.into()),
+    })
 }
 
 fn parse_name(text: &str) -> Result<Name, &'static str> {

@@ -119,7 +119,7 @@ pub fn append_for(session: &Session, asker: &str, event: &AuditEvent<'_>, limits
     let line = serde_json::to_vec(&AuditLine {
         version: 1,
         time,
-        workspace: &session.workspace,
+        workspace: &session.identity,
         session: asker,
         event,
     })?;
@@ -137,7 +137,7 @@ pub fn lines(session: &Session) -> Result<impl Iterator<Item = io::Result<String
     let open = |name| found(session.root.file(name, OFlags::RDONLY)).map_err(unusable);
     let files = [open(OLDER_AUDIT_LOG)?, open(AUDIT_LOG)?].into_iter().flatten();
     let lines = files.flat_map(|file| BufReader::new(file).split(b'\n'));
-    let workspace = session.workspace.to_string_lossy().into_owned();
+    let workspace = session.identity.to_string_lossy().into_owned();
     let own_entry = move |line: Vec<u8>| {
         // A line that was cut short has no end, so the next one follows it directly.
         let entry = str::from_utf8(&line[memchr::memmem::rfind(&line, br#"{"version":"#)?..]).ok()?;

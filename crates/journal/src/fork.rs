@@ -4,10 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_disk::{Overlays, Stack};
+use stockade_disk::{Overlays, Placement, Stack};
 
 use crate::disk::dir::Dir;
-use crate::layout::{CACHES, FORK_FILE, HOME, JOB_COUNTER, SESSIONS, WORKSPACES};
+use crate::layout::{CACHES, FORK_FILE, HOME, IMAGE_FILE, JOB_COUNTER, SESSIONS, WORKSPACES};
 use crate::session::{Session, workspace_hash};
 
 /// In a workspace's folder.
@@ -35,6 +35,7 @@ pub struct Fork {
     version: u32,
     /// Tells it from an earlier fork of the same name.
     pub id: u64,
+    /// Empty if it starts from an image's working folder.
     pub parent: String,
     /// The workspace, and its repository if that lies elsewhere.
     pub folders: LayeredFolders,
@@ -66,7 +67,7 @@ impl Fork {
     pub fn is_new_name_among_forks(state: &Path, workspace: &Path, name: &str) -> bool {
         let folder = state.join(WORKSPACES).join(workspace_hash(workspace));
         let has = |file: &str| folder.join(SESSIONS).join(name).join(file).exists();
-        folder.join(LAYERS).exists() && !has(FORK_FILE) && !has(JOB_COUNTER)
+        folder.join(LAYERS).exists() && !has(FORK_FILE) && !has(IMAGE_FILE) && !has(JOB_COUNTER)
     }
 
     /// Makes `session`, which nobody uses yet, this fork.
@@ -88,7 +89,7 @@ impl Fork {
             folders.map(|(at, (path, layers))| (path.clone(), stack(session.join(Self::upper(at)), layers)));
         let home =
             self.home.iter().map(|(own, layers)| (session.join(own), stack(session.join(own), layers)));
-        Overlays(folders.chain(home).collect())
+        Overlays(folders.chain(home).collect(), Placement::OnHost)
     }
 }
 

@@ -2,20 +2,23 @@
 //!
 //! That folder is among the images, and not in the session's own, since other users of the image own parts of it.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use stockade_disk::Stack;
-use stockade_sandbox::Users;
+use stockade_sandbox::{ImageRoot, Users};
 
 use crate::disk::dir::Dir;
 use crate::fork::Layer;
-use crate::layout::{IMAGE_FILE, IMAGES, SESSIONS, WORKSPACES};
-use crate::session::{SessionFile, workspace_hash};
+use crate::layout::{FORK_FILE, IMAGE_FILE, IMAGES, JOB_COUNTER, SESSIONS, WORKSPACES};
+use crate::session::{Session, SessionFile, workspace_hash};
 
 /// In the folder of images.
 pub const ROOTS: &str = "roots";
+const STRAYS: &str = "strays";
 const FORMAT: u32 = 1;
 
 /// It is written once, before the session's first job.
@@ -27,6 +30,8 @@ pub struct SessionImage {
     pub root: RootId,
     /// What the sessions that it was forked from had changed, the topmost first.
     pub inherited: Vec<Layer>,
+    /// With no workspace on the host: the layer under its workspace that is only a copy of the image's folder.
+    pub workspace_copy: Option<Layer>,
 }
 
 /// What a session needs to know of its image.
@@ -62,7 +67,11 @@ impl RootId {
 
 impl SessionImage {
     pub fn new(image: BaseImage, users: Users, root: RootId, inherited: Vec<Layer>) -> Self {
-        Self { version: FORMAT, image, users, root, inherited }
+        Self { version: FORMAT, image, users, root, inherited, workspace_copy: None }
+    }
+
+    pub fn forked(&self, root: RootId, inherited: Vec<Layer>) -> Self {
+        Self { root, inherited, ..self.clone() }
     }
 
     /// `None` if the session in this folder has the host's files for its root.
@@ -97,6 +106,44 @@ impl SessionImage {
         stack.0.extend(self.image.layers.iter().map(|layer| state.join(layer)));
         stack
     }
+}
+
+impl Session {
+    pub fn image_root(&self) -> Option<ImageRoot> {
+        self.image
+            .as_ref()
+            .map(|image| ImageRoot { stack: image.stack(self.state_path()), users: image.users })
+    }
+
+    /// What commands call a path of the host's that leads into their root.
+    pub fn as_seen(&self, path: PathBuf) -> PathBuf {
+        let top = self.image_root().map(|root| root.stack.mount_point());
+        top.and_then(|top| Some(Path::new("/").join(path.strip_prefix(top).ok()?))).unwrap_or(path)
+    }
+
+    /// Whether its first call is yet to come, which fixes its image.
+    pub fn is_undecided(&self) -> bool {
+        let has_jobs = self.dir.stat(JOB_COUNTER).is_some_and(|counter| counter.st_size > 0);
+        !has_jobs && [IMAGE_FILE, FORK_FILE, "changes"].iter().all(|name| self.dir.lacks(name))
+    }
+
+    /// Whether it has been given an image since it was opened.
+    pub fn has_missed_image(&self) -> bool {
+        self.image.is_none() && !self.dir.lacks(IMAGE_FILE)
+    }
+
+    pub fn image_file(&self) -> PathBuf {
+        self.dir.path().join(IMAGE_FILE)
+    }
+}
+
+/// Where [`stockade_sandbox::Strays`] are announced, by all sessions that work on the same files.
+pub fn strays_file(session: &Session) -> PathBuf {
+    session.files_dir().path().join(STRAYS)
+}
+
+pub fn open_strays(session: &Session) -> io::Result<File> {
+    session.files_dir().file(STRAYS, OFlags::RDWR | OFlags::APPEND | OFlags::CREATE)
 }
 
 /// A session of any workspace that has an image.

@@ -11,7 +11,7 @@ pub(crate) const OLDER_AUDIT_LOG: &str = "audit.1.jsonl";
 pub(crate) const DIAGNOSTIC_LOG: &str = "diagnostics.jsonl";
 pub(crate) const OLDER_DIAGNOSTIC_LOG: &str = "diagnostics.1.jsonl";
 /// All that a state folder may hold.
-pub(crate) const TOP_ENTRIES: &[&str] = &[
+pub const TOP_ENTRIES: &[&str] = &[
     WORKSPACES,
     STORE,
     IMAGES,

@@ -18,6 +18,7 @@ pub mod home;
 pub mod image;
 mod jobs;
 mod layout;
+pub mod lent_secrets;
 pub mod remotes;
 mod session;
 mod space;
@@ -44,8 +45,8 @@ pub use jobs::prepared::PreparedJob;
 pub use jobs::record::{
     Backend, Limit, Outcome, Record, RecordError, SandboxInfo, Status, backend_of, masker,
 };
-pub use layout::{IMAGES, KEEPER_SOCKET, SESSIONS, VIEWS_SOCKET, WORKSPACES};
-pub use session::{Session, SessionName};
+pub use layout::{IMAGES, KEEPER_SOCKET, SESSIONS, TOP_ENTRIES, VIEWS_SOCKET, WORKSPACES};
+pub use session::{DEFAULT_WORKING_FOLDER, NO_WORKSPACE, Session, SessionName};
 pub use space::gc::{GcExtent, GcReport, collect_garbage, while_idle};
 pub use space::prune::{Reclaimed, count_change, count_usage};
 pub use space::room::{free_room, keep_room};

@@ -11,16 +11,22 @@ use std::time::SystemTime;
 use rustix::fs::{AtFlags, FileType, Mode};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use stockade_disk::Overlays;
+use stockade_disk::{Overlays, Placement};
 use stockade_policy::{ErrorCode, Refusal};
 
 use crate::diagnostics::Diagnostics;
 use crate::disk::dir::{Dir, found};
 use crate::error::unusable;
 use crate::fork::Fork;
+use crate::image::SessionImage;
 use crate::layout::{
     CACHES, DIAGNOSTIC_LOG, JOB_COUNTER, JOBS, SESSION_FILE, SESSIONS, STORE, TMP, TOP_ENTRIES, WORKSPACES,
 };
+
+/// Stands for the workspace of all sessions that have none on the host. No real one has a relative path.
+pub const NO_WORKSPACE: &str = "(no workspace)";
+/// Where such a session works if its image does not say.
+pub const DEFAULT_WORKING_FOLDER: &str = "/workspace";
 
 /// Safe to use as a file name.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -71,9 +77,13 @@ pub struct Session {
     pub root: Dir,
     pub workspace_dir: Dir,
     pub dir: Dir,
+    /// Where its commands find the workspace.
     pub workspace: PathBuf,
+    /// Names the workspace among all others. It is that same path, or [`NO_WORKSPACE`].
+    pub identity: PathBuf,
     pub name: SessionName,
     pub fork: Option<Fork>,
+    pub image: Option<SessionImage>,
     /// Empty unless it is a fork.
     pub overlays: Overlays,
 }
@@ -101,13 +111,39 @@ impl Session {
 
     fn in_folders(
         [root, workspace_dir, dir]: [Dir; 3],
-        workspace: &Path,
+        identity: &Path,
         name: SessionName,
     ) -> io::Result<Self> {
-        let fork = Fork::read(&dir)?;
-        let overlays =
+        let (fork, image) = (Fork::read(&dir)?, SessionImage::read(&dir)?);
+        let mut overlays =
             fork.as_ref().map(|fork| fork.overlays(workspace_dir.path(), dir.path())).unwrap_or_default();
-        Ok(Self { root, workspace_dir, dir, workspace: workspace.into(), name, fork, overlays })
+        let mut workspace = identity.to_owned();
+        if identity == Path::new(NO_WORKSPACE) {
+            overlays.1 = Placement::InImage;
+            let own = fork.as_ref().and_then(|fork| fork.folders.first());
+            workspace = own.map_or(DEFAULT_WORKING_FOLDER.into(), |(folder, _)| folder.clone());
+        }
+        Ok(Self {
+            root,
+            workspace_dir,
+            dir,
+            workspace,
+            identity: identity.into(),
+            name,
+            fork,
+            image,
+            overlays,
+        })
+    }
+
+    /// The session that it was forked from. One that stands on an image's working folder has none.
+    pub fn parent(&self) -> Option<&str> {
+        self.fork.as_ref().map(|fork| &*fork.parent).filter(|parent| !parent.is_empty())
+    }
+
+    /// Whether it has files that exist only in a sandbox with mounts.
+    pub fn needs_mounts(&self) -> bool {
+        self.fork.is_some() || self.image.is_some()
     }
 
     /// Where it keeps what is about its files, such as their history. Only a fork has files of its own.
@@ -117,7 +153,7 @@ impl Session {
 
     /// Whether anything has ever run or been saved in it.
     pub fn is_used(&self) -> bool {
-        self.fork.is_some()
+        self.needs_mounts()
             || [JOB_COUNTER, "changes", "grants.json"].iter().any(|name| !self.dir.lacks(name))
     }
 
@@ -127,7 +163,7 @@ impl Session {
 
     pub fn try_clone(&self) -> io::Result<Self> {
         let folders = [self.root.try_clone()?, self.workspace_dir.try_clone()?, self.dir.try_clone()?];
-        Self::in_folders(folders, &self.workspace, self.name.clone())
+        Self::in_folders(folders, &self.identity, self.name.clone())
     }
 
     /// Another session of the same workspace. It is not created, since it may have been dropped.
@@ -138,7 +174,7 @@ impl Session {
                 return Ok(None);
             };
             let folders = [self.root.try_clone()?, self.workspace_dir.try_clone()?, dir];
-            Self::in_folders(folders, &self.workspace, name.clone()).map(Some)
+            Self::in_folders(folders, &self.identity, name.clone()).map(Some)
         };
         open().map_err(unusable)?.ok_or_else(|| {
             let message = format!("There is no session {}. `stockade sessions` lists them.", name.as_str());
@@ -159,7 +195,7 @@ impl Session {
 
     /// How a background process is told which it serves.
     pub fn as_arguments(&self) -> [&OsStr; 3] {
-        [self.state_path().as_ref(), self.workspace.as_ref(), self.name.as_str().as_ref()]
+        [self.state_path().as_ref(), self.identity.as_ref(), self.name.as_str().as_ref()]
     }
 
     pub fn from_arguments(arguments: &[OsString]) -> io::Result<Self> {
@@ -217,7 +253,7 @@ impl Session {
     }
 
     pub fn diagnostics(&self) -> Diagnostics {
-        Diagnostics::new(self.state_path(), &self.workspace, self.name())
+        Diagnostics::new(self.state_path(), &self.identity, self.name())
     }
 }
 

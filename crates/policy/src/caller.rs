@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::environment::Withheld;
+use crate::environment::{ImageVariables, Withheld};
 
 /// What planning needs to know of the process that asks.
 #[derive(Debug, Clone, Copy)]
@@ -13,10 +13,11 @@ pub struct Caller<'a> {
     pub masked: &'a [(String, OsString)],
     /// The variables that this command does not get.
     pub withheld: &'a [Withheld],
-    /// The configured shell, found on the host's `PATH`. Only scripts use it.
+    /// The configured shell, found on the host's `PATH` or the image's. Only scripts use it.
     pub shell: &'a Path,
     pub is_root: bool,
     pub is_in_fork: bool,
+    pub image: Option<&'a ImageVariables>,
     /// The session's temporary folder, as a confined command sees it.
     pub tmp: &'a Path,
 }

@@ -20,7 +20,7 @@ pub use config::{
     Approvals, BackendChoice, Config, ConfigFile, Limits, OnOutputLimit, Pipefail, Reads, StoreConfig,
 };
 pub use decision::{Clearance, Grant, Risk, Surroundings, Verdict, decide};
-pub use environment::{Credentials, Withheld, secrets, steady};
+pub use environment::{Credentials, ImageVariables, Withheld, secrets, steady};
 pub use identity::{Identity, first_release};
 pub use permission::{Agent, Denials, Host, NetRule, NetworkPolicy, Permission, Reach, expand};
 pub use plan::{AuthorizedPlan, ContextPlan, Plan, plan};

@@ -71,7 +71,7 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
     let context = request.context.as_ref();
     if context.is_some() && matches!(request.program, Program::Script(_)) && !caller.shell.ends_with("bash") {
         return Err(Refusal::invalid(
-            "`context` needs bash, and the host has configured another shell. Leave it out.",
+            "`context` needs bash, and the session has another shell. Leave it out.",
         ));
     }
     let workdir = request.folder().to_owned();
@@ -154,6 +154,7 @@ mod tests {
         change(&mut request);
         let caller = Caller {
             is_in_fork: false,
+            image: None,
             masked: &[],
             withheld: &[],
             workspace: Path::new("/w"),

@@ -74,7 +74,7 @@ impl Sandbox {
         session: &SessionNamespaces,
         table: ProcessTable,
         layout: &Layout,
-        surroundings: Surroundings,
+        surroundings: Surroundings<'_>,
     ) -> io::Result<Result<Self, SetupError>> {
         if layout.allows_user_namespaces
             && let Err(error) = session.allow_user_namespaces()
@@ -83,7 +83,8 @@ impl Sandbox {
         }
         table.enter()?;
         let mounts = session.mounts.as_fd();
-        Self::build(Walls::Namespaces(layout, mounts, surroundings), &[mounts], Some(table))
+        let keep = Vec::from_iter([mounts].into_iter().chain(surroundings.strays.map(AsFd::as_fd)));
+        Self::build(Walls::Namespaces(layout, mounts, surroundings), &keep, Some(table))
     }
 
     /// With no layout it confines nothing. Either way it accounts for every process.

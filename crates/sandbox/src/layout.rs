@@ -5,9 +5,9 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_disk::Overlays;
+use stockade_disk::{Overlays, Stack};
 
-use crate::AgentAccess;
+use crate::{AgentAccess, Users};
 
 /// What holds for a path and all below it, up to the next rule.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub enum Access {
     Device,
     /// The job's own `/dev` or `/proc`.
     System,
+    /// What the layout's [`ImageRoot`] has there. Only `/` can have this rule.
+    Image,
 }
 
 /// What becomes of an overlay that the kernel cannot mount.
@@ -48,12 +50,12 @@ pub enum Otherwise {
 impl Access {
     /// Whether what the host has there can be seen.
     pub fn shows_host(&self) -> bool {
-        !matches!(self, Self::Hidden | Self::Private(_) | Self::Scratch | Self::System)
+        !matches!(self, Self::Hidden | Self::Private(_) | Self::Scratch | Self::System | Self::Image)
     }
 
     pub fn is_writable(&self) -> bool {
         use Access::*;
-        matches!(self, Write | Private(_) | Overlay { .. } | Sketch | Scratch | Device)
+        matches!(self, Write | Private(_) | Overlay { .. } | Sketch | Scratch | Device | Image)
     }
 }
 
@@ -84,6 +86,14 @@ pub struct Layout {
     pub home: Home,
     /// What a fork has in place of the host's folders, and under its own. The rules apply on top of that.
     pub fork: Overlays,
+    pub image: Option<ImageRoot>,
+}
+
+/// The root of an image session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImageRoot {
+    pub stack: Stack,
+    pub users: Users,
 }
 
 /// What the guards need to know of git's configuration.
@@ -168,6 +178,12 @@ pub struct Home {
 pub struct Stamp(pub [u8; 16]);
 
 impl Layout {
+    /// Each overlay that only the session's namespaces have mounted, with the path by which a caller knows it.
+    pub fn mounted_overlays(&self) -> impl Iterator<Item = (PathBuf, &Stack)> {
+        let root = self.image.iter().map(|image| (image.stack.mount_point(), &image.stack));
+        self.fork.replacing().map(|(path, stack)| (path.clone(), stack)).chain(root)
+    }
+
     /// The rule that decides for `path`, and where that rule is.
     pub fn rule_for(&self, path: &Path) -> (&Path, &Access) {
         let rule = path.ancestors().find_map(|ancestor| self.rules.get_key_value(ancestor));

@@ -29,12 +29,12 @@ pub use command::{Command, ExecError, Started};
 pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
 pub use inherited::{Inherited, own_mount_namespace};
-pub use layout::{Access, Git, Home, Layout, Masks, Otherwise, PathList, Repository, Stamp};
+pub use layout::{Access, Git, Home, ImageRoot, Layout, Masks, Otherwise, PathList, Repository, Stamp};
 pub use mailbox::{Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
-pub use users::{LAST_ID, Users, chores};
+pub use users::{GivenBack, LAST_ID, Strays, Users, chores};
 pub use walls::{
-    BASIC_DEVICES, Confinement, Inside, SETTINGS, Surroundings, check_forks_work, enter_fork,
-    has_landlock_behind_mounts, landlock_covers_sockets, with_commands_rights,
+    APT_SETTINGS, BASIC_DEVICES, CommandsRights, Confinement, Inside, MOUNT_POINT_MARK, SETTINGS,
+    Surroundings, check_forks_work, enter_overlays, has_landlock_behind_mounts, landlock_covers_sockets,
 };

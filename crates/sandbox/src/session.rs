@@ -9,7 +9,7 @@ use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space}
 
 use crate::error::{SetupError, Step};
 use crate::sys::{self, Channel};
-use crate::users::may_set_ids;
+use crate::users::{Users, may_set_ids};
 
 pub(crate) const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu, put \
     `abi <abi/4.0>, profile stockade /PATH/TO/stockade flags=(unconfined) { userns, }` in the AppArmor profile \
@@ -17,6 +17,8 @@ pub(crate) const ALLOW_USER_NAMESPACES: &str = "Allow user namespaces. On Ubuntu
     --security-opt apparmor=unconfined --security-opt systempaths=unconfined. Elsewhere, set the sysctl \
     user.max_user_namespaces above 0.";
 
+const KEEP_IDS: &str = "The session's files belong to the ids that /etc/subuid and /etc/subgid gave this user when it \
+    began. Put those lines back, or use a new session.";
 const OUTLAST_OLD_JOBS: &str = "Use another session, or stop this one's jobs and leave it idle for a minute.";
 const USER_NAMESPACE_LIMIT: &str = "/proc/sys/user/max_user_namespaces";
 
@@ -32,11 +34,12 @@ pub struct SessionNamespaces {
 }
 
 impl SessionNamespaces {
-    pub fn create() -> Result<Self, SetupError> {
+    /// For an image session, `image` has its users, and the ids of its workspace's owner if it has one on the host.
+    pub fn create(image: Option<(Users, Option<[u32; 2]>)>) -> Result<Self, SetupError> {
         let (pid, channel) = sys::fork(c"stockade-setup", &[], build).step("start the namespace helper")?;
-        let namespaces = collect(pid, channel);
+        let namespaces = collect(pid, channel, image);
         let _ = rustix::process::waitpid(Some(pid), WaitOptions::empty());
-        namespaces.map_err(|error| error.fix(ALLOW_USER_NAMESPACES).for_want_of_user_namespaces())
+        namespaces
     }
 
     pub fn descriptors(&self) -> [BorrowedFd<'_>; 3] {
@@ -118,16 +121,33 @@ fn configure() -> Report {
     fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").step("open the loopback's low ports")
 }
 
-fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupError> {
+fn collect(
+    pid: Pid,
+    mut helper: Channel,
+    image: Option<(Users, Option<[u32; 2]>)>,
+) -> Result<SessionNamespaces, SetupError> {
     let folder = format!("/proc/{}", pid.as_raw_nonzero());
-    helper.receive::<Report>(None).step("hear from the namespace helper")??;
-    map_ids(&folder).step("map the user and group ids")?;
-    helper
-        .send(&())
-        .and_then(|()| helper.receive::<Report>(None))
-        .step("hear from the namespace helper")??;
-    let open =
-        |kind| File::open(format!("{folder}/ns/{kind}")).map(OwnedFd::from).step("open the new namespaces");
+    let forbidden = |error: SetupError| error.fix(ALLOW_USER_NAMESPACES).for_want_of_user_namespaces();
+    let heard = |report: io::Result<Report>| {
+        report.step("hear from the namespace helper").flatten().map_err(forbidden)
+    };
+    heard(helper.receive(None))?;
+    match image {
+        Some((users, owner)) => {
+            users.map(pid, owner).step("map the image's users").map_err(|error| error.fix(KEEP_IDS))?
+        }
+        None => {
+            let mapped = fs::write(format!("{folder}/setgroups"), "deny").and_then(|()| map_ids(&folder));
+            mapped.step("map the user and group ids").map_err(forbidden)?
+        }
+    }
+    heard(helper.send(&()).and_then(|()| helper.receive(None)))?;
+    let open = |kind| {
+        File::open(format!("{folder}/ns/{kind}"))
+            .map(OwnedFd::from)
+            .step("open the new namespaces")
+            .map_err(forbidden)
+    };
     Ok(SessionNamespaces {
         user: open("user")?,
         network: open("net")?,
@@ -139,7 +159,6 @@ fn collect(pid: Pid, mut helper: Channel) -> Result<SessionNamespaces, SetupErro
 /// Ids mean the same inside as outside. Root maps every id, so that files keep their owners.
 pub(crate) fn map_ids(folder: &str) -> io::Result<()> {
     let may_map_all = may_set_ids();
-    fs::write(format!("{folder}/setgroups"), "deny")?;
     for (file, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
         let map = if may_map_all {
             let ours = fs::read_to_string(format!("/proc/self/{file}"))?;

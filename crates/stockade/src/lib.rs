@@ -85,6 +85,17 @@ impl Builder {
         Self(Options { session: Some(name.into()), ..self.0 })
     }
 
+    /// The image that the session gets for its root at its first call, which pulls it if it is missing.
+    pub fn image(self, reference: impl Into<String>) -> Self {
+        Self(Options { image: Some(reference.into()), ..self.0 })
+    }
+
+    /// Has commands work in the image's working folder, and in no folder of the host. [`Self::build`] then pulls the
+    /// image if it is missing.
+    pub fn no_workspace(self) -> Self {
+        Self(Options { no_workspace: true, ..self.0 })
+    }
+
     /// A configuration file that wins over the user's and the workspace's.
     pub fn config(self, file: impl Into<PathBuf>) -> Self {
         Self(Options { config: Some(file.into()), ..self.0 })

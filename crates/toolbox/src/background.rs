@@ -4,4 +4,5 @@
 pub fn run_keeper_if_asked() {
     stockade_image::serve_chore_if_asked();
     stockade_engine::run_keeper_if_asked();
+    stockade_forks::serve_chore_if_asked();
 }

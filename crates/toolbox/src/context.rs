@@ -33,6 +33,9 @@ pub(crate) fn load_context(toolbox: &Toolbox, name: &str, has_workdir: bool) -> 
 
 /// Where this cannot tell, the command's own `chdir` does, and fails rather than start elsewhere.
 fn is_gone(toolbox: &Toolbox, folder: &Path, session: &Session, mode: Mode) -> Result<bool, Refusal> {
+    if session.image.is_some() && !folder.starts_with(toolbox.workspace()) {
+        return Ok(false);
+    }
     let is_the_hosts = mode == Mode::FullAccess
         || folder.starts_with(toolbox.workspace())
         || toolbox.home().is_some_and(|home| home.starts_with("/tmp") && folder.starts_with(home));

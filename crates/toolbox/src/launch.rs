@@ -11,7 +11,8 @@ use stockade_view::misconfigured;
 
 use crate::control::CallControl;
 use crate::history::{CallTracking, track_launch};
-use crate::host::{CallView, Toolbox};
+use crate::host::{CallView, RootFiles, Toolbox, image};
+use crate::sessions::note_secrets;
 
 const DISK_IS_FULL: &str = "The disk that holds /tmp and Stockade's state is full, and this ran in a little space \
     that was set aside. Stop any job that is filling it, and remove files from /tmp.";
@@ -44,10 +45,14 @@ pub fn launch(
     let steady =
         is_approved.then(|| stockade_policy::steady(clearance.request(), config, toolbox.environment()));
     let environment = steady.as_deref().unwrap_or(toolbox.environment());
-    let shell = match clearance.request().program {
-        Program::Script(_) => find_shell(&config.shell, environment)?,
-        Program::Argv(_) => PathBuf::new(),
+    let session = view.session();
+    let shell = match (&clearance.request().program, &session.image) {
+        (Program::Script(_), Some(image)) => RootFiles::new(session, image).shell(config)?,
+        (Program::Script(_), None) => find_shell(&config.shell, environment)?,
+        (Program::Argv(_), _) => PathBuf::new(),
     };
+    let image = session.image.as_ref().map(image::variables);
+    note_secrets(toolbox, session, config)?;
     let is_root = rustix::process::geteuid().is_root();
     let launch = |launcher: Launcher<'_>| {
         let layout = launcher.layout.map(|(layout, _)| layout);
@@ -62,6 +67,7 @@ pub fn launch(
             shell: &shell,
             is_root,
             is_in_fork: launcher.session.fork.is_some(),
+            image: image.as_ref(),
             tmp: &tmp,
         };
         let plan = stockade_policy::plan(clearance, caller)?;
@@ -97,7 +103,6 @@ pub fn launch(
         launched => launched?.0,
     };
     if let Some(id) = &clearance.grant().approval_id {
-        let session = view.session();
         // Should this fail, the job's key still keeps it from running twice.
         session.or_log(
             "mark an approval as used",

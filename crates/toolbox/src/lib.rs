@@ -39,14 +39,17 @@ pub use dispatch::can_widen;
 pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial, save_grants, saved_grants};
 pub use history::{CallTracking, DiffSummary, change_list, diff_changes, written_paths};
 pub use host::steering::trust_remotes;
-pub use host::{Folders, Options, Toolbox};
+pub use host::{Folders, Options, PullListener, Toolbox};
 pub use images::{export_image, list_images, pull_image, remove_image};
 pub use launch::{Cleared, Launched, launch};
 pub use masker::holds_secret;
 pub use observe::{job_outcome, watch};
 pub use report::summarize;
-pub use sessions::{check_merge, drop_sessions, fork_session, fork_with_new_name, list_sessions, merge_fork};
+pub use sessions::{
+    check_merge, commit_image, drop_sessions, fork_session, fork_with_new_name, list_sessions, merge_fork,
+};
 pub use stockade_engine::Freshness;
+pub use stockade_image::Reference;
 pub use stockade_jobs::{Delivery, Job, Passthrough, Wake};
 pub use stockade_journal::{Answer, Approval, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record};
 pub use stockade_output::Size;

@@ -98,6 +98,7 @@ fn fold(
     }
     config.mode = sources.mode.unwrap_or(config.mode);
     config.mode = sources.widest.map_or(config.mode, |widest| widest.min(config.mode));
+    config.image = sources.image.clone().or(config.image);
     config.allow.extend_from_slice(&sources.allow);
     Ok(config)
 }

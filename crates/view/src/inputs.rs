@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_journal::{Fork, Session, SessionName};
+use stockade_journal::{Fork, NO_WORKSPACE, Session, SessionName};
 use stockade_policy::{ErrorCode, Mode, Permission, Refusal};
 
-/// It is never a fork.
+/// In a workspace on the host it is never a fork.
 pub const DEFAULT_SESSION: &str = "default";
 /// A workspace's own configuration file.
 pub const CONFIG_FILE: &str = "stockade.toml";
@@ -53,22 +53,30 @@ impl Inputs {
     /// The id of the fork that has the session's name now.
     pub fn present_fork(&self) -> Option<u64> {
         let id = || Fork::id_of(&self.state, self.workspace.identity(), &self.session);
-        (self.session != DEFAULT_SESSION).then(id).flatten()
+        (self.session != DEFAULT_SESSION || !self.workspace.is_on_host()).then(id).flatten()
     }
 }
 
-/// The three things that are meant by a workspace. In a live one they are the same path.
+/// The two things that are meant by a workspace. For one on the host they are the same path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspace {
     identity: PathBuf,
-    host_folder: PathBuf,
     path_inside: PathBuf,
 }
 
 impl Workspace {
     /// A folder of the host, which commands see in its own place. `folder` has its links resolved.
     pub fn live(folder: PathBuf) -> Self {
-        Self { identity: folder.clone(), path_inside: folder.clone(), host_folder: folder }
+        Self { identity: folder.clone(), path_inside: folder }
+    }
+
+    /// A folder of an image, which the host does not have.
+    pub fn in_image(folder: PathBuf) -> Self {
+        Self { identity: NO_WORKSPACE.into(), path_inside: folder }
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        self.identity == self.path_inside
     }
 
     /// Names its share of the state folder: its sessions, trust, rules and history.
@@ -76,12 +84,7 @@ impl Workspace {
         &self.identity
     }
 
-    /// Where its files are.
-    pub fn host_folder(&self) -> &Path {
-        &self.host_folder
-    }
-
-    /// Where a command finds them.
+    /// Where a command finds its files.
     pub fn path_inside(&self) -> &Path {
         &self.path_inside
     }
@@ -94,6 +97,7 @@ pub struct Sources {
     pub workspace_file: Option<PathBuf>,
     pub explicit_file: Option<PathBuf>,
     pub mode: Option<Mode>,
+    pub image: Option<String>,
     /// No layer can choose a wider mode.
     pub widest: Option<Mode>,
     pub allow: Vec<Permission>,

@@ -118,7 +118,7 @@ impl<'a> Writer<'a> {
             .paths()
             .filter(stands)
             .take(50)
-            .map(|path| self.mounted.path_of(path).to_string_lossy().into())
+            .map(|path| session.as_seen(self.mounted.path_of(path)).to_string_lossy().into())
             .collect();
         if !paths.is_empty() {
             let audited = audit::append(

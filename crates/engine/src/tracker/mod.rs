@@ -198,7 +198,13 @@ impl Tracker {
                     Source::Listener => self.callers.extend(sys::accept(&self.listener).map(Caller::new)),
                     Source::Caller(index) if !self.hear(index) => return self.save(),
                     Source::Caller(_) | Source::Jobs | Source::Signal => {}
-                    Source::Events if is_unused && !self.session.workspace.exists() => return Ok(()),
+                    Source::Events
+                        if is_unused
+                            && !self.session.overlays.are_in_image()
+                            && !self.session.workspace.exists() =>
+                    {
+                        return Ok(());
+                    }
                     Source::Events => {
                         self.snapshot.drain();
                         quiet_until = Instant::now() + EVENT_PAUSE;

@@ -29,6 +29,12 @@ impl Attributes {
         }
     }
 
+    /// Without the set-id bits, which were for another owner.
+    pub fn for_root(self) -> Self {
+        let mode = if self.owner == (0, 0) { self.mode } else { self.mode & !0o6000 };
+        Self { mode, owner: (0, 0), ..self }
+    }
+
     pub fn give(&self, file: impl AsFd) -> io::Result<()> {
         // First, since a new owner clears the set-id bits.
         self.give_owner(|user, group| rustix::fs::fchown(&file, user, group))?;

@@ -73,6 +73,10 @@ impl LayerStore {
         layer.path(&self.workspace_dir)
     }
 
+    pub(crate) fn has_all(&self, layers: &[Layer]) -> bool {
+        layers.iter().all(|&layer| self.path(layer).is_dir())
+    }
+
     pub(crate) fn stack(&self, layers: &[Layer]) -> Stack {
         Stack(layers.iter().map(|&layer| self.path(layer)).collect())
     }

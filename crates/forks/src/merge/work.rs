@@ -80,7 +80,7 @@ impl Work {
         };
         let own = Target::of(store, &fork.workspace, Some(fork))?;
         let Choice { base, crossed, is_whole } = base::choose(&own.known(), &target.known())
-            .ok_or_else(|| io::Error::other("the record of where the fork started is missing"))?;
+            .ok_or_else(|| io::Error::other("the two sessions have no starting point in common"))?;
         if let Some(lost) =
             base.layers.concat().into_iter().map(|layer| store.path(layer)).find(|path| !path.is_dir())
         {
@@ -92,6 +92,7 @@ impl Work {
                 .zip(&base.layers)
                 .map(|((path, _), layers)| (path.clone(), store.stack(layers)))
                 .collect(),
+            fork.overlays.1,
         );
         let [then, now] = [before.folder(&fork.workspace)?, fork.overlays.folder(&fork.workspace)?];
         let found = compare(&fork.workspace, &[&fork.overlays, &before], [&then, &now]);

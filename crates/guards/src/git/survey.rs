@@ -52,7 +52,9 @@ impl Repositories {
     pub fn survey(layout: &Layout, earlier: &Self, looks: &mut Looks, indexes: &mut Indexes) -> Self {
         let mut walk =
             Walk { layout, looks, indexes, found: Self::default(), git_dirs: BTreeSet::new(), depth: 0 };
-        walk.checkout(&layout.workspace);
+        if !layout.fork.are_in_image() {
+            walk.checkout(&layout.workspace);
+        }
         for repository in &layout.git.repositories {
             walk.git_dir(&repository.git_dir, &repository.top);
         }

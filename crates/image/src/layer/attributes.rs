@@ -12,8 +12,6 @@ use stockade_sandbox::LAST_ID;
 
 /// The attribute that has `UID:GID` for a file whose owner cannot be real here.
 pub const OWNER: &str = "user.stockade.owner";
-/// The attribute of a file or a folder that the sandbox made only to mount something on it.
-pub const MOUNT_POINT: &str = "user.stockade.mount-point";
 /// The kernel's limit, for a value and for the list of names.
 const MAX_XATTR_BYTES: usize = 64 << 10;
 
@@ -51,7 +49,7 @@ impl Attributes {
         let can_have_any = kind(stat).is_file() || kind(stat).is_dir();
         let names = can_have_any.then(|| sized(|buffer| rustix::fs::listxattr(&path, buffer))).transpose()?;
         for name in names.flatten().unwrap_or_default().split(|byte| *byte == 0).flat_map(str::from_utf8) {
-            is_mount_point |= name == MOUNT_POINT;
+            is_mount_point |= name == stockade_sandbox::MOUNT_POINT_MARK;
             if name != OWNER && !is_portable(name) {
                 continue;
             }

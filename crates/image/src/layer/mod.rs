@@ -11,7 +11,7 @@ pub(crate) mod tar;
 mod tests;
 mod unpack;
 
-pub use attributes::{MOUNT_POINT, OWNER};
+pub use attributes::OWNER;
 pub(crate) use compression::Compression;
 pub(crate) use pack::Pack;
 pub(crate) use paths::cleaned;

@@ -1,10 +1,11 @@
-//! A fork's folders are mounted only in its session's namespaces, so a file tool gets them from a supervisor.
+//! A fork's folders and an image's root are mounted only in their session's namespaces, so a file tool gets them from a supervisor.
 
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use stockade_disk::{Mounted, Overlays};
+use stockade_disk::Mounted;
+use stockade_sandbox::Layout;
 use stockade_sandbox::sys::Channel;
 
 use crate::protocol::{ANSWER_TIME, Wish};
@@ -17,14 +18,18 @@ pub struct BorrowedFork {
 }
 
 impl BorrowedFork {
-    pub(super) fn new(mut supervisor: Channel, fork: &Overlays) -> io::Result<Self> {
-        let (paths, folders) =
-            (fork.replacing().map(|(path, _)| path.clone()), supervisor.take_descriptors());
+    pub(super) fn new(mut supervisor: Channel, layout: Option<&Layout>) -> io::Result<Self> {
+        let paths: Vec<_> =
+            layout.into_iter().flat_map(Layout::mounted_overlays).map(|(path, _)| path).collect();
+        let folders = supervisor.take_descriptors();
         // A folder that is missing here would be the host's.
-        if folders.len() != fork.replacing().count() {
-            return Err(io::Error::other("it did not pass the fork's folders on"));
+        if folders.len() != paths.len() {
+            return Err(io::Error::other("it did not pass the session's folders on"));
         }
-        Ok(Self { folders: Mounted::new(paths.zip(folders).collect()).into(), supervisor: supervisor.into() })
+        Ok(Self {
+            folders: Mounted::new(paths.into_iter().zip(folders).collect()).into(),
+            supervisor: supervisor.into(),
+        })
     }
 
     /// Has the guards disarm what has been written, and returns their notes. It can be asked once.

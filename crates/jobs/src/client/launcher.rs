@@ -57,10 +57,10 @@ impl Launcher<'_> {
         retry(|| Ok(self.supervisor(&hello, None)?.map(|(_, confinement)| confinement)))
     }
 
-    /// For a file tool in a fork.
+    /// For a file tool in a fork or an image session.
     pub fn borrow_fork(&self) -> Result<BorrowedFork, NotLaunched> {
         let (_, hello) = self.introduce(false, true)?;
-        let lend = |(supervisor, _)| BorrowedFork::new(supervisor, &self.session.overlays);
+        let lend = |(supervisor, _)| BorrowedFork::new(supervisor, self.layout.map(|(layout, _)| layout));
         Ok(retry(|| Ok(self.supervisor(&hello, None)?.map(lend)))?.map_err(|error| failed(&error))?)
     }
 
@@ -107,7 +107,10 @@ impl Launcher<'_> {
 
     fn introduce(&self, needs_gate: bool, may_share: bool) -> Result<(Inherited, Hello), Refusal> {
         let (inherited, lineage) = Inherited::from_this_thread().map_err(|error| failed(&error))?;
-        let lineage = hex::encode(&Sha256::digest(lineage)[..8]);
+        // A keeper from before the session had its image has namespaces with the wrong users.
+        let root = self.session.image.as_ref().map_or(0, |image| image.root.member);
+        let lineage =
+            hex::encode(&Sha256::new_with_prefix(lineage).chain_update(root.to_le_bytes()).finalize()[..8]);
         let sandbox = sandbox_spec(self.config, self.environment, self.layout);
         // Landlock alone is told each readable entry, so a sandbox of that kind would miss newer ones.
         let may_share = may_share && (sandbox.uses_namespaces() || sandbox.layout.is_none());

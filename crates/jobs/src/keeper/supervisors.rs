@@ -60,7 +60,9 @@ impl Supervisors {
                 let jobs = job_folders(&self.session.dir);
                 let jobs = jobs.map_err(|error| SetupError::new("look for running jobs", &error))?;
                 let mut jobs = jobs.filter_map(|job| self.session.or_log("look at a job", job));
-                let create = || SessionNamespaces::create().inspect(|_| home::forget_gap(&self.session));
+                let image =
+                    self.session.image.as_ref().map(|image| (image.users, workspace_owner(&self.session)));
+                let create = || SessionNamespaces::create(image).inspect(|_| home::forget_gap(&self.session));
                 jobs.find_map(|job| borrow_namespaces(&job)).map_or_else(create, Ok)?
             }
         };
@@ -125,6 +127,11 @@ impl Supervisors {
         self.alive += 1;
         Ok(channel)
     }
+}
+
+fn workspace_owner(session: &Session) -> Option<[u32; 2]> {
+    let found = rustix::fs::stat(&session.identity).ok().filter(|_| !session.overlays.are_in_image());
+    found.map(|stat| [stat.st_uid, stat.st_gid])
 }
 
 /// A job that outlived the last keeper still has the loopback that new jobs must share.

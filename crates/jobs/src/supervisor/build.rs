@@ -6,7 +6,10 @@ use std::os::unix::net::{UnixListener, UnixStream};
 
 use stockade_gate::JobNetwork;
 use stockade_journal::Dir;
-use stockade_sandbox::{ProcessTable, Sandbox, SessionNamespaces, SetupError, Surroundings, enter_fork};
+use stockade_journal::image::open_strays;
+use stockade_sandbox::{
+    ProcessTable, Sandbox, SessionNamespaces, SetupError, Strays, Surroundings, enter_overlays,
+};
 
 use super::setting::Setting;
 
@@ -34,37 +37,45 @@ pub(super) fn is_hang_up(error: &io::Error) -> bool {
 pub(super) struct Built {
     pub sandbox: Sandbox,
     pub network: Option<JobNetwork>,
-    pub fork_folders: Vec<OwnedFd>,
+    pub overlays: Vec<OwnedFd>,
+    pub strays: Option<Strays>,
 }
 
 pub(super) fn build(setting: Setting<'_>) -> Result<Built, NotBuilt> {
     let Some((namespaces, layout)) = setting.namespaces.zip(setting.layout()) else {
-        if setting.session.fork.is_some() {
+        if setting.session.needs_mounts() {
             return Err(SetupError::new(
                 "start a job",
-                &"without namespaces it would change the host's files, and not the fork's",
+                &"without namespaces it would change the host's files, and not the session's",
             )
             .into());
         }
         let sandbox = step("start the reaper", Sandbox::without_namespaces(setting.layout()))??;
-        return Ok(Built { sandbox, network: None, fork_folders: Vec::new() });
+        return Ok(Built { sandbox, network: None, overlays: Vec::new(), strays: None });
     };
     let (connection, vacant) =
         step("reach the process table", call_table(&setting.session.dir, namespaces, &setting.spec.table))?;
     namespaces.enter()?;
     vacant.map(|listener| ProcessTable::start(listener, namespaces)).transpose()?;
-    if layout.fork != setting.session.overlays {
-        return Err(
-            SetupError::new("start a job", &"its session has been dropped, or has become a fork").into()
-        );
+    if layout.fork != setting.session.overlays || layout.image != setting.session.image_root() {
+        return Err(SetupError::new(
+            "start a job",
+            &"its session has been dropped, or has become a fork or got an image",
+        )
+        .into());
     }
-    let fork_folders = enter_fork(namespaces, &layout.fork)?;
+    let overlays = enter_overlays(namespaces, layout)?;
+    let real_users = layout.image.as_ref().filter(|image| image.users.are_real());
+    let strays =
+        real_users.map(|_| open_strays(setting.session).map(|list| Strays::for_layout(list, layout)));
+    let strays = step("prepare for the image's users", strays.transpose())?;
     let network = step("start the job's resolver", JobNetwork::claim())?;
     let resolver = step("start the job's resolver", network.resolver_address())?;
     let table = step("join the process table", ProcessTable::join(connection))??;
-    let surroundings = Surroundings { resolver, shares_shm: setting.spec.shares_shm };
+    let surroundings =
+        Surroundings { resolver, shares_shm: setting.spec.shares_shm, strays: strays.as_ref() };
     let sandbox = step("start the reaper", Sandbox::in_namespaces(namespaces, table, layout, surroundings))??;
-    Ok(Built { sandbox, network: Some(network), fork_folders })
+    Ok(Built { sandbox, network: Some(network), overlays, strays })
 }
 
 fn step<T>(name: &str, result: io::Result<T>) -> Result<T, NotBuilt> {

@@ -8,8 +8,8 @@ use rustix::process::Signal;
 use stockade_gate::{JobNetwork, Registration};
 use stockade_guards::Guards;
 use stockade_journal::{Admitted, PreparedJob, Record, admit, backend_of, home};
-use stockade_sandbox::Sandbox;
 use stockade_sandbox::sys::{Channel, Poll, Signals};
+use stockade_sandbox::{Layout, Sandbox, Strays};
 
 use super::audit;
 use super::build::{Built, NotBuilt, build, is_hang_up};
@@ -28,7 +28,9 @@ struct Supervisor<'a> {
     signals: Signals,
     sandbox: Sandbox,
     network: Option<JobNetwork>,
-    fork_folders: Vec<OwnedFd>,
+    /// For file tools.
+    overlays: Vec<OwnedFd>,
+    strays: Option<Strays>,
     guards: Option<Guards<'a>>,
     /// These two are made while no caller waits.
     shell: Option<WaitingShell>,
@@ -39,7 +41,7 @@ struct Supervisor<'a> {
 pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) -> io::Result<()> {
     // Signals meant for the keeper's process group are not meant for the job.
     rustix::process::setsid()?;
-    let Built { sandbox, network, fork_folders } = match (build(setting), &purpose) {
+    let Built { sandbox, network, overlays, strays } = match (build(setting), &purpose) {
         (Ok(built), _) => built,
         // A caller that is hung up on tries afresh, and a spare's error may be out of date by the time one comes.
         (Err(NotBuilt::Interrupted), _) | (Err(_), Purpose::Spare(_)) => return Ok(()),
@@ -57,14 +59,17 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
     };
     let signals = Signals::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::IO])?;
     let keeper = KeeperLink { channel: Some(keeper), next_shell: None };
-    let guards = setting.layout().map(|layout| Guards::new(setting.session, layout));
+    // Nothing on the host obeys a workspace that is only in an image.
+    let is_guarded = |layout: &&Layout| !layout.fork.are_in_image() || !layout.granted.is_empty();
+    let guards = setting.layout().filter(is_guarded).map(|layout| Guards::new(setting.session, layout));
     let mut supervisor = Supervisor {
         setting,
         keeper,
         signals,
         sandbox,
         network,
-        fork_folders,
+        overlays,
+        strays,
         guards,
         shell: None,
         folder: None,
@@ -130,8 +135,8 @@ impl Supervisor<'_> {
     fn serve(&mut self, mut caller: Channel) -> io::Result<()> {
         let setting = self.setting;
         // A file tool writes as soon as it has a fork's folders, and the guards must have looked by then.
-        let before = (!self.fork_folders.is_empty()).then(|| self.catch_up());
-        let folders: Vec<_> = self.fork_folders.iter().map(AsFd::as_fd).collect();
+        let before = setting.session.fork.is_some().then(|| self.catch_up());
+        let folders: Vec<_> = self.overlays.iter().map(AsFd::as_fd).collect();
         caller.send_with(&Ready::Ok(self.sandbox.confinement()), &folders)?;
         // The caller is busy with the tracker meanwhile, so this costs it no time.
         let (caught_up, since) = (before.unwrap_or_else(|| self.catch_up()), Instant::now());
@@ -199,12 +204,13 @@ impl Supervisor<'_> {
             return job.folder.delete();
         }
         let is_first = std::mem::take(&mut self.is_unused);
-        let Self { sandbox, network, guards, keeper, signals, .. } = self;
+        let Self { sandbox, network, guards, strays, keeper, signals, .. } = self;
         let equipment = Equipment {
             setting,
             sandbox,
             network: network.as_mut(),
             guards: guards.as_mut(),
+            strays: strays.as_ref(),
             keeper,
             shell,
             is_first,

@@ -20,6 +20,7 @@ mod running;
 mod setting;
 mod shell;
 mod start;
+mod strays;
 mod terminal;
 mod withheld;
 

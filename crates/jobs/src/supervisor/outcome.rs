@@ -25,6 +25,7 @@ impl Running<'_, '_> {
     /// Stores the output so far, then the record that vouches for it, then tells everyone.
     pub fn publish(&mut self) {
         self.drain_output();
+        self.give_back_strays();
         // Beside a job that runs for hours, it is more likely the user or the client who made a file.
         let is_awaited = !self.plan.background && (self.plan.attended || self.plan.terminal.is_none());
         self.review_guards(is_awaited && self.record.outcome.is_none());

@@ -42,6 +42,7 @@ pub(super) struct Running<'a, 'sandbox> {
     pub setting: Setting<'a>,
     pub network: Option<&'a mut JobNetwork>,
     pub guards: Option<&'a mut Guards<'sandbox>>,
+    pub strays: Option<&'a stockade_sandbox::Strays>,
     pub keeper: &'a mut KeeperLink,
     pub command_text: String,
     pub masker: Masker,

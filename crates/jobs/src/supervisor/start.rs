@@ -10,7 +10,7 @@ use stockade_journal::{NewJob, Record, contexts, masker};
 use stockade_output::Stream;
 use stockade_policy::{Input, Program};
 use stockade_sandbox::sys::Channel;
-use stockade_sandbox::{Event, ExecError, Exit, Inherited, Sandbox};
+use stockade_sandbox::{Event, ExecError, Exit, Inherited, Sandbox, Strays};
 
 use super::backoff::Backoff;
 use super::clients::Clients;
@@ -36,6 +36,7 @@ pub(super) struct Equipment<'a, 'sandbox> {
     pub sandbox: &'a mut Sandbox,
     pub network: Option<&'a mut JobNetwork>,
     pub guards: Option<&'a mut Guards<'sandbox>>,
+    pub strays: Option<&'a Strays>,
     pub keeper: &'a mut KeeperLink,
     /// The very process that the job would start.
     pub shell: Option<WaitingShell>,
@@ -50,7 +51,7 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
         record: Record,
         launch: Launch,
         mut caller: Channel,
-        Equipment { setting, sandbox, network, guards, keeper, shell: waiting, is_first, caught_up }: Equipment<
+        Equipment { setting, sandbox, network, guards, strays, keeper, shell: waiting, is_first, caught_up }: Equipment<
             'a,
             'sandbox,
         >,
@@ -84,6 +85,7 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
             masker,
             network,
             guards,
+            strays,
             keeper,
             setting,
             release_at: None,
@@ -127,6 +129,10 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
     ) -> io::Result<Result<(), ExecError>> {
         shell::deliver(&self.plan, self.sandbox.mailbox())?;
         let streams = self.connect_streams(stdin, merge_streams)?;
+        if self.strays.is_some() && self.terminal.is_none() {
+            // So that the image's other users can open `/dev/stdout` and `/dev/stderr`.
+            streams[1..].iter().try_for_each(|pipe| rustix::fs::fchmod(pipe, 0o666.into()))?;
+        }
         self.watchdog = Watchdog::new(&self.plan.limits, cgroup, self.sandbox);
         let cgroup = self.watchdog.as_ref().and_then(|watchdog| watchdog.meter.entrance());
         let command = shell::command(&self.plan, inherited, &self.sandbox.mailbox().paths);

@@ -58,6 +58,11 @@ pub fn admit(
         return Ok(Admitted::Existing(id));
     }
 
+    if session.has_missed_image() {
+        let message =
+            "Nothing ran: another call has just given the session an image. Repeat this one to run it there.";
+        return Err(Refusal::new(ErrorCode::Conflict, message));
+    }
     let prepared = prepared.map_err(unusable)?;
     session.dir.ensure(JOBS).map_err(unusable)?;
     let id =

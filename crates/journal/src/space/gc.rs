@@ -18,7 +18,9 @@ use crate::home::{DOWNLOADS, IS_HOME};
 use crate::jobs::folder::JobFolder;
 use crate::jobs::listing::job_folders;
 use crate::jobs::prepared::PreparedJob;
-use crate::layout::{CACHES, CONTEXTS, HOME, JOB_COUNTER, SESSION_FILE, SESSIONS, TMP, WORKSPACES};
+use crate::layout::{
+    CACHES, CONTEXTS, HOME, IMAGE_FILE, JOB_COUNTER, SESSION_FILE, SESSIONS, TMP, WORKSPACES,
+};
 use crate::session::{Session, SessionFile};
 use crate::space::prune::{Reclaimed, all_sessions, delete_if_finished, enforce};
 
@@ -101,8 +103,8 @@ fn empty(session: &Session, reclaimed: &mut Reclaimed) -> io::Result<()> {
 }
 
 fn tidy(own: &Session, session: &Dir, reclaimed: &mut Reclaimed) -> io::Result<()> {
-    // A fork has the only copy of its work, and perhaps by now of the whole workspace.
-    let is_gone = workspace_is_gone(session) && !is_fork(session);
+    // A fork has the only copy of its work, and perhaps by now of the whole workspace. So has an image session of its root.
+    let is_gone = workspace_is_gone(session) && !is_fork(session) && session.lacks(IMAGE_FILE);
     if is_gone {
         reclaimed.bytes += clear(session, HOME)?;
     }

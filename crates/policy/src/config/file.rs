@@ -28,6 +28,7 @@ pub(super) struct Settings {
     pub backend: Option<BackendChoice>,
     #[serde(deserialize_with = "keyword::optional")]
     pub approvals: Option<Approvals>,
+    pub image: Option<String>,
     pub shell: Option<String>,
     #[serde(deserialize_with = "keyword::optional")]
     pub pipefail: Option<Pipefail>,

@@ -1,5 +1,7 @@
 //! How one file changes the settings beneath it.
 
+use std::path::Path;
+
 use super::file::ConfigFile;
 use super::settings::{Approvals, Config};
 use crate::rule::{Decision, Rule};
@@ -46,6 +48,11 @@ impl Config {
         }
         self.folder_renames = settings.folder_renames.unwrap_or(self.folder_renames);
         self.pipefail = settings.pipefail.unwrap_or(self.pipefail);
+        match settings.image.as_ref().map(|image| from_folder_of(&file.path, image.trim())) {
+            Some(image) if trusted => self.image = Some(image),
+            Some(image) if Some(&image) != self.image.as_ref() => layer.ignored.push("image"),
+            _ => {}
+        }
         match &settings.shell {
             Some(shell) if trusted => self.shell.clone_from(shell),
             Some(shell) if *shell != self.shell => layer.ignored.push("shell"),
@@ -100,6 +107,16 @@ impl Config {
                 layer.ignored.join(", ")
             ));
         }
+    }
+}
+
+/// A layout or an archive that a file names is found from that file, wherever the call is made.
+fn from_folder_of(file: &Path, image: &str) -> String {
+    match image.split_once(':') {
+        Some((kind @ ("oci" | "oci-archive" | "docker-archive"), path)) => {
+            format!("{kind}:{}", file.with_file_name("").join(path).display())
+        }
+        _ => image.into(),
     }
 }
 

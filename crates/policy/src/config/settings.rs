@@ -112,6 +112,8 @@ pub struct Config {
     pub deny: Vec<Permission>,
     pub approvals: Approvals,
     pub rules: Vec<Rule>,
+    /// What a new session gets for its root.
+    pub image: Option<String>,
     pub shell: String,
     pub pipefail: Pipefail,
     pub environment: Environment,
@@ -142,6 +144,7 @@ impl Default for Config {
             deny: Vec::new(),
             approvals: Approvals::OnRequest,
             rules: Vec::new(),
+            image: None,
             shell: "bash".into(),
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,

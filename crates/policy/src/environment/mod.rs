@@ -1,10 +1,12 @@
 //! The variables that a command starts with.
 
 mod credentials;
+mod image;
 mod steady;
 mod variables;
 mod withheld;
 
+pub use image::ImageVariables;
 pub(crate) use steady::bound_variables;
 pub use steady::steady;
 pub use variables::secrets;

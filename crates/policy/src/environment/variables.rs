@@ -57,6 +57,9 @@ const PROXIES: &[&str] =
 
 const MINIMAL: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TERM"];
 
+/// All that a command in an image inherits, and only on a person's terminal.
+const OF_TERMINAL: &[&str] = &["TERM", "COLORTERM"];
+
 /// Set over [`NON_INTERACTIVE`] for a terminal that a model drives.
 const MODEL_TERMINAL: &[(&str, &str)] = &[
     ("TERM", "xterm-256color"),
@@ -69,10 +72,11 @@ type Variables = BTreeMap<OsString, OsString>;
 /// What the host gives a command, before its context and its own `env`.
 pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Variables {
     let has_person = request.attended && request.terminal.is_some();
-    let mut variables = Variables::new();
+    let mut variables = Variables::from_iter(caller.image.into_iter().flat_map(|image| image.all()));
     for (name, value) in caller.environment {
         let text = name.to_string_lossy();
         let wanted = match config.environment {
+            _ if caller.image.is_some() => has_person && OF_TERMINAL.contains(&&*text),
             Environment::Inherit => has_person || !DROPPED.contains(&&*text),
             Environment::Minimal => MINIMAL.contains(&&*text) || text.starts_with("LC_"),
         };
@@ -97,13 +101,13 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
     }
     if config.mode != Mode::FullAccess {
         // The host's temporary folder, wherever it is, cannot be written from inside.
-        variables.insert("TMPDIR".into(), caller.tmp.into());
+        variables.extend(caller.image.is_none().then(|| ("TMPDIR".into(), caller.tmp.into())));
         if caller.tmp != Path::new("/tmp") {
             // With no mounts, a cache can be private only by being elsewhere.
             variables.insert("XDG_CACHE_HOME".into(), caller.tmp.join(".cache").into());
             variables.insert("npm_config_cache".into(), caller.tmp.join(".npm").into());
         }
-        for alias in ["TMP", "TEMP"] {
+        for alias in ["TMP", "TEMP"].into_iter().filter(|_| caller.image.is_none()) {
             variables.entry(alias.into()).and_modify(|value| *value = caller.tmp.into());
         }
         // The cache and the workspace are different mounts, so uv would try hard links and warn at every install.
@@ -112,7 +116,7 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             // A fork is a file system of its own, and its repository may lie above it.
             variables.entry("GIT_DISCOVERY_ACROSS_FILESYSTEM".into()).or_insert("1".into());
         }
-        if caller.is_root {
+        if caller.is_root && caller.image.is_none() {
             // As uid 0, tar restores owners and fails without the capability to do so.
             variables.entry("TAR_OPTIONS".into()).or_insert("--no-same-owner".into());
         }

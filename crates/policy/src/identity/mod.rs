@@ -77,6 +77,8 @@ impl Config {
             track_changes,
             // It gives no access, so an approval holds either way.
             folder_renames: _,
+            // An approval is for one session, whose image never changes.
+            image: _,
             limits,
             store,
             warnings: _,

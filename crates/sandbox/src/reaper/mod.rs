@@ -19,7 +19,9 @@ use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Signals};
 use crate::trap::{self, TrappedCalls};
 use crate::walls::{self, Raised, Surroundings};
-use crate::{Command, Confinement, Event, ExecError, Exit, Inherited, Layout, Mailbox, Paths, Pty, Started};
+use crate::{
+    Command, Confinement, Event, ExecError, Exit, Inherited, Layout, Mailbox, Paths, Pty, Started, Strays,
+};
 
 pub(crate) use link::ReaperLink;
 
@@ -34,7 +36,7 @@ pub(crate) enum Walls<'a> {
     None,
     Landlock(&'a Layout),
     /// With the session's mount namespace.
-    Namespaces(&'a Layout, BorrowedFd<'a>, Surroundings),
+    Namespaces(&'a Layout, BorrowedFd<'a>, Surroundings<'a>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -65,7 +67,7 @@ pub(crate) enum Report {
     Started(Result<Started, ExecError>),
 }
 
-struct Reaper {
+struct Reaper<'a> {
     supervisor: Channel,
     children: Signals,
     command: Option<Pid>,
@@ -80,6 +82,8 @@ struct Reaper {
     _mailbox: Vec<OwnedFd>,
     lock: Option<OwnedFd>,
     as_built: Settings,
+    /// Where no trap would hear of them, every job may make some.
+    unheard_strays: Option<&'a Strays>,
     trapped_calls: Option<TrappedCalls>,
 }
 
@@ -115,7 +119,12 @@ fn main(mut supervisor: Channel, walls: Walls<'_>) {
         Ok(prepared) => prepared,
         Err(error) => return drop(supervisor.send(&Report::Ready(Err(error)))),
     };
+    let unheard_strays = match walls {
+        Walls::Namespaces(.., surroundings) if trapped_calls.is_none() => surroundings.strays,
+        _ => None,
+    };
     let mut reaper = Reaper {
+        unheard_strays,
         supervisor,
         children,
         command: None,
@@ -176,7 +185,7 @@ fn prepare(supervisor: &mut Channel, walls: Walls<'_>) -> Result<Prepared, Setup
     Ok(Prepared { children, pty, mailbox, trapped_calls })
 }
 
-impl Reaper {
+impl Reaper<'_> {
     /// Ends once the supervisor hangs up.
     fn serve(&mut self) -> io::Result<Infallible> {
         loop {
@@ -255,6 +264,7 @@ impl Reaper {
                     rustix::process::kill_process(ahead, Signal::KILL)?;
                     rustix::process::waitpid(Some(ahead), WaitOptions::empty())?;
                 }
+                self.unheard_strays.map(Strays::expect).transpose()?;
                 let started =
                     command.start(&self.supervisor.take_descriptors(), self.terminal.take().as_ref());
                 self.command = started.as_ref().ok().map(|&(pid, _)| pid);

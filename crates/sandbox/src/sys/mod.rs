@@ -1,5 +1,6 @@
 //! Safe wrappers over the system calls that `std` and `rustix` lack or leave unsafe.
 
+pub(crate) mod bpf;
 mod channel;
 mod file;
 mod memory;

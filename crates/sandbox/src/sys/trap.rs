@@ -8,6 +8,7 @@ use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::bpf::{answer, load, skip};
 use super::check;
 
 /// Where the filter finds the halves of the sixth argument, which no trapped call uses.
@@ -35,14 +36,14 @@ pub(crate) struct Trap {
 }
 
 impl Trap {
-    /// Traps `calls` in this process and all that it starts. Another filter must refuse foreign ABIs.
-    pub fn install(calls: &[libc::c_long], password: u64) -> io::Result<Self> {
-        let instruction = |code: u32, jt, jf, k| libc::sock_filter { code: code as u16, jt, jf, k };
-        let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, offset);
-        let skip =
-            |value, if_equal, if_not| instruction(libc::BPF_JMP | libc::BPF_JEQ, if_equal, if_not, value);
-        let answer = |action| instruction(libc::BPF_RET | libc::BPF_K, 0, 0, action);
-        let mut filter = vec![load(0)];
+    /// Traps `calls` in this process and all that it starts, and any for which the start of a `filter` says so.
+    /// Another filter must refuse foreign ABIs.
+    pub fn install(
+        mut filter: Vec<libc::sock_filter>,
+        calls: &[libc::c_long],
+        password: u64,
+    ) -> io::Result<Self> {
+        filter.push(load(0));
         filter.extend(
             calls.iter().enumerate().map(|(at, &call)| skip(call as u32, (calls.len() - at) as u8, 0)),
         );

@@ -92,7 +92,8 @@ impl Init {
         let _ = start_at_random_pid(|path, flags| Ok(open(path, flags)?.into()));
         // Any job can read `/proc/1/mountinfo`, which lists only what lies below the root.
         rustix::process::fchdir(&proc).and_then(|()| rustix::process::chroot(".")).step("shield init")?;
-        walls::shield(CapabilitySet::empty(), CapabilitySet::empty()).step("shield init")?;
+        // In an image, what falls to init can be any user's.
+        walls::shield(CapabilitySet::KILL, CapabilitySet::empty()).step("shield init")?;
 
         let prepare = || {
             let own = rustix::process::pidfd_open(Pid::INIT, PidfdFlags::empty())?;

@@ -6,7 +6,9 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::{Scope, folders, nested};
+use crate::Strays;
 use crate::sys::{Channel, Trap, Trapped};
+use crate::users::id_calls;
 use crate::walls::with_right_to_trace;
 
 /// A call that cannot simply be let through.
@@ -19,8 +21,11 @@ pub(super) struct Work {
 
 /// Runs until it is killed. It waits in the trap itself, which is the quickest way to take a call: until then, a
 /// signal can make the call fail with `EINTR`.
-pub(super) fn sort(trap: &Trap, scope: Scope, first: Trapped, mut reaper: Channel) {
+pub(super) fn sort(trap: &Trap, scope: Scope, strays: Option<&Strays>, first: Trapped, mut reaper: Channel) {
     let mut sort_one = |trapped: Trapped| {
+        if id_calls::is_one(trapped.call) {
+            return strays.map(Strays::expect).transpose().map(|_| trap.let_through(&trapped));
+        }
         let needs_proxy = scope == Scope::Nested && nested::needs_proxy(&trapped)?;
         let needs_rebuilding = folders::may_need_rebuilding(&trapped);
         if needs_proxy || needs_rebuilding {

@@ -1,6 +1,7 @@
-//! The system calls of a job that wait for Stockade: renames for the sake of [`folders`], and more for [`nested`].
+//! The system calls of a job that wait for Stockade: renames for the sake of [`folders`], more for [`nested`], and in
+//! an image those that can lead to [`Strays`].
 //!
-//! A process can have only one seccomp listener, so both share it. Looking at a call can take any time, and the
+//! A process can have only one seccomp listener, so all share it. Looking at a call can take any time, and the
 //! reaper must not wait. So it leaves that to **helpers**, children that do not count among the job's processes:
 //!
 //! - The **sorter** starts at the job's first trapped call, and ends with the job. It lets nearly every call through.
@@ -21,8 +22,10 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal};
 
+use crate::Strays;
 use crate::inspect::tree;
 use crate::sys::{self, Channel, Poll, Trap, Trapped};
+use crate::users::id_calls;
 use helper::Work;
 pub(crate) use nested::enter_own_user_namespace;
 
@@ -39,7 +42,7 @@ pub(crate) fn needs_time(reaper: Pid, since_kill: Duration) -> bool {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// The trap is only a help, and any call may be let through.
+    /// The trap is only a help, and any rename may be let through.
     Renames,
     /// The trap is also a wall, of a job that may make namespaces.
     Nested,
@@ -49,8 +52,8 @@ impl Scope {
     /// Ends the wait of a call that could not be dealt with.
     fn give_up(self, trap: &Trap, trapped: &Trapped, error: io::Error) {
         match self {
-            Self::Renames => trap.let_through(trapped),
-            Self::Nested => trap.answer(trapped, Err(error)),
+            Self::Renames if !id_calls::is_one(trapped.call) => trap.let_through(trapped),
+            _ => trap.answer(trapped, Err(error)),
         }
     }
 }
@@ -60,6 +63,7 @@ impl Scope {
 pub(crate) struct TrappedCalls {
     trap: Trap,
     scope: Scope,
+    strays: Option<Strays>,
     sorter: Option<(Pid, Channel)>,
     /// Each channel only closes, when its worker ends.
     workers: Vec<(Pid, Channel, Trapped)>,
@@ -74,12 +78,15 @@ pub(crate) enum Source {
 
 impl TrappedCalls {
     /// From here on this process must itself make none of those calls, since it would wait for itself.
-    pub fn install(scope: Scope) -> io::Result<Self> {
+    pub fn install(scope: Scope, renames: bool, strays: Option<&Strays>) -> io::Result<Self> {
         let mut password = [0; 8];
         File::open("/dev/urandom")?.read_exact(&mut password)?;
-        let calls = [arguments::RENAMES, if scope == Scope::Nested { nested::CALLS } else { &[] }].concat();
-        let trap = Trap::install(&calls, u64::from_ne_bytes(password))?;
-        Ok(Self { trap, scope, sorter: None, workers: Vec::new() })
+        let renames = if renames { arguments::RENAMES } else { &[] };
+        let calls = [renames, if scope == Scope::Nested { nested::CALLS } else { &[] }].concat();
+        let of_ids = strays.map(|_| id_calls::filter(libc::SECCOMP_RET_USER_NOTIF)).unwrap_or_default();
+        let strays = strays.map(Strays::try_clone).transpose()?;
+        let trap = Trap::install(of_ids, &calls, u64::from_ne_bytes(password))?;
+        Ok(Self { trap, scope, strays, sorter: None, workers: Vec::new() })
     }
 
     pub fn watch<'a, Tag>(&'a self, poll: &mut Poll<'a, Tag>, tag: impl Fn(Source) -> Tag) {
@@ -125,8 +132,9 @@ impl TrappedCalls {
     fn start_sorter(&mut self) {
         // Until a call is taken a signal can interrupt it, so that comes before the fork.
         let Ok(first) = self.trap.next() else { return };
-        let sort = |reaper| helper::sort(&self.trap, self.scope, first, reaper);
-        match sys::fork_helper(SORTER, &[self.trap.as_fd()], sort) {
+        let sort = |reaper| helper::sort(&self.trap, self.scope, self.strays.as_ref(), first, reaper);
+        let keep = Vec::from_iter([self.trap.as_fd()].into_iter().chain(self.strays.iter().map(AsFd::as_fd)));
+        match sys::fork_helper(SORTER, &keep, sort) {
             Ok(sorter) => self.sorter = Some(sorter),
             Err(error) => self.scope.give_up(&self.trap, &first, error),
         }

@@ -4,6 +4,8 @@
 //! and anyone else needs **subordinate ids**. Without those there is only root inside.
 
 pub mod chores;
+pub(crate) mod id_calls;
+mod strays;
 mod subordinate;
 
 use std::fs;
@@ -12,6 +14,8 @@ use std::io;
 use rustix::process::{Pid, getegid, geteuid};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
+
+pub use strays::{GivenBack, Strays};
 
 /// Users and groups from 1 to this are real.
 pub const LAST_ID: u32 = 65_535;

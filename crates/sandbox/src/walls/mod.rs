@@ -2,6 +2,7 @@
 
 mod covers;
 mod fork;
+mod image;
 mod inside;
 mod landlock;
 mod masks;
@@ -13,7 +14,7 @@ mod shared_memory;
 mod system_folders;
 mod view;
 
-pub use privileges::with_commands_rights;
+pub use privileges::CommandsRights;
 pub(crate) use privileges::{shield, with_right_to_trace};
 
 use std::net::IpAddr;
@@ -24,8 +25,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{SetupError, Step};
 use crate::trap::{self, Scope, TrappedCalls};
-use crate::{Layout, Mailbox, Paths, Pty, sys};
-pub use fork::{check_forks_work, enter_fork};
+use crate::users::id_calls;
+use crate::{Layout, Mailbox, Paths, Pty, Strays, sys};
+pub use fork::{check_forks_work, enter_overlays};
+pub use image::{APT_SETTINGS, MOUNT_POINT_MARK};
 pub use inside::Inside;
 pub(crate) use overlays::forget_lookups;
 pub(crate) use system_folders::new_proc;
@@ -83,11 +86,13 @@ pub fn has_landlock_behind_mounts() -> bool {
 
 /// What a sandbox gets from its session.
 #[derive(Debug, Clone, Copy)]
-pub struct Surroundings {
+pub struct Surroundings<'a> {
     /// Where it looks names up.
     pub resolver: IpAddr,
     /// Otherwise its `/dev/shm` is its own.
     pub shares_shm: bool,
+    /// If its image's users are real.
+    pub strays: Option<&'a Strays>,
 }
 
 /// What the reaper hands to the supervisor.
@@ -105,7 +110,7 @@ pub(crate) struct Raised {
 pub(crate) fn raise(
     layout: &Layout,
     session_mounts: BorrowedFd<'_>,
-    surroundings: Surroundings,
+    surroundings: Surroundings<'_>,
 ) -> Result<Raised, SetupError> {
     sys::unshare(UnshareFlags::NEWNS)
         .step("create a mount namespace")
@@ -118,18 +123,24 @@ pub(crate) fn raise(
     if nests && rustix::process::geteuid().is_root() {
         trap::enter_own_user_namespace().step("give the job a user namespace of its own")?;
     }
-    let needs_trap = nests || layout.renames_folders && !(overlays.is_empty() && layout.fork.is_empty());
+    let has_overlay = !overlays.is_empty() || !layout.fork.is_empty() || layout.image.is_some();
+    let (renames, strays) = (layout.renames_folders && has_overlay, surroundings.strays);
+    let needs_trap = nests || renames || strays.is_some();
     privileges::shield_reaper(layout, needs_trap).step("drop capabilities")?;
     let has_landlock = !nests && has_landlock_behind_mounts();
     let landlock_abi = if has_landlock { landlock::behind_mounts(layout) } else { Ok(None) };
     let landlock_abi = landlock_abi.step("apply the Landlock rules")?;
     let trapped_calls = if nests {
-        let trapped = TrappedCalls::install(Scope::Nested).step("trap the calls of nested namespaces");
+        let trapped =
+            TrappedCalls::install(Scope::Nested, true, strays).step("trap the calls of nested namespaces");
         Some(trapped.map_err(|error| error.fix(FREE_TRAP))?)
     } else {
         // Without the trap, a folder's rename fails as it does on any overlay.
-        needs_trap.then(|| TrappedCalls::install(Scope::Renames).ok()).flatten()
+        needs_trap.then(|| TrappedCalls::install(Scope::Renames, renames, strays).ok()).flatten()
     };
+    if layout.image.as_ref().is_some_and(|image| !image.users.are_real()) {
+        id_calls::fake().step("install the seccomp filter")?;
+    }
     let confinement = Confinement { has_namespaces: true, landlock_abi, has_overlays };
     seccomp::install(confinement, nests, trapped_calls.is_some()).step("install the seccomp filter")?;
     Ok(Raised { confinement: Some(confinement), mailbox, overlays, trapped_calls, inside })
@@ -141,7 +152,7 @@ pub(crate) fn raise_without_namespaces(
     pty: Option<&Pty>,
 ) -> Result<Confinement, SetupError> {
     let drop_all = |kept| privileges::drop_all(kept, rustix::thread::CapabilitySet::empty());
-    privileges::kept(&layout.workspace).and_then(drop_all).step("drop capabilities")?;
+    privileges::kept(layout).and_then(drop_all).step("drop capabilities")?;
     let abi = landlock::alone(layout, pty).and_then(|abi| abi.ok_or_else(|| "the kernel has none".into()));
     let abi = abi.step("apply the Landlock rules").map_err(|error| error.fix(ENABLE_LANDLOCK))?;
     let confinement = Confinement { has_namespaces: false, landlock_abi: Some(abi), has_overlays: false };

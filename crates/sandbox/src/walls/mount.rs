@@ -58,8 +58,8 @@ impl Tree {
         self.0
     }
 
-    pub fn is_folder(&self) -> io::Result<bool> {
-        Ok(FileType::from_raw_mode(rustix::fs::fstat(&self.0)?.st_mode).is_dir())
+    pub fn kind(&self) -> io::Result<FileType> {
+        Ok(FileType::from_raw_mode(rustix::fs::fstat(&self.0)?.st_mode))
     }
 
     /// Returns the mount's root. A mount point cannot be removed, renamed or replaced.

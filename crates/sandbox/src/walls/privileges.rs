@@ -1,49 +1,65 @@
 //! Gives up the capabilities that built the sandbox, for good.
 
-use std::path::Path;
-
 use rustix::io::Errno;
 use rustix::process::geteuid;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::Layout;
 
+/// What it takes to be root in an image: to own any of its files, and to become or signal any of its users.
+const IN_IMAGE: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::FSETID)
+    .union(CapabilitySet::KILL)
+    .union(CapabilitySet::SETGID)
+    .union(CapabilitySet::SETUID);
+
 /// Root is often given a workspace that another user owns, as in a container with a mounted
 /// checkout. These let it work there; read-only mounts and Landlock do not yield to them.
-pub(super) fn kept(workspace: &Path) -> rustix::io::Result<CapabilitySet> {
-    Ok(if geteuid().is_root() && rustix::fs::stat(workspace)?.st_uid != 0 {
+pub(super) fn kept(layout: &Layout) -> rustix::io::Result<CapabilitySet> {
+    Ok(if layout.image.is_some() {
+        IN_IMAGE
+    } else if geteuid().is_root() && rustix::fs::stat(&layout.workspace)?.st_uid != 0 {
         CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER | CapabilitySet::CHOWN
     } else {
         CapabilitySet::empty()
     })
 }
 
-/// Runs `action` while this thread, and those that it starts, can open no more than a command could.
-pub fn with_commands_rights<T>(workspace: &Path, action: impl FnOnce() -> T) -> std::io::Result<T> {
-    let before = thread::capabilities(None)?;
-    if before.effective.is_empty() {
-        return Ok(action());
+/// The capabilities that a command has.
+#[derive(Debug, Clone, Copy)]
+pub struct CommandsRights(CapabilitySet);
+
+impl CommandsRights {
+    pub fn of(layout: &Layout) -> std::io::Result<Self> {
+        Ok(Self(kept(layout)?))
     }
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: before.effective & kept(workspace)?, ..before },
-    )?;
-    let done = action();
-    // What is permitted can always be raised again.
-    let _ = thread::set_capabilities(None, before);
-    Ok(done)
+
+    /// Runs `action` while this thread, and those that it starts, can open no more than a command could.
+    pub fn during<T>(self, action: impl FnOnce() -> T) -> std::io::Result<T> {
+        let before = thread::capabilities(None)?;
+        if before.effective.is_empty() {
+            return Ok(action());
+        }
+        thread::set_capabilities(None, CapabilitySets { effective: before.effective & self.0, ..before })?;
+        let done = action();
+        // What is permitted can always be raised again.
+        let _ = thread::set_capabilities(None, before);
+        Ok(done)
+    }
 }
 
 /// For a process of ours that commands can see, and whose uid they share. They must not trace it or borrow its
 /// descriptors. Nor can they change the priority or affinity of a process that has a capability which they lack.
 pub(crate) fn shield(kept: CapabilitySet, own: CapabilitySet) -> rustix::io::Result<()> {
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    drop_all(kept, own | CapabilitySet::KILL)
+    drop_all(kept, own | CapabilitySet::WAKE_ALARM)
 }
 
 /// Root must by now be in its job's own user namespace, if the layout allows those.
 pub(super) fn shield_reaper(layout: &Layout, needs_trap: bool) -> rustix::io::Result<()> {
-    let mut kept = kept(&layout.workspace)?;
+    let mut kept = kept(layout)?;
     let own = if needs_trap { CapabilitySet::SYS_PTRACE } else { CapabilitySet::empty() };
     if !layout.allows_user_namespaces {
         return shield(kept, own);

@@ -122,8 +122,9 @@ pub const SETTINGS: [(&str, &str); 2] =
 pub(super) fn point_at_resolver(layout: &Layout, resolver: IpAddr) -> io::Result<()> {
     let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let contents = [
-        // With no `search` line, the resolver would append the host name's domain to each name.
-        format!("nameserver {resolver}\nsearch .\n"),
+        // With no `search` line, the resolver would append the host name's domain to each name. Musl cannot
+        // follow that line, and with `ndots:0` does not try.
+        format!("nameserver {resolver}\nsearch .\noptions ndots:0\n"),
         // The host's own names are left out, so that each is looked up through the gate.
         format!("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 {hostname}\n"),
     ];
@@ -132,6 +133,8 @@ pub(super) fn point_at_resolver(layout: &Layout, resolver: IpAddr) -> io::Result
             locate(target).ok().filter(|_| *layout.access(Path::new(target)) != Access::Hidden)
         {
             fs::write(stamp, content)?;
+            // An image's other users look names up too.
+            rustix::fs::chmod(stamp, 0o644.into())?;
             Tree::copy_of(stamp, PLAIN | READ_ONLY)?.attach(place)?;
             fs::remove_file(stamp)?;
         }

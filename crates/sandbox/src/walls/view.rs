@@ -11,19 +11,21 @@ use rustix::mount::MountPropagationFlags;
 
 use super::mount::{NO_SUID, PLAIN, READ_ONLY, Tree, locate, mount_point, visit};
 use super::system_folders::{Devices, Proc, point_at_resolver};
-use super::{Surroundings, covers, overlays, shared_memory};
+use super::{Surroundings, covers, image, overlays, shared_memory};
 use crate::error::{SetupError, Step};
 use crate::{Access, Layout, Otherwise, sys};
 
 /// Where a root that hides the host is built. Every machine has this folder.
 const NEW_ROOT: &str = "/dev";
+const MAKE_WAY: &str =
+    "Move that away, in a command without the permission, or put the host's files at another path.";
 const CHECK_PATH: &str = "Check that it exists, and that this user may enter it and the folders above it.";
 
 /// Returns whether every overlay of the session could be mounted, and a handle on each overlay.
 pub(super) fn build(
     layout: &Layout,
     session_mounts: BorrowedFd<'_>,
-    surroundings: Surroundings,
+    surroundings: Surroundings<'_>,
 ) -> Result<(bool, Vec<OwnedFd>), SetupError> {
     detach()?;
     let proc = Proc::create()?;
@@ -67,11 +69,13 @@ fn apply_rules<'a>(
     let devices = Devices::collect().step("collect the host's basic devices")?;
 
     let mut unsealed = Vec::from_iter(make_root(layout).step("make the host read-only")?);
+    layout.image.iter().try_for_each(|_| image::furnish(layout)).step("prepare the image's root")?;
     unsealed.push(
         mount_point(Path::new("/dev"), true)
             .and_then(|place| devices.mount(place, shm))
             .step("build /dev")?,
     );
+    layout.image.iter().try_for_each(image::add_settings).step("build /dev")?;
     mount_point(Path::new("/proc"), true).and_then(|place| proc.mount(place)).step("mount /proc")?;
     for (path, access) in rules {
         let tree = trees.remove(&**path);
@@ -91,10 +95,13 @@ fn apply_rules<'a>(
 
 fn at<T>(step: &str, path: &Path, action: impl FnOnce() -> io::Result<T>) -> Result<T, SetupError> {
     let result = action();
-    let is_about_the_path = result.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::Unsupported);
-    result
-        .step(format_args!("{step} {}", path.display()))
-        .map_err(|error| if is_about_the_path { error.fix(CHECK_PATH) } else { error })
+    let fix = match result.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::Unsupported) => None,
+        Err(io::ErrorKind::AlreadyExists) => Some(MAKE_WAY),
+        _ => Some(CHECK_PATH),
+    };
+    let result = result.step(format_args!("{step} {}", path.display()));
+    result.map_err(|error| fix.into_iter().fold(error, SetupError::fix))
 }
 
 /// What only a mount hides there, each with whether the host has a folder.
@@ -118,18 +125,19 @@ fn source(layout: &Layout, path: &Path, access: &Access) -> io::Result<Option<Tr
         Tree::copy_of(folder, PLAIN)
             .or_else(|_| fs::create_dir_all(folder).and_then(|()| Tree::copy_of(folder, PLAIN)))
     };
+    let on_host = layout.fork.mounted_at(path);
     Ok(Some(match access {
-        Access::Hidden | Access::System | Access::Link(_) => return Ok(None),
+        Access::Hidden | Access::System | Access::Image | Access::Link(_) => return Ok(None),
         Access::Scratch => {
             Tree::new("tmpfs", &[("mode", "755"), ("size", "16m"), ("nr_inodes", "2k")], PLAIN)?
         }
         Access::Mirror if matches!(layout.around(path), Access::Read | Access::Mirror) => return Ok(None),
         Access::Private(folder) => private(folder)?,
         Access::Overlay { store, otherwise: Otherwise::StartEmpty } => private(&store.join("upper"))?,
-        Access::Write => Tree::copy_of(path, PLAIN)?,
-        Access::Device => Tree::copy_of(path, NO_SUID | READ_ONLY)?,
+        Access::Write => Tree::copy_of(on_host, PLAIN)?,
+        Access::Device => Tree::copy_of(on_host, NO_SUID | READ_ONLY)?,
         Access::Read | Access::Mirror | Access::Socket | Access::Overlay { .. } | Access::Sketch => {
-            match Tree::copy_of(path, PLAIN | READ_ONLY) {
+            match Tree::copy_of(on_host, PLAIN | READ_ONLY) {
                 // It may be denied before it exists, or one of the short-lived files that programs keep in a home.
                 Err(error) if error.kind() == io::ErrorKind::NotFound && layout.is_masked(path) => {
                     return Ok(None);
@@ -140,15 +148,16 @@ fn source(layout: &Layout, path: &Path, access: &Access) -> io::Result<Option<Tr
     }))
 }
 
-/// Returns the new root if there is one, still writable.
+/// Returns the new root if there is one that is yet to become read-only.
 fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
     let access = layout.access(Path::new("/"));
+    let image = layout.image.as_ref().map(|image| Tree::copy_of(image.stack.mount_point(), PLAIN));
     let attributes = if *access == Access::Write { PLAIN } else { PLAIN | READ_ONLY };
     sys::set_mount_attributes(locate("/")?, attributes, true)?;
     if access.shows_host() {
         return Ok(None);
     }
-    let root = Tree::new("tmpfs", &[("mode", "755")], PLAIN)?.attach_at(NEW_ROOT)?;
+    let root = image.unwrap_or_else(|| Tree::new("tmpfs", &[("mode", "755")], PLAIN))?.attach_at(NEW_ROOT)?;
     rustix::process::chdir(NEW_ROOT)?;
     if layout.allows_user_namespaces {
         // A process in a `chroot` cannot make one. This takes longer, and fails where the root is an initramfs.
@@ -158,7 +167,7 @@ fn make_root(layout: &Layout) -> io::Result<Option<OwnedFd>> {
         // Leaving a `chroot` takes a capability or a descriptor from outside, and a command has neither.
         rustix::process::chroot(".")?;
     }
-    Ok(Some(root))
+    Ok(layout.image.is_none().then_some(root))
 }
 
 /// Returns a tmpfs that must stay writable until the mount points below it are made.
@@ -166,12 +175,19 @@ fn mount(layout: &Layout, path: &Path, access: &Access, tree: Option<Tree>) -> i
     // A missing mount point is made only in a folder of ours, never in one of the host's.
     let place = |is_folder| match layout.around(path) {
         Access::Read | Access::Write => locate(path),
+        Access::Image => image::mount_point(layout, path, is_folder),
         _ => mount_point(path, is_folder),
     };
     // Where the host has nothing under a mask, what the session has there becomes read-only.
     let own = || (*access == Access::Read).then(|| Tree::copy_of(path, PLAIN | READ_ONLY).ok()).flatten();
     if let Some(tree) = tree.or_else(own) {
-        let place = place(tree.is_folder()?)?;
+        let kind = tree.kind()?;
+        // A link on the way to a granted path must not cover what the image has under that name.
+        if kind.is_symlink() && *layout.around(path) == Access::Image && locate(path).is_ok_and(image::is_own)
+        {
+            return Ok(None);
+        }
+        let place = place(kind.is_dir())?;
         tree.attach(place)?;
     }
     match access {

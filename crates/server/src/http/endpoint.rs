@@ -158,10 +158,10 @@ impl Endpoint {
                 let name = String::from_utf8_lossy(name.as_bytes());
                 let (toolbox, mut forks) =
                     (toolbox.in_session(&name).map_err(|refusal| refusal.message)?, locked(&self.forks));
-                if toolbox.is_fork() {
+                if toolbox.is_fork() || toolbox.had_image() {
                     forks.insert(name.into());
                 } else if forks.contains(&*name) {
-                    return Err(format!("The fork {name} has been dropped. Work in another session."));
+                    return Err(format!("The session {name} has been dropped. Work in another session."));
                 }
                 Ok(toolbox.into())
             }

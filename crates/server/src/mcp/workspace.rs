@@ -47,7 +47,7 @@ impl Workspace {
 
     /// What a model has to know if it works in a fork. Clients hide what a server prints.
     pub fn fork_notice(&self) -> Option<String> {
-        let toolbox = self.toolbox().ok().filter(|toolbox| toolbox.is_fork())?;
+        let toolbox = self.toolbox().ok().filter(|toolbox| toolbox.parent().is_some())?;
         let name = toolbox.session_name();
         Some(format!(
             "These tools work in the fork {name}, a private copy of the workspace. The user's files change only when \

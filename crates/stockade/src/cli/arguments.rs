@@ -10,6 +10,7 @@ use super::commands::{
     IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup,
     StoreCommand, UNDO_EXAMPLES, Undo,
 };
+use super::progress::pull_progress;
 
 const EXAMPLES: &str = "Examples:
   stockade status                           # what the sandbox enforces here
@@ -18,6 +19,7 @@ const EXAMPLES: &str = "Examples:
   stockade allow --denied -- uv sync        # run it, and keep allowing the hosts that it needs
   stockade undo                             # take back what the last command changed
   stockade fork try                         # a private copy of the workspace, to merge or drop
+  stockade --session deb --image debian run -- apt-get update   # as root, in an image
   stockade setup claude                     # give the tools to an agent, over MCP
   stockade serve                            # the same over HTTP, with a console for you";
 
@@ -40,6 +42,12 @@ pub struct Global {
     /// The session that owns the jobs [default: $STOCKADE_SESSION, else "default"]
     #[arg(long, global = true, value_name = "NAME")]
     session: Option<String>,
+    /// The image that a new session gets for its root: a registry's, a committed one, oci:DIR:TAG, oci-archive:FILE or docker-archive:FILE
+    #[arg(long, global = true, value_name = "REF")]
+    image: Option<String>,
+    /// Work in the image's working folder, and in no folder of the host
+    #[arg(long, global = true, conflicts_with = "workspace")]
+    no_workspace: bool,
     /// A configuration file that wins over the user's and the workspace's
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -55,8 +63,11 @@ pub struct Global {
 }
 
 impl From<Global> for Options {
-    fn from(Global { workspace, session, config, mode, allow, json: _ }: Global) -> Self {
-        Self { workspace, session, config, mode, allow, ..Self::default() }
+    fn from(
+        Global { workspace, session, image, no_workspace, config, mode, allow, json: _ }: Global,
+    ) -> Self {
+        let on_pull = Some(pull_progress());
+        Self { workspace, session, image, no_workspace, on_pull, config, mode, allow, ..Self::default() }
     }
 }
 

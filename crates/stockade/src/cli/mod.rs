@@ -91,7 +91,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Sessions => commands::sessions(&toolbox?, json),
         Command::Merge { name, check, prefer } => commands::merge(&toolbox?, &name, check, prefer, json),
         Command::Drop { names, force } => commands::drop(&toolbox?, &names, force, json),
-        Command::Image(command) => commands::image(&options, command, json),
+        Command::Image(command) => commands::image(toolbox, &options, command, json),
         Command::Store(command) => commands::store(&toolbox?, command, json),
         Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),
         Command::Flow(command) => commands::flow(&toolbox?, command, json),

@@ -51,7 +51,7 @@ pub fn authorize(
     request: Request,
     approval_wait: ApprovalWait<'_>,
 ) -> Result<Authorization, Refusal> {
-    let view = toolbox.call_view()?;
+    let view = toolbox.working_view()?;
     let (session, verdict) = (view.session(), toolbox.judge(&view, request)?);
     let (request, config) = (&verdict.request, &verdict.config);
     // Nobody is asked about what could not run.
@@ -75,7 +75,7 @@ pub fn authorize(
     let binding = binding_of(toolbox, session, &verdict);
     let digest = binding.digest(request, config);
     let is_moot = || {
-        let now = toolbox.judge(&toolbox.call_view()?, request.clone())?;
+        let now = toolbox.judge(&toolbox.working_view()?, request.clone())?;
         Ok(now.decision() != Decision::Ask
             || now.steering != verdict.steering
             || binding.digest(request, &now.config) != digest)
@@ -105,10 +105,10 @@ pub fn authorize(
             if let now = toolbox.config()?
                 && now.saved == config.saved
                 && binding.digest(request, &now) == digest
-                && toolbox.judge(&toolbox.call_view()?, request.clone())?.steering == verdict.steering =>
+                && toolbox.judge(&toolbox.working_view()?, request.clone())?.steering == verdict.steering =>
         {
             steering::accept_shown(session, &verdict.steering);
-            cleared(verdict.clear_by_approval(&id, covers_input), toolbox.call_view()?)
+            cleared(verdict.clear_by_approval(&id, covers_input), toolbox.working_view()?)
         }
         ApprovalState::Spent(id) if let Some(job) = job_of(&Clearance::key_of(&id))? => {
             Ok(Authorization::Ran(job.into()))

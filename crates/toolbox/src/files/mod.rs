@@ -13,7 +13,7 @@ use stockade_jobs::BorrowedFork;
 use stockade_journal::{LockedQuestions, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{Approvals, Config, Identity, Permission, Risk, first_release};
-use stockade_sandbox::{Inherited, with_commands_rights};
+use stockade_sandbox::{CommandsRights, Inherited};
 
 use crate::approval::{ApprovalWait, seek_once};
 use crate::control::CallControl;
@@ -60,7 +60,7 @@ pub(crate) fn with_files<T>(
     toolbox: &Toolbox,
     action: impl FnOnce(&mut Files<'_>) -> Result<T, Refusal>,
 ) -> Result<T, Refusal> {
-    let (session, config) = (toolbox.session()?, toolbox.config()?);
+    let (session, config) = toolbox.working_session()?;
     toolbox.recover_writes(&session)?;
     let fork = toolbox.borrow_fork(&session)?;
     let mut files = Files {
@@ -71,9 +71,9 @@ pub(crate) fn with_files<T>(
         config,
         fork,
     };
-    let done = match files.config.mode {
-        Mode::FullAccess => action(&mut files),
-        _ => with_commands_rights(toolbox.workspace(), || action(&mut files)).map_err(internal)?,
+    let done = match files.view.layout.as_ref().map(CommandsRights::of) {
+        None => action(&mut files),
+        Some(rights) => rights.and_then(|rights| rights.during(|| action(&mut files))).map_err(internal)?,
     };
     done.map_err(|refusal| {
         Refusal::new(
@@ -184,7 +184,7 @@ impl Files<'_> {
         let files: Vec<PathBuf> = files.map(|(path, _)| path.clone()).collect();
         let steps = steps.into_iter().map(|(_, step)| step).collect();
         let commit = || writer.commit(steps, origin, not_covered, is_undo, &self.config.limits);
-        let review = self.fork.as_ref().map(|fork| || {
+        let review = self.fork.as_ref().filter(|_| self.session.fork.is_some()).map(|fork| || {
             let unknown = |error| vec![format!("Whether git would obey what was written is UNKNOWN: the guards did not answer ({error}).")];
             fork.review_write().unwrap_or_else(unknown)
         });

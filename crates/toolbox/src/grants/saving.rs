@@ -105,7 +105,7 @@ fn try_out(toolbox: &Toolbox, config: &Config, permissions: &[Permission]) -> Re
     let mut config = Config { mode: config.mode.min(Mode::Workspace), ..config.clone() };
     config.allow.extend_from_slice(permissions);
     NetworkPolicy::new(&config.allow, &config.deny).check_for_loops()?;
-    toolbox.with_launcher(&toolbox.call_view()?, &config, |launcher| launcher.probe()).map(drop)
+    toolbox.with_launcher(&toolbox.working_view()?, &config, |launcher| launcher.probe()).map(drop)
 }
 
 /// The removal of its question wakes a call that waits, which then runs. A denial stays.

@@ -54,6 +54,7 @@ impl Options {
             workspace_file,
             explicit_file: self.config.as_deref().map(absolute).transpose()?,
             mode: self.mode,
+            image: self.image.clone(),
             widest: None,
             allow: self.allow.iter().map(|permission| permission.parse()).collect::<Result<_, _>>()?,
         })

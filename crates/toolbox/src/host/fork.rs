@@ -1,4 +1,4 @@
-//! What differs for a call in a fork.
+//! What differs for a call in a fork or an image session.
 
 use stockade_disk::Mounted;
 use stockade_engine::Writer;
@@ -9,43 +9,48 @@ use stockade_view::{DEFAULT_SESSION, Inputs};
 
 use super::Toolbox;
 
-/// A fork's files exist only inside a sandbox that has mounts.
+/// A fork's files and an image's exist only inside a sandbox that has mounts.
 pub(crate) fn check_can_run(session: &Session, config: &Config, escalates: bool) -> Result<(), Refusal> {
     let name = session.name();
-    match (&session.fork, escalates || config.mode == Mode::FullAccess, config.backend) {
-        (Some(_), true, _) => Err(Refusal::new(
-            ErrorCode::NotPermitted,
-            format!(
-                "Nothing ran: {name} is a fork, and a job outside the sandbox would find the host's files in place of \
-                 the fork's. Ask for the permissions that it needs, or merge the fork and run it there."
-            ),
-        )),
-        (Some(_), _, BackendChoice::Landlock) => Err(needs_namespaces()),
-        _ => Ok(()),
+    let (problem, way_out) = match (&session.image, &session.fork) {
+        (None, None) => return Ok(()),
+        (Some(_), _) => {
+            ("has an image, which a job outside the sandbox would not find", "use a session without one")
+        }
+        (None, Some(_)) => (
+            "is a fork, and a job outside the sandbox would find the host's files in place of the fork's",
+            "merge the fork and run it there",
+        ),
+    };
+    if escalates || config.mode == Mode::FullAccess {
+        let message =
+            format!("Nothing ran: {name} {problem}. Ask for the permissions that it needs, or {way_out}.");
+        return Err(Refusal::new(ErrorCode::NotPermitted, message));
     }
+    if config.backend == BackendChoice::Landlock { Err(needs_namespaces()) } else { Ok(()) }
 }
 
 pub(crate) fn needs_namespaces() -> Refusal {
-    let message =
-        r#"A fork takes user namespaces, and backend = "landlock" turns them off. Remove that setting."#;
+    let message = r#"A fork or an image takes user namespaces, and backend = "landlock" turns them off. Remove that setting."#;
     Refusal::new(ErrorCode::SandboxUnavailable, message)
 }
 
 impl Toolbox {
     /// Whether the session is named for the first time, in a workspace that has had forks. That may be a typo.
     pub fn may_be_mistaken_for_fork(&self) -> bool {
-        let Inputs { state, workspace, session, .. } = self.inputs();
-        session != DEFAULT_SESSION && Fork::is_new_name_among_forks(state, workspace.identity(), session)
+        let Inputs { state, workspace, session, sources, .. } = self.inputs();
+        (session != DEFAULT_SESSION && sources.image.is_none() && workspace.is_on_host())
+            && Fork::is_new_name_among_forks(state, workspace.identity(), session)
     }
 
-    /// `None` unless the session is a fork. Call it before this thread gives up rights, which a keeper would lack.
+    /// `None` unless the session is a fork or has an image. Call it before this thread gives up rights, which a keeper would lack.
     pub(crate) fn borrow_fork(&self, session: &Session) -> Result<Option<BorrowedFork>, Refusal> {
-        let borrow = |_| {
+        let borrow = || {
             let view = self.call_view()?;
             let config = Config { mode: view.config().mode.min(Mode::Workspace), ..view.config().clone() };
             self.with_launcher(&view, &config, |launcher| launcher.borrow_fork()).map(|(fork, _)| fork)
         };
-        session.fork.as_ref().map(borrow).transpose()
+        session.needs_mounts().then(borrow).transpose()
     }
 
     /// Takes back a write that a killed process left half done, or waits for one that is under way.

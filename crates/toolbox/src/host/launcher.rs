@@ -42,7 +42,7 @@ impl Toolbox {
         };
         match attempt(config.backend != BackendChoice::Landlock) {
             Err(NotLaunched { without_namespaces: Some(why), .. })
-                if config.backend == BackendChoice::Auto && view.session().fork.is_none() =>
+                if config.backend == BackendChoice::Auto && !view.session().needs_mounts() =>
             {
                 match attempt(false) {
                     Ok(done) => Ok((done, Some(why))),

@@ -3,6 +3,7 @@
 mod folders;
 mod fork;
 mod grounds;
+pub(crate) mod image;
 mod job_limit;
 mod launcher;
 pub(crate) mod steering;
@@ -19,7 +20,9 @@ use std::time::SystemTime;
 use stockade_disk::Overlays;
 use stockade_engine::ViewClient;
 use stockade_jobs::Job;
-use stockade_journal::{GcExtent, GcReport, Session, collect_garbage, saved_grants, trust};
+use stockade_journal::{
+    DEFAULT_WORKING_FOLDER, GcExtent, GcReport, Session, collect_garbage, saved_grants, trust,
+};
 use stockade_policy::{Config, Credentials, ErrorCode, Mode, Refusal, Withheld};
 use stockade_view::{
     DEFAULT_SESSION, Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables,
@@ -30,6 +33,8 @@ use crate::author::Author;
 pub use folders::Folders;
 use folders::{absolute, variable};
 pub(crate) use fork::{check_can_run, needs_namespaces};
+pub use image::PullListener;
+pub(crate) use image::RootFiles;
 use job_limit::JobLimit;
 pub use view::CallView;
 
@@ -39,7 +44,11 @@ pub struct Options {
     pub workspace: Option<PathBuf>,
     /// Takes the place of the current folder, from which the workspace is found.
     pub start: Option<PathBuf>,
+    /// The session works in its image's working folder instead.
+    pub no_workspace: bool,
     pub session: Option<String>,
+    pub image: Option<String>,
+    pub on_pull: Option<PullListener>,
     pub config: Option<PathBuf>,
     pub mode: Option<Mode>,
     pub allow: Vec<String>,
@@ -62,6 +71,9 @@ pub struct Toolbox {
     approver: Option<Approver>,
     author: Option<Author>,
     job_limit: Option<Arc<JobLimit>>,
+    on_pull: Option<PullListener>,
+    /// When its session was named. Once that is dropped, the name must not come to mean the host's files.
+    had_image: bool,
     /// Whether this machine allows them, once that has been tried.
     has_namespaces: Arc<OnceLock<bool>>,
 }
@@ -71,25 +83,27 @@ impl Toolbox {
         check_system(&rustix::system::uname().release().to_string_lossy())?;
         let folders = options.folders()?;
         let home = folders.home.as_ref().and_then(|home| home.canonicalize().ok());
-        let workspace = workspace::find(&options, home.as_deref())?;
-        workspace::check_apart(&workspace, &folders.state)?;
-        let sources = options.sources(&folders, Some(workspace.join(stockade_view::CONFIG_FILE)))?;
+        let workspace =
+            (!options.no_workspace).then(|| workspace::find(&options, home.as_deref())).transpose()?;
+        workspace.iter().try_for_each(|workspace| workspace::check_apart(workspace, &folders.state))?;
+        let sources =
+            options.sources(&folders, workspace.as_ref().map(|top| top.join(stockade_view::CONFIG_FILE)))?;
 
         let session =
             options.session.or(variable("STOCKADE_SESSION").map(|name| name.to_string_lossy().into()));
         let environment: Vec<_> = std::env::vars_os().collect();
-        let mut inputs = Inputs {
+        let inputs = Inputs {
             session: String::new(),
             fork: None,
-            workspace: Workspace::live(workspace),
+            workspace: workspace
+                .map_or_else(|| Workspace::in_image(DEFAULT_WORKING_FOLDER.into()), Workspace::live),
             home,
             state: folders.state,
             default_state: folders.default_state,
             sources,
             variables: relevant_variables(&environment),
         };
-        inputs.enter(&session.as_deref().unwrap_or(DEFAULT_SESSION).parse()?);
-        Ok(Self {
+        let mut toolbox = Self {
             inputs,
             views: Arc::default(),
             cgroup: variable("STOCKADE_CGROUP").map(|path| absolute(path.as_ref())).transpose()?,
@@ -99,9 +113,12 @@ impl Toolbox {
             approver: options.approver,
             author: None,
             job_limit: None,
+            on_pull: options.on_pull,
+            had_image: false,
             has_namespaces: Arc::default(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
-        })
+        };
+        toolbox.enter(&session.as_deref().unwrap_or(DEFAULT_SESSION).parse()?).map(|()| toolbox)
     }
 
     pub fn workspace(&self) -> &Path {
@@ -157,8 +174,7 @@ impl Toolbox {
     /// The same, in another session of the workspace.
     pub fn in_session(&self, name: &str) -> Result<Self, Refusal> {
         let mut toolbox = self.clone();
-        toolbox.inputs.enter(&name.parse()?);
-        Ok(toolbox)
+        toolbox.enter(&name.parse()?).map(|()| toolbox)
     }
 
     /// The workspace's sessions, each with the time at which a job was last added or removed.
@@ -215,7 +231,8 @@ impl Toolbox {
 
     /// Accepts the workspace's file as it reads now, or withdraws that.
     pub fn set_trust(&self, is_trusted: bool) -> Result<(), Refusal> {
-        let path = &self.workspace().join(stockade_view::CONFIG_FILE);
+        let no_workspace = || misconfigured("A session with no workspace has no stockade.toml to trust.");
+        let path = self.inputs.sources.workspace_file.as_ref().ok_or_else(no_workspace)?;
         let missing = || misconfigured(format!("There is no {} to trust.", path.display()));
         let file = is_trusted.then(|| read_config_file(path)?.ok_or_else(missing)).transpose()?;
         trust::set_trusted(&self.session()?, file.as_ref().map(|file| &*file.digest))
@@ -243,6 +260,11 @@ impl Toolbox {
         self.inputs.fork.is_some() || self.inputs.present_fork().is_some()
     }
 
+    /// The session that it was forked from, if it is a fork.
+    pub fn parent(&self) -> Option<String> {
+        self.is_fork().then(|| self.session().ok()?.parent().map(String::from)).flatten()
+    }
+
     /// Enough to open the session later, without holding its descriptors until then.
     pub(crate) fn inputs(&self) -> &Inputs {
         &self.inputs
@@ -256,9 +278,19 @@ impl Toolbox {
         let session = self.session()?;
         let mut report =
             collect_garbage(&session, &self.config()?.limits, extent, stockade_engine::sweep_by_tracker);
-        match stockade_forks::collect_garbage(&session) {
-            Ok(bytes) => report.reclaimed.bytes += bytes,
-            Err(error) => report.errors.push(error.to_string()),
+        let sweeps = [
+            stockade_forks::collect_garbage(&session).map_err(|error| error.to_string()),
+            stockade_forks::remove_unused_roots(self.keeper_program(), &session.root)
+                .map_err(|error| error.to_string()),
+            self.images(&session)
+                .and_then(|images| images.collect_garbage())
+                .map_err(|refusal| refusal.message),
+        ];
+        for swept in sweeps {
+            match swept {
+                Ok(bytes) => report.reclaimed.bytes += bytes,
+                Err(error) => report.errors.push(error),
+            }
         }
         Ok(report)
     }

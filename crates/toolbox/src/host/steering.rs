@@ -8,7 +8,7 @@ use stockade_journal::{Session, unusable};
 use stockade_policy::Refusal;
 use stockade_sandbox::Layout;
 
-use super::Toolbox;
+use super::{RootFiles, Toolbox};
 
 /// What decides where `git` with these arguments goes.
 pub(super) fn of_remotes(toolbox: &Toolbox, folder: Option<&Path>, arguments: &[&str]) -> Vec<String> {
@@ -28,6 +28,15 @@ pub(super) fn of_home(toolbox: &Toolbox, layout: &Layout, program: &str) -> Opti
     Some(format!(
         "a command has changed {} in this session's home, and `{program:.80}` obeys it",
         shown.display()
+    ))
+}
+
+/// Commands are root there, so any library or setting of the program's can be theirs.
+pub(super) fn of_image(files: Option<RootFiles>, program: &str) -> Option<String> {
+    let changed = files.map_or(Some("/".into()), |files| files.some_change())?;
+    Some(format!(
+        "a command has changed this session's image, at {:.200} for one, and `{program:.80}` may obey that",
+        changed.display().to_string()
     ))
 }
 

@@ -9,7 +9,7 @@ use stockade_policy::{Config, Mode, Permission, Refusal, Request, Surroundings, 
 use stockade_sandbox::{Access, Layout};
 use stockade_view::FilePolicy;
 
-use super::{CallView, Toolbox, steering};
+use super::{CallView, RootFiles, Toolbox, steering};
 
 /// How many of the latest jobs are searched for a name that turned out to be private.
 const RECENT_JOBS: usize = 20;
@@ -80,11 +80,20 @@ impl Files<'_> {
     fn layout(&self) -> Option<&Layout> {
         self.layout.get_or_init(|| self.toolbox.workspace_mode_layout(self.config)).as_deref()
     }
+
+    fn root_files(&self) -> Option<RootFiles> {
+        let session = self.toolbox.session().ok()?;
+        session.image.as_ref().map(|image| RootFiles::new(&session, image))
+    }
 }
 
 impl Surroundings for Files<'_> {
     fn is_hosts_program(&self, name: &str) -> bool {
         let Some(layout) = self.layout() else { return false };
+        if layout.image.is_some() {
+            let is_mounted = |path: &Path| *layout.access(path) != Access::Image;
+            return self.root_files().is_some_and(|files| files.is_images_program(name, is_mounted));
+        }
         let is_planted = |path: &Path| {
             let (top, access) = layout.rule_for(path);
             // Seen from here, a link on the way would not lead where it does in the sandbox.
@@ -125,7 +134,10 @@ impl Surroundings for Files<'_> {
         let layout = lends.then(|| self.layout()).flatten();
         remotes
             .into_iter()
-            .chain(layout.and_then(|layout| steering::of_home(self.toolbox, layout, program)))
+            .chain(layout.and_then(|layout| match layout.image {
+                Some(_) => steering::of_image(self.root_files(), program),
+                None => steering::of_home(self.toolbox, layout, program),
+            }))
             .collect()
     }
 

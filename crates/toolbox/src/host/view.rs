@@ -92,11 +92,13 @@ impl Toolbox {
         let is_confined = config.mode != Mode::FullAccess;
         let layout = is_confined
             .then(|| self.layout(&FilePolicy::new(config, fork.is_some() || self.uses_namespaces(config))));
-        let overlays = if fork.is_some() { self.overlays()? } else { Overlays::default() };
+        let session = fork.map(|_| self.session()).transpose()?;
+        let (overlays, image) = session.map(|session| (session.overlays, session.image)).unwrap_or_default();
+        let own_home = image.map(|image| super::image::variables(&image).get("HOME").map(PathBuf::from));
         Ok(View {
             mounted: fork.map(|fork| fork.folders.clone()).unwrap_or_default(),
             workspace: self.workspace().into(),
-            home: self.inputs.home.clone(),
+            home: own_home.unwrap_or_else(|| self.inputs.home.clone()).filter(|home| home.is_absolute()),
             mode: config.mode,
             layout: layout.transpose()?.map(|(layout, _)| Arc::unwrap_or_clone(layout)),
             unreadable: if is_confined { self.denied_reads(config, &overlays).collect() } else { Vec::new() },

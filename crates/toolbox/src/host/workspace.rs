@@ -13,6 +13,7 @@ impl Options {
     pub fn lacks_workspace(&self) -> bool {
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
         self.workspace.is_none()
+            && !self.no_workspace
             && std::env::current_dir().is_ok_and(|here| is_too_wide(&here, home.as_deref()))
     }
 }
@@ -34,8 +35,9 @@ pub(super) fn find(options: &Options, home: Option<&Path>) -> Result<PathBuf, Re
         Some(_) => &start,
         None if is_too_wide(&start, home) => {
             return Err(misconfigured(format!(
-                "{} is too wide to become the workspace by default. Change to a project's folder, or name one with -C.",
-                start.display()
+                "{} is too wide to become the workspace by default. Change to a project's folder, or name one with -C.{}",
+                start.display(),
+                if options.image.is_some() { " To work in the image alone, add --no-workspace." } else { "" }
             )));
         }
         None => start

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use stockade_api::{ImageExport, ImageList, ImageRemoval, ImageSummary, Refusal};
 use stockade_image::{Images, OnProgress};
-use stockade_journal::{Dir, IMAGES, WORKSPACES, unusable};
+use stockade_journal::{Dir, TOP_ENTRIES, unusable};
 use stockade_sandbox::Users;
 
 use crate::host::Options;
@@ -35,7 +35,6 @@ pub fn export_image(options: &Options, reference: &str, folder: &Path) -> Result
 
 fn open(options: &Options) -> Result<Images, Refusal> {
     let program = options.keeper_program.as_deref().unwrap_or("/proc/self/exe".as_ref());
-    let state =
-        Dir::root(&options.folders()?.state, &[WORKSPACES, IMAGES, "lost+found"]).map_err(unusable)?;
+    let state = Dir::root(&options.folders()?.state, TOP_ENTRIES).map_err(unusable)?;
     Images::open(&state, program)
 }

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use stockade_api::{DropResult, ErrorCode, Refusal, in_words};
 use stockade_changes::summarize;
 use stockade_engine::{Freshness, TrackerClient};
-use stockade_forks::{ForkNames, LayerStore, remove_session, unmerged_work};
+use stockade_forks::{ForkNames, LayerStore, give_back_strays, remove_root, remove_session, unmerged_work};
 use stockade_journal::{AuditEvent, History, LockedQuestions, Session, audit, list_jobs, unusable};
 
 use crate::host::Toolbox;
@@ -43,6 +43,8 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
         }
         let _writes = History::open(&session)?.lock_writes().map_err(unusable)?;
         LockedQuestions::lock(&session)?.withdraw_own()?;
+        let program = toolbox.keeper_program();
+        session.or_log("give files back to the user", give_back_strays(program, &session));
         // A job or a file tool may have written since the first look.
         let mut late = None;
         let bytes = remove_session(&store, &session, || {
@@ -56,6 +58,12 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
             )
         };
         result.bytes += bytes.map_err(unusable)?.ok_or_else(busy)?;
+        match session.image.as_ref().map(|image| remove_root(program, session.state_path(), image)) {
+            Some(Err(error)) => result
+                .notes
+                .push(format!("What {name} had changed of its image is left for `stockade gc`: {error}.")),
+            removed => result.bytes += removed.and_then(Result::ok).unwrap_or(0),
+        }
         let audited = audit::append(&session, &AuditEvent::Drop { forced }, &limits);
         result.notes.extend(audited.err().map(|refusal| format!("The audit log lacks this. {refusal}")));
         Ok::<_, Refusal>(())
@@ -82,7 +90,7 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
 
 /// In a sentence.
 fn would_lose(store: &LayerStore, session: &Session, forks: &ForkNames) -> Option<String> {
-    let name = session.fork.as_ref().map(|_| session.name())?;
+    let name = session.parent().map(|_| session.name())?;
     match unmerged_work(store, session, forks) {
         Ok(None) => None,
         Ok(Some(work)) => {

@@ -21,7 +21,7 @@ pub fn fork_session(
     let parse =
         |name: &String| name.parse().map_err(|why| Refusal::invalid(format!("No fork was made: {why}")));
     let parsed: Vec<SessionName> = names.iter().map(parse).collect::<Result<_, _>>()?;
-    let (session, config) = (toolbox.session()?, toolbox.config()?);
+    let (session, config) = toolbox.working_session()?;
     check_names(&session, &parsed)?;
     if config.backend == BackendChoice::Landlock {
         return Err(needs_namespaces());
@@ -34,8 +34,8 @@ pub fn fork_session(
         in_repository.filter(|(_, access)| **access == Access::Hidden).map(|(path, _)| path.clone());
     let in_workspace =
         toolbox.hidden(&config, Some(&layout))?.into_iter().map(|path| toolbox.workspace().join(path));
-    let parent =
-        Parent { session: &session, repository, hidden: in_workspace.chain(in_repository).collect() };
+    let hidden = in_workspace.chain(in_repository).collect();
+    let parent = Parent { session: &session, repository, hidden, program: toolbox.keeper_program() };
     let store = LayerStore::lock(&session.workspace_dir).map_err(unusable)?;
     let (scratch, verdict) = (store.draft().map_err(unusable)?, OnceLock::new());
     let check = || verdict.get_or_init(|| check_forks_work(toolbox.keeper_program(), &scratch.path));

@@ -17,7 +17,11 @@ pub fn list_sessions(toolbox: &Toolbox) -> Result<Vec<SessionSummary>, Refusal> 
             jobs.iter().filter(|(_, record)| record.as_ref().is_ok_and(|record| record.is_live())).count()
                 as u64;
         summary.bytes = stockade_disk::space_of(session.dir.path());
-        (summary.name, summary.parent) = (name, session.fork.map(|fork| fork.parent));
+        (summary.name, summary.parent) = (name, session.parent().map(String::from));
+        if let Some(image) = &session.image {
+            summary.bytes += stockade_disk::space_of(&image.root.folder(session.state_path()));
+            summary.image = Some(image.image.reference.clone());
+        }
         all.push(summary);
     }
     Ok(all)

@@ -11,7 +11,7 @@ use stockade_policy::Mode;
 
 use crate::files::{Files, Intent, with_files};
 use crate::history::refresh_history;
-use crate::host::Toolbox;
+use crate::host::{RootFiles, Toolbox};
 
 const SHOWN_CONFLICTS: usize = 200;
 
@@ -211,9 +211,14 @@ fn outline(fork: &Session, merge: &Merge) -> MergeResult {
         result.left_behind.push(path);
     }
     if merge.includes_forebears() && !merge.entries.is_empty() {
-        let parent = fork.fork.as_ref().map_or("", |fork| &fork.parent);
+        let parent = fork.parent().unwrap_or_default();
         result.notes.push(format!(
             "This includes what {name} took over from {parent}, which had not been merged here."
+        ));
+    }
+    if fork.image.as_ref().is_some_and(|image| RootFiles::new(fork, image).has_own_change()) {
+        result.notes.push(format!(
+            "Only the workspace is merged. What {name} has changed of its image stays there, and `stockade --session {name} image commit NAME` saves it."
         ));
     }
     if list_jobs(fork, 0).is_ok_and(|listed| !listed.jobs.is_empty()) {

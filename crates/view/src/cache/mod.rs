@@ -85,6 +85,7 @@ impl Cache {
             // The session was opened by a path that may since have come to lead elsewhere.
             if host.resolve(&inputs.state) != session.state_path()
                 || host.attributes(session.dir.path()).is_none()
+                || host.has_name(&session.image_file()) != session.image.is_some()
             {
                 host.expire();
             }

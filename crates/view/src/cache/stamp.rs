@@ -21,7 +21,7 @@ pub fn unique_stamp() -> Result<Stamp, Refusal> {
 /// Looks at all that a stamp stands for, so that the host's recorder hears of it.
 pub(super) fn look_at_mounts(host: &Host, layout: &Layout) {
     let sources = layout.rules.iter().flat_map(|(path, access)| match access {
-        Access::System | Access::Scratch => vec![],
+        Access::System | Access::Scratch | Access::Image => vec![],
         // A mask holds whatever becomes of the file.
         Access::Hidden if layout.is_masked(path) && layout.sessions_copy(path).is_some() => vec![],
         Access::Private(source) => vec![source.clone()],
@@ -34,10 +34,15 @@ pub(super) fn look_at_mounts(host: &Host, layout: &Layout) {
         _ => None,
     });
     // The host has no part in what lies inside a fork's folder.
-    let is_hosts =
-        |path: &PathBuf| !layout.fork.replacing().any(|(top, _)| path.starts_with(top) && path != top);
+    let is_hosts = |path: &PathBuf| {
+        !layout
+            .fork
+            .replacing()
+            .any(|(top, _)| path.starts_with(top) && (path != top || layout.fork.are_in_image()))
+    };
     let inherited = layout.fork.0.values().filter_map(|stack| stack.0.first().cloned());
-    let settings = SETTINGS.map(|(_, target)| PathBuf::from(target));
+    let settings =
+        SETTINGS.iter().filter(|_| layout.image.is_none()).map(|(_, target)| PathBuf::from(target));
     for path in sources.filter(is_hosts).chain(mount_points).chain(inherited).chain(settings) {
         host.attributes(&path);
     }

@@ -18,8 +18,7 @@ const OBEYED: [&str; 4] = ["config", "hooks", "config.worktree", "commondir"];
 const MAX_FOLDERS: usize = 500;
 
 impl LayoutBuilder<'_> {
-    pub(super) fn add_repositories(&mut self) {
-        self.add_own_repository();
+    pub(super) fn add_granted_repositories(&mut self) {
         // A `write:` permission for a checkout, or for all of its `.git`, is not one for the hooks in it.
         for granted in self.writable.clone() {
             let candidates = [granted.join(".git"), granted];
@@ -31,7 +30,7 @@ impl LayoutBuilder<'_> {
         }
     }
 
-    fn add_own_repository(&mut self) {
+    pub(super) fn add_own_repository(&mut self) {
         let marker = self.workspace.join(".git");
         let Some(target) = self.host.trace(&marker).target else {
             return drop(self.protect(&marker));
@@ -61,6 +60,9 @@ impl LayoutBuilder<'_> {
             || git_dir.starts_with(workspace)
         {
             return Some(git_dir);
+        }
+        if self.layout.image.is_some() {
+            return None;
         }
         let in_worktrees =
             git_dir.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);

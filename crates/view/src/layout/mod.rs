@@ -7,6 +7,7 @@ mod git_config;
 mod git_copies;
 mod grants;
 mod home;
+mod image;
 mod places;
 mod system;
 
@@ -47,6 +48,7 @@ pub(crate) fn draw_from(
     session: &Session,
     policy: &FilePolicy,
 ) -> Result<Layout, Refusal> {
+    image::check_mounts(session, policy.uses_namespaces)?;
     host.see_through(&session.overlays);
     let root = if policy.reads_host { Access::Read } else { Access::Hidden };
     let rules = [("/", root), ("/dev", Access::System), ("/proc", Access::System)]
@@ -58,6 +60,7 @@ pub(crate) fn draw_from(
         allows_user_namespaces: policy.allows_user_namespaces,
         renames_folders: policy.renames_folders,
         fork: session.overlays.clone(),
+        image: session.image_root(),
         ..Layout::default()
     };
     let mut builder = LayoutBuilder {
@@ -65,7 +68,7 @@ pub(crate) fn draw_from(
         inputs,
         session,
         policy,
-        workspace: inputs.workspace.host_folder(),
+        workspace: inputs.workspace.path_inside(),
         home: inputs.home.as_deref(),
         layout,
         readable: BTreeSet::new(),
@@ -78,11 +81,19 @@ pub(crate) fn draw_from(
         passing: BTreeSet::new(),
     };
 
-    builder.add_system()?;
+    let (has_image, is_on_host) = (session.image.is_some(), inputs.workspace.is_on_host());
+    if has_image {
+        builder.add_image();
+    } else {
+        builder.add_system()?;
+    }
     builder.set(inputs.workspace.path_inside(), if policy.may_write { Access::Write } else { Access::Read });
     builder.add_grants()?;
-    builder.add_repositories();
-    if policy.uses_namespaces {
+    if is_on_host {
+        builder.add_own_repository();
+    }
+    builder.add_granted_repositories();
+    if policy.uses_namespaces && !has_image {
         builder.add_home()?;
         builder.add_linked_places();
     }
@@ -91,7 +102,9 @@ pub(crate) fn draw_from(
     builder.hide_sockets();
     builder.reopen_grants();
     builder.protect_configuration()?;
-    builder.protect_client_settings();
+    if is_on_host {
+        builder.protect_client_settings();
+    }
     builder.apply_denials()?;
     builder.seal_state()?;
     builder.release_files();
@@ -105,6 +118,7 @@ pub(crate) fn draw_from(
     } else {
         builder.check_landlock_can_hold()?
     }
+    builder.keep_image();
     Ok(builder.layout)
 }
 
@@ -114,7 +128,6 @@ struct LayoutBuilder<'a> {
     inputs: &'a Inputs,
     session: &'a Session,
     policy: &'a FilePolicy,
-    /// Its folder on the host.
     workspace: &'a Path,
     home: Option<&'a Path>,
     layout: Layout,

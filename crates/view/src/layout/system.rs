@@ -93,7 +93,11 @@ impl LayoutBuilder<'_> {
 
     /// A read-only mount does not stop `connect`, so where Landlock cannot either, each socket is covered.
     pub(super) fn hide_sockets(&mut self) {
-        if !self.layout.uses_namespaces || landlock_covers_sockets() && !self.layout.allows_user_namespaces {
+        // Landlock's rule for an image's root holds for all that is mounted below it.
+        let is_under_image =
+            self.layout.image.is_some() && !(self.readable.is_empty() && self.policy.may_write);
+        let is_covered = landlock_covers_sockets() && !self.layout.allows_user_namespaces && !is_under_image;
+        if !self.layout.uses_namespaces || is_covered {
             return;
         }
         let is_exposed = |path: &PathBuf| {

@@ -95,7 +95,7 @@ impl<'a, W: Write> Output<'a, W> {
             .iter()
             .map(|(secret, paths)| format!("the secret {secret} is in {}", name_some(paths)));
         Error::NotPermitted(format!(
-            "{}. Remove it from there in the session, and commit again",
+            "{}. Remove it from there in the session, and commit again. If a value is no secret, name its variable with --not-secret",
             Vec::from_iter(finds).join("; ")
         ))
     }

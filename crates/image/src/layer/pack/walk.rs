@@ -145,7 +145,7 @@ impl<W: Write> Walk<'_, '_, W> {
         let stat = rustix::fs::fstat(&handle)?;
         let (attributes, is_mount_point) = Attributes::read(&handle, &stat)?;
         let mut own_kind = match kind(&stat) {
-            _ if is_mount_point => return Ok(()),
+            _ if is_mount_point && stat.st_size == 0 => return Ok(()),
             FileType::RegularFile => Kind::File { size: stat.st_size as u64 },
             FileType::Symlink => Kind::Symlink(
                 OsString::from_vec(rustix::fs::readlinkat(&handle, "", Vec::new())?.into()).into(),

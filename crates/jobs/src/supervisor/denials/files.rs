@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use stockade_links::{Found, LastLink};
 use stockade_policy::Permission;
-use stockade_sandbox::{Access, Layout, with_commands_rights};
+use stockade_sandbox::{Access, CommandsRights, Layout};
 
 use super::Evidence;
 
@@ -39,6 +39,8 @@ const UNLINKING: &[&str] = &["remove", "rename", "cannot move", "unlink", "delet
 
 /// Also returns a hint, for a path that no permission opens.
 pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> (Vec<Permission>, Option<&'static str>) {
+    // BusyBox says "can't", which would pass for the start of a quoted name.
+    let output = &output.replace("n't ", "not ");
     let lowered = output.to_ascii_lowercase();
     let (mut permissions, mut hint) = (Vec::new(), None);
     let mut errors: Vec<(usize, Error)> = Vec::new();
@@ -109,7 +111,7 @@ fn is_worth_naming(layout: &Layout, permission: &Permission) -> bool {
     let is_open =
         || rustix::fs::accessat(rustix::fs::CWD, nearest, wanted, rustix::fs::AtFlags::EACCESS).is_ok();
     !layout.home.path.as_ref().is_some_and(|home| home.starts_with(path))
-        && with_commands_rights(&layout.workspace, is_open).unwrap_or(true)
+        && CommandsRights::of(layout).and_then(|rights| rights.during(is_open)).unwrap_or(true)
 }
 
 /// What may be paths in a line, given the parts before and from its error text.
@@ -134,7 +136,7 @@ fn names_in<'a>(start: &'a str, rest: &'a str) -> Vec<&'a str> {
 /// Follows links as far as the host has the path, and does not follow the host's into the job's `/proc`.
 fn resolve(path: &Path, layout: &Layout) -> PathBuf {
     let look = |path: &Path| match layout.access(path) {
-        Access::System | Access::Private(_) | Access::Scratch => Found::Other,
+        Access::System | Access::Private(_) | Access::Scratch | Access::Image => Found::Other,
         _ => stockade_links::on_host(path),
     };
     stockade_links::follow(path, LastLink::Follow, look).map_or_else(|| path.into(), |followed| followed.path)
@@ -170,7 +172,12 @@ fn judge(layout: &Layout, path: &Path, error: Error, line: &str) -> Option<Permi
     let is_in_own_tmp = |store: &Path| path.strip_prefix(rule).is_ok_and(|rest| store.join(rest).exists());
 
     match access {
-        Access::Write | Access::Socket | Access::Device | Access::Sketch | Access::Scratch => None,
+        Access::Write
+        | Access::Socket
+        | Access::Device
+        | Access::Sketch
+        | Access::Scratch
+        | Access::Image => None,
         Access::Hidden
             if layout.is_masked(path) && layout.sessions_copy(path).is_some_and(|own| own.exists()) =>
         {

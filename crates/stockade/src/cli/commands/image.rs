@@ -11,8 +11,8 @@ use clap::Subcommand;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use stockade_api::{ImageRemoval, ImageSession, ImageSummary, name_some, printable};
-use stockade_toolbox::{Options, export_image, list_images, pull_image, remove_image};
+use stockade_api::{ImageRemoval, ImageSession, ImageSummary, Refusal, name_some, printable};
+use stockade_toolbox::{Options, Toolbox, commit_image, export_image, list_images, pull_image, remove_image};
 
 use crate::cli::exit;
 use crate::cli::print::{print_json, print_line, warn};
@@ -20,6 +20,7 @@ use crate::cli::print::{print_json, print_line, warn};
 pub const IMAGE_EXAMPLES: &str = "Examples:
   stockade image pull debian:13
   stockade image pull oci:./layout:latest
+  stockade --session deb image commit tools
   stockade image export tools ./tools       # then: podman run oci:./tools:latest";
 
 /// How often a log gets a line of progress.
@@ -41,6 +42,13 @@ pub enum ImageCommand {
         #[arg(value_name = "REF")]
         reference: String,
     },
+    /// Save this session's root as an image
+    Commit {
+        name: String,
+        /// Let the image hold the value of this variable, which a secret: permission has passed on; repeats
+        #[arg(long, value_name = "VARIABLE")]
+        not_secret: Vec<String>,
+    },
     /// Write an image as an OCI layout, tagged latest
     Export {
         name: String,
@@ -50,7 +58,12 @@ pub enum ImageCommand {
     },
 }
 
-pub fn image(options: &Options, command: ImageCommand, json: bool) -> anyhow::Result<u8> {
+pub fn image(
+    toolbox: Result<Toolbox, Refusal>,
+    options: &Options,
+    command: ImageCommand,
+    json: bool,
+) -> anyhow::Result<u8> {
     match command {
         ImageCommand::Pull { reference } => pull(options, &reference, json),
         ImageCommand::Ls => {
@@ -60,6 +73,11 @@ pub fn image(options: &Options, command: ImageCommand, json: bool) -> anyhow::Re
         ImageCommand::Rm { reference } => {
             let removal = remove_image(options, &reference)?;
             show(&removal, &printable(&removal_in_words(&removal)), json)
+        }
+        ImageCommand::Commit { name, not_secret } => {
+            let (image, notes) = commit_image(&toolbox?, &name, &not_secret)?;
+            notes.iter().for_each(warn);
+            show(&image, &format!("Committed {}", image_in_words(&image)), json)
         }
         ImageCommand::Export { name, folder } => {
             let export = export_image(options, &name, &folder)?;

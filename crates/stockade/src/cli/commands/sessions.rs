@@ -41,15 +41,17 @@ pub fn sessions(toolbox: &Toolbox, json: bool) -> anyhow::Result<u8> {
             each.parent.clone().unwrap_or("-".into()),
             each.live_jobs.to_string(),
             ByteSize(each.bytes).to_string(),
+            each.image.clone().unwrap_or_default(),
         ]
     };
-    let rows: Vec<_> = [["SESSION", "FORK OF", "LIVE JOBS", "SIZE"].map(String::from)]
+    let image = if all.iter().any(|each| each.image.is_some()) { "IMAGE" } else { "" };
+    let rows: Vec<_> = [["SESSION", "FORK OF", "LIVE JOBS", "SIZE", image].map(String::from)]
         .into_iter()
         .chain(all.iter().map(row))
         .collect();
     let [first, second] = [0, 1].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    rows.iter().try_for_each(|[name, parent, jobs, size]| {
-        print_line(&format!("{name:first$}  {parent:second$}  {jobs:9}  {size}"))
+    rows.iter().try_for_each(|[name, parent, jobs, size, image]| {
+        print_line(format!("{name:first$}  {parent:second$}  {jobs:9}  {size:10}  {image}").trim_end())
     })?;
     Ok(0)
 }

@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use stockade_api::{ErrorCode, Refusal, printable};
 use stockade_clients::{Client, Report, Terminal};
-use stockade_toolbox::{Config, Options, Permission, Toolbox};
+use stockade_toolbox::{Config, Options, Permission, Reference, Toolbox};
 
 use crate::cli::print::{print_json, print_line};
 
@@ -46,6 +46,10 @@ pub fn setup(
     json: bool,
 ) -> anyhow::Result<u8> {
     let Setup { client, print, remove } = setup;
+    anyhow::ensure!(
+        !options.no_workspace,
+        "A client works in the project that it opens. Leave --no-workspace out."
+    );
     let report = if remove {
         stockade_clients::disconnect(client, &terminal(options, &Config::default())?, !print)
     } else {
@@ -106,10 +110,13 @@ pub(super) fn terminal(options: &Options, config: &Config) -> anyhow::Result<Ter
     let file = file
         .map(|file| file.into_os_string().into_string().ok().context("--config is not UTF-8"))
         .transpose()?;
+    // A client starts the server in another folder than this.
+    let image = options.image.as_deref().map(str::parse::<Reference>).transpose()?;
     let single = [
         ("--config", file),
         ("--mode", options.mode.map(|mode| mode.to_string())),
         ("--session", options.session.clone()),
+        ("--image", image.map(|image| image.to_string())),
     ];
     let flags = single
         .into_iter()

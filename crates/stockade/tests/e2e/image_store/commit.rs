@@ -9,9 +9,10 @@ use rustix::fs::{CWD, RenameFlags, XattrFlags};
 use serde_json::json;
 use stockade_api::{ErrorCode, ImageSummary, Refusal};
 use stockade_disk::stack::{make_opaque, make_whiteout};
-use stockade_image::{Commit, Fingerprint, MOUNT_POINT, OWNER};
+use stockade_image::{Commit, Fingerprint, OWNER};
 use stockade_journal::image::RootId;
 use stockade_journal::{Session, SessionImage};
+use stockade_sandbox::MOUNT_POINT_MARK;
 
 use super::built::Built;
 use super::*;
@@ -82,12 +83,14 @@ fn a_commit_has_the_sessions_changes_and_none_of_the_sandboxs() {
     symlink("tool", upper.join("bin/via")).unwrap();
     rustix::fs::mkfifoat(CWD, upper.join("fifo"), 0o600.into()).unwrap();
     UnixListener::bind(upper.join("s")).unwrap();
-    mark(&made.write("etc/resolv.conf", ""), MOUNT_POINT, "");
+    mark(&made.write("etc/resolv.conf", ""), MOUNT_POINT_MARK, "");
     ["etc/old", "etc/never"].iter().for_each(|name| make_whiteout(&upper.join(name)).unwrap());
     make_opaque(made.write("var/new", "").parent().unwrap()).unwrap();
     made.write("home/ada/own", "");
     fs::create_dir_all(upper.join("mnt/host")).unwrap();
-    ["home", "home/ada", "mnt", "mnt/host"].iter().for_each(|name| mark(&upper.join(name), MOUNT_POINT, ""));
+    ["home", "home/ada", "mnt", "mnt/host"]
+        .iter()
+        .for_each(|name| mark(&upper.join(name), MOUNT_POINT_MARK, ""));
     scratch.write("outside/changes/added", "2");
     make_whiteout(&scratch.path("outside/changes/old")).unwrap();
 

@@ -5,8 +5,13 @@ use stockade_sandbox::{Access, Confinement, Layout};
 use super::Findings;
 
 pub(super) fn describe(layout: &Layout, confinement: Confinement, findings: &mut Findings) {
+    if layout.fork.are_in_image() && layout.granted.is_empty() {
+        return;
+    }
     if confinement.has_namespaces {
-        describe_home(layout, confinement, findings);
+        if layout.image.is_none() {
+            describe_home(layout, confinement, findings);
+        }
         findings.yes("git: hooks and the pointers to them are read-only. A job writes a copy of the config, of which only harmless settings reach the host");
         findings.yes("guards: one that the host knocks off, by replacing the file, is put back at once");
         findings.no(match layout.allows_user_namespaces {

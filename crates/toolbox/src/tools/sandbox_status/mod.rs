@@ -1,4 +1,5 @@
 mod guards;
+mod image;
 
 use std::io;
 use std::path::Path;
@@ -32,14 +33,20 @@ impl Findings {
 
 /// Reports on a sandbox that it really builds.
 pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal> {
-    let config = toolbox.config()?;
+    let (session, config) = toolbox.working_session()?;
     let mut findings = Findings::default();
     let probe =
         |launcher: Launcher<'_>| Ok((launcher.probe()?, launcher.layout.map(|(layout, _)| layout.clone())));
-    let backend = match toolbox.with_launcher(&toolbox.call_view()?, &config, probe) {
+    let backend = match toolbox.with_launcher(&toolbox.working_view()?, &config, probe) {
         Ok(((confinement, layout), why_no_namespaces)) => {
             match confinement {
-                Some(confinement) => describe_walls(&config, confinement, why_no_namespaces, &mut findings),
+                Some(confinement) => {
+                    match &session.image {
+                        Some(own) => image::describe(&session, own, &config, &mut findings),
+                        None => describe_reads(&config, &mut findings),
+                    }
+                    describe_walls(&config, confinement, why_no_namespaces, &mut findings)
+                }
                 None => findings.no("files, network and system calls: full-access mode confines nothing, and ignores `deny`. Use the workspace mode"),
             }
             if let Some((layout, confinement)) = layout.zip(confinement) {
@@ -74,12 +81,15 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
     };
 
     let mut lines = vec![
-        format!("workspace: {}", toolbox.workspace().display()),
-        match toolbox.session()?.fork {
-            Some(fork) => format!(
-                "session: {}, a fork of {}. Its files reach the workspace only by a merge.",
-                toolbox.session_name(),
-                fork.parent
+        format!(
+            "workspace: {}{}",
+            toolbox.workspace().display(),
+            if toolbox.has_host_workspace() { "" } else { ", in the image" }
+        ),
+        match session.parent() {
+            Some(parent) => format!(
+                "session: {}, a fork of {parent}. Its files reach the workspace only by a merge.",
+                toolbox.session_name()
             ),
             None => format!("session: {}", toolbox.session_name()),
         },
@@ -87,6 +97,9 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
         format!("approvals: {}", config.approvals),
         format!("backend: {backend}"),
     ];
+    lines.extend(
+        session.image.as_ref().map(|own| format!("image: {} ({:.19})", own.image.reference, own.image.id)),
+    );
     let configured: Vec<Permission> = config.configured_allow().cloned().collect();
     for (name, permissions) in
         [("allow", &configured), ("deny", &config.deny)].into_iter().filter(|(_, list)| !list.is_empty())
@@ -107,7 +120,7 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
         lines.push(format!("{title}:"));
         lines.extend(items.iter().map(|item| format!("  - {item}")));
     }
-    lines.push(format!("diagnostic log: {}", toolbox.session()?.log_path().display()));
+    lines.push(format!("diagnostic log: {}", session.log_path().display()));
     Ok(SandboxStatusResult {
         mode: config.mode,
         backend,
@@ -116,6 +129,18 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
         notes: config.warnings,
         text: lines.join("\n"),
     })
+}
+
+fn describe_reads(config: &Config, findings: &mut Findings) {
+    findings.yes("reads: well-known credential files and Stockade's state are hidden");
+    match config.reads {
+        Reads::Strict => {
+            findings.yes("reads: only the system, toolchains, the workspace and read: permissions")
+        }
+        Reads::Host => {
+            findings.no("reads: any other file that this user can read is readable. Set reads = \"strict\"")
+        }
+    }
 }
 
 fn describe_walls(
@@ -128,15 +153,6 @@ fn describe_walls(
         Mode::Workspace => "writes: only the workspace, the session's own folders and write: permissions",
         _ => "writes: only the session's own folders",
     });
-    findings.yes("reads: well-known credential files and Stockade's state are hidden");
-    match config.reads {
-        Reads::Strict => {
-            findings.yes("reads: only the system, toolchains, the workspace and read: permissions")
-        }
-        Reads::Host => {
-            findings.no("reads: any other file that this user can read is readable. Set reads = \"strict\"")
-        }
-    }
     findings.yes("seccomp: keyrings, bpf, io_uring, terminal injection and foreign ABIs are refused");
     if confinement.has_namespaces {
         describe_namespaces(confinement, config.allows(&Permission::UserNamespaces), findings);

@@ -62,6 +62,7 @@ fn global_flags(options: &Options) -> Vec<OsString> {
     let single = [
         ("-C", options.workspace.clone().map(OsString::from)),
         ("--session", options.session.clone().map(OsString::from)),
+        ("--image", options.image.clone().map(OsString::from)),
         ("--config", options.config.clone().map(OsString::from)),
         ("--mode", options.mode.map(|mode| mode.to_string().into())),
     ];
@@ -71,6 +72,7 @@ fn global_flags(options: &Options) -> Vec<OsString> {
         .chain(allowed)
         .filter_map(|(flag, value)| Some([flag.into(), value?]))
         .flatten()
+        .chain(options.no_workspace.then(|| "--no-workspace".into()))
         .collect()
 }
 

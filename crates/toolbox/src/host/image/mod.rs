@@ -1,0 +1,193 @@
+//! Gives a session its image at its first call, and holds later calls to that.
+
+mod files;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stockade_forks::{LayerStore, RootsHold, create_without_workspace, remove_root};
+use stockade_image::{Images, Reference};
+use stockade_journal::{DEFAULT_WORKING_FOLDER, Session, SessionImage, SessionName, unusable, while_idle};
+use stockade_policy::{Config, ErrorCode, ImageVariables, Mode, Refusal};
+use stockade_sandbox::{APT_SETTINGS, Users};
+use stockade_view::{Workspace, misconfigured};
+
+use super::{CallView, Toolbox};
+pub(crate) use files::RootFiles;
+
+/// Hears, a line at a time, how the pull of a session's image gets on.
+#[derive(Clone)]
+pub struct PullListener(pub Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for PullListener {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("PullListener")
+    }
+}
+
+impl Toolbox {
+    /// Names the session. With no workspace on the host it is made now, since its image says where it works.
+    pub(super) fn enter(&mut self, name: &SessionName) -> Result<(), Refusal> {
+        self.inputs.enter(name);
+        if !self.has_host_workspace() {
+            if self.inputs.fork.is_none()
+                && let Some(wanted) = self.config()?.image
+            {
+                self.make_without_workspace(&wanted.parse()?)?;
+                self.inputs.enter(name);
+            }
+            self.inputs.workspace = Workspace::in_image(self.session()?.workspace);
+        }
+        self.had_image =
+            SessionImage::of(&self.inputs.state, self.inputs.workspace.identity(), name.as_str()).is_some();
+        Ok(())
+    }
+
+    /// Whether the session had one when it was named.
+    pub fn had_image(&self) -> bool {
+        self.had_image
+    }
+
+    pub fn has_host_workspace(&self) -> bool {
+        self.inputs.workspace.is_on_host()
+    }
+
+    /// For a call that runs a command or touches a file.
+    pub(crate) fn working_view(&self) -> Result<CallView, Refusal> {
+        self.settled(|| self.call_view(), |view| (view.session(), view.config()))
+    }
+
+    /// The same, for one that needs no layout yet.
+    pub(crate) fn working_session(&self) -> Result<(Session, Config), Refusal> {
+        self.settled(|| Ok((self.session()?, self.config()?)), |(session, config)| (session, config))
+    }
+
+    /// Opens the session, and again if it has had to be given its image.
+    fn settled<T>(
+        &self,
+        open: impl Fn() -> Result<T, Refusal>,
+        parts: fn(&T) -> (&Session, &Config),
+    ) -> Result<T, Refusal> {
+        let mut opened = open()?;
+        if let (session @ Session { image: None, .. }, config @ Config { image: Some(wanted), .. }) =
+            parts(&opened)
+        {
+            check_mode(session, config)?;
+            if session.is_undecided() {
+                self.fix_image(session, &wanted.parse()?)?;
+            }
+            opened = open()?;
+        }
+        let (session, config) = parts(&opened);
+        self.check_image(session, config).map(|()| opened)
+    }
+
+    fn check_image(&self, session: &Session, config: &Config) -> Result<(), Refusal> {
+        let name = session.name();
+        let start_again =
+            format!("Name a new session with --session, or end this one with `stockade drop {name}`");
+        let problem = match (&session.image, &config.image) {
+            (None, None) if !self.has_host_workspace() => {
+                return Err(misconfigured(format!(
+                    "There is no session {name} without a workspace. --image starts one."
+                )));
+            }
+            (None, None) if self.had_image => {
+                let message = format!("The image session {name} has been dropped. Work in another session.");
+                return Err(Refusal::new(ErrorCode::NotFound, message));
+            }
+            (None, None) => return Ok(()),
+            (Some(_), None) => return check_mode(session, config),
+            (None, Some(wanted)) => {
+                format!("has begun on the host's files, so it cannot have the image {wanted:.200}")
+            }
+            (Some(SessionImage { image, .. }), Some(wanted)) => {
+                let reference: Reference = wanted.parse()?;
+                if reference.to_string() == image.reference
+                    || self.images(session)?.id_of(&reference).as_ref() == Some(&image.id)
+                {
+                    return check_mode(session, config);
+                }
+                format!("has the image {}, so it cannot have {wanted:.200}", image.reference)
+            }
+        };
+        Err(misconfigured(format!("Nothing ran: the session {name} {problem}. {start_again}.")))
+    }
+
+    pub(crate) fn images(&self, session: &Session) -> Result<Images, Refusal> {
+        Images::open(&session.root, self.keeper_program())
+    }
+
+    /// Pulls the image if it is missing. `keep` stores the record, and returns false if another call was first.
+    fn with_new_root(
+        &self,
+        session: &Session,
+        reference: &Reference,
+        keep: impl FnOnce(&SessionImage) -> std::io::Result<bool>,
+    ) -> Result<(), Refusal> {
+        let (users, state) = (Users::available(), session.state_path());
+        let report = |line: &str| {
+            self.on_pull.iter().for_each(|listener| listener.0(line));
+            true
+        };
+        let (image, _image_hold) =
+            self.images(session)?.provide(reference, users, self.environment(), &report)?;
+        let roots = RootsHold::new(&session.root).map_err(unusable)?;
+        let image = roots.new_root(state, image, users).map_err(unusable)?;
+        if !keep(&image).map_err(unusable)? {
+            session.or_log(
+                "remove a root that is not needed",
+                remove_root(self.keeper_program(), state, &image),
+            );
+        }
+        Ok(())
+    }
+
+    fn fix_image(&self, session: &Session, reference: &Reference) -> Result<(), Refusal> {
+        self.with_new_root(session, reference, |image| {
+            let write = || session.is_undecided().then(|| image.write(&session.dir)).transpose();
+            Ok(while_idle(&session.dir, write)?.transpose()?.flatten().is_some())
+        })
+    }
+
+    fn make_without_workspace(&self, reference: &Reference) -> Result<(), Refusal> {
+        let session = self.session()?;
+        self.with_new_root(&session, reference, |image| {
+            let store = LayerStore::lock(&session.workspace_dir)?;
+            if self.inputs.present_fork().is_some() {
+                return Ok(false);
+            }
+            let folder = working_folder(&session, image);
+            create_without_workspace(self.keeper_program(), (&store, &session), image.clone(), &folder)
+                .map(|()| true)
+        })
+    }
+}
+
+fn check_mode(session: &Session, config: &Config) -> Result<(), Refusal> {
+    let message = format!(
+        "Nothing ran: in the session {} commands run in an image, which exists only inside the sandbox, and full-access \
+         mode has none. Use the workspace mode.",
+        session.name()
+    );
+    if config.mode == Mode::FullAccess { Err(Refusal::new(ErrorCode::NotPermitted, message)) } else { Ok(()) }
+}
+
+/// The image's own, unless that is the root itself or a folder that each job has its own of.
+fn working_folder(session: &Session, image: &SessionImage) -> PathBuf {
+    let files = RootFiles::new(session, image);
+    let is_usable = |folder: &PathBuf| {
+        folder.parent().is_some()
+            && folder.to_str().is_some()
+            && !["/dev", "/proc", "/sys"].iter().any(|own| folder.starts_with(own))
+    };
+    let own =
+        image.image.working_folder.as_ref().map(|folder| files.resolve(&PathBuf::from("/").join(folder)));
+    own.filter(is_usable).unwrap_or_else(|| files.resolve(DEFAULT_WORKING_FOLDER.as_ref()))
+}
+
+pub(crate) fn variables(image: &SessionImage) -> ImageVariables {
+    let variables = ImageVariables::new(&image.image.environment);
+    if image.users.are_real() { variables } else { variables.with_default("APT_CONFIG", APT_SETTINGS) }
+}
