@@ -37,7 +37,7 @@ install_postgresql() {
 
 install_image_tools() {
     install_programs mmdebstrap:mmdebstrap umoci:umoci skopeo:skopeo podman:podman runc:runc newuidmap:uidmap \
-        busybox:busybox-static openssl:openssl /usr/bin/time:time || return
+        busybox:busybox-static musl-gcc:musl-tools openssl:openssl /usr/bin/time:time || return
     { command -v docker-registry >/dev/null || [ -x "$target/registry/docker-registry" ]; } && return
     # Its package would start a registry on every interface, now and at each boot. So only the program is taken.
     local download status=0

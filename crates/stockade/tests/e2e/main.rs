@@ -24,6 +24,7 @@ mod guards;
 mod history;
 mod home;
 mod http;
+mod image_sessions;
 mod image_store;
 mod jobs;
 mod landlock;
