@@ -6,6 +6,7 @@ mod flood;
 mod floor;
 mod forks;
 mod history;
+mod images;
 mod load;
 mod mcp;
 mod measure;
@@ -36,7 +37,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 19] = [
+const GROUPS: [(&str, Group); 22] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -52,6 +53,9 @@ const GROUPS: [(&str, Group); 19] = [
     ("forks", |scratch, _| forks::all(scratch)),
     ("idle-forks", |scratch, _| forks::idle(scratch)),
     ("fork-build", |scratch, _| work::build_in_fork(scratch)),
+    ("image-calls", images::calls),
+    ("image-pull", |scratch, _| images::pull(scratch)),
+    ("image-sessions", |scratch, _| images::live_sessions(scratch)),
     ("search", |scratch, _| files::search(scratch)),
     ("tracking", files::tracking),
     ("rewind", |scratch, _| history::rewind(scratch)),

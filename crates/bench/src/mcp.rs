@@ -17,8 +17,13 @@ pub struct Client {
 
 impl Client {
     pub fn start(scratch: &Scratch) -> Result<Self> {
+        Self::start_with(scratch, &[])
+    }
+
+    pub fn start_with(scratch: &Scratch, flags: &[&str]) -> Result<Self> {
         let mut server = scratch
             .stockade()
+            .args(flags)
             .args(["mcp", "--structured"])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -56,7 +56,9 @@ pub fn compare_prepared(
         take_turn(schedule, prepare, baseline, &mut baseline_times)?;
     }
     let (ours, baseline) = (median_ms(our_times), median_ms(baseline_times));
-    println!("| {name} | {ours:.2} ms | {baseline:.2} ms, {baseline_name} | {:.2}× |", ours / baseline);
+    let ratio = ours / baseline;
+    let digits = if ratio < 0.1 { 3 } else { 2 };
+    println!("| {name} | {ours:.2} ms | {baseline:.2} ms, {baseline_name} | {ratio:.digits$}× |");
     Ok(())
 }
 

@@ -15,7 +15,9 @@ impl Process {
 
     /// Itself, and all below it.
     pub fn tree(self) -> Vec<Self> {
-        let children = self.read(&format!("task/{}/children", self.0));
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0)).into_iter().flatten().flatten();
+        let children =
+            String::from_iter(threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))));
         let below = children.split_whitespace().flat_map(str::parse).flat_map(|pid| Self(pid).tree());
         [self].into_iter().chain(below).collect()
     }
@@ -37,7 +39,7 @@ impl Process {
         Ok(total)
     }
 
-    fn read(self, file: &str) -> String {
+    pub fn read(self, file: &str) -> String {
         fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap_or_default()
     }
 }

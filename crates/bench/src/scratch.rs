@@ -32,6 +32,10 @@ impl Scratch {
         self.root.path().join("workspace")
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
     /// Baselines get the same environment and folder as Stockade.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
@@ -46,10 +50,16 @@ impl Scratch {
 
     /// The engines, the keepers, and those of their descendants that are Stockade's own, with their names.
     pub fn processes(&self) -> Vec<(String, Process)> {
-        let all = self.daemons().into_iter().flat_map(|pid| Process(pid).tree());
-        all.map(|process| (process.name(), process))
+        self.all_processes()
+            .into_iter()
+            .map(|process| (process.name(), process))
             .filter(|(name, _)| name.starts_with("stockade"))
             .collect()
+    }
+
+    /// The same, with the commands.
+    pub fn all_processes(&self) -> Vec<Process> {
+        self.daemons().into_iter().flat_map(|pid| Process(pid).tree()).collect()
     }
 
     fn daemons(&self) -> Vec<u32> {
