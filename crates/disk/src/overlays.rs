@@ -11,7 +11,10 @@ use crate::stack::Stack;
 
 /// Each by the path at which it shows. With none, every path is the host's.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Overlays(pub BTreeMap<PathBuf, Stack>, pub Placement);
+pub struct Overlays {
+    pub stacks: BTreeMap<PathBuf, Stack>,
+    pub placement: Placement,
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Placement {
@@ -24,11 +27,11 @@ pub enum Placement {
 
 impl Overlays {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.stacks.is_empty()
     }
 
     pub fn are_in_image(&self) -> bool {
-        self.1 == Placement::InImage
+        self.placement == Placement::InImage
     }
 
     /// Where a process that has entered the overlays finds `path`.
@@ -39,12 +42,12 @@ impl Overlays {
 
     /// Those that stand in for a folder of the host's, parents first. The others lie under folders of the session's.
     pub fn replacing(&self) -> impl Iterator<Item = (&PathBuf, &Stack)> {
-        self.0.iter().filter(|(path, stack)| stack.0.first() != Some(path))
+        self.stacks.iter().filter(|(path, stack)| stack.0.first() != Some(path))
     }
 
     /// The innermost one that holds `path`, and the rest of the path.
     pub fn holding<'a>(&self, path: &'a Path) -> Option<(&Stack, &'a Path)> {
-        self.0.iter().rev().find_map(|(top, stack)| Some((stack, path.strip_prefix(top).ok()?)))
+        self.stacks.iter().rev().find_map(|(top, stack)| Some((stack, path.strip_prefix(top).ok()?)))
     }
 
     /// The layers of the folder at `path`, which holds no link.
@@ -56,7 +59,7 @@ impl Overlays {
     pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         let Some((stack, within)) = self.holding(path) else {
             // The way to a folder of an image is made of folders, whatever the host has there.
-            let is_on_the_way = self.are_in_image() && self.0.keys().any(|top| top.starts_with(path));
+            let is_on_the_way = self.are_in_image() && self.stacks.keys().any(|top| top.starts_with(path));
             return Ok(if is_on_the_way { "/".into() } else { path.into() });
         };
         stack.find(within)?.map(|item| item.path).ok_or_else(|| rustix::io::Errno::NOENT.into())

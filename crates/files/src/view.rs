@@ -124,7 +124,7 @@ impl View {
 
     /// The session's folder `own` with the layers below it, if it is a fork's and its parent had changes there.
     fn inherited(&self, own: &Path) -> Option<&Stack> {
-        self.layout.as_ref()?.fork.0.get(own)
+        self.layout.as_ref()?.fork.stacks.get(own)
     }
 
     /// The session's own file, under a name whose file on the host is hidden.

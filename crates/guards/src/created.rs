@@ -15,7 +15,9 @@ const MAX_NAMED: usize = 5;
 pub(crate) fn look(layout: &Layout, looks: &mut Looks) {
     for path in layout.watched.iter().chain(&layout.disarmed) {
         let top = layout.rule_for(path).0;
-        path.strip_prefix(top).into_iter().for_each(|within| drop(looks.find(top, within)));
+        path.strip_prefix(top)
+            .into_iter()
+            .for_each(|within| drop(looks.find(&layout.fork.mounted_at(top), within)));
     }
 }
 
@@ -46,10 +48,9 @@ pub(crate) fn report(layout: &Layout) -> Option<String> {
     // Git makes these in ordinary work, and what is in them has been vetted.
     let is_vetted = |path: &Path| ["config.worktree", "modules"].iter().any(|name| path.ends_with(name));
     let is_gits = |path: &Path| layout.git.repositories.iter().any(|known| path.starts_with(&known.git_dir));
-    let created = layout
-        .watched
-        .iter()
-        .filter(|path| !(is_vetted(path) && is_gits(path)) && path.symlink_metadata().is_ok());
+    let created = layout.watched.iter().filter(|path| {
+        !(is_vetted(path) && is_gits(path)) && layout.fork.mounted_at(path).symlink_metadata().is_ok()
+    });
     let created: Vec<String> = created.take(MAX_NAMED).map(|path| shown(layout, path)).collect();
     (!created.is_empty()).then(|| {
         format!(

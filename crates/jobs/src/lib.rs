@@ -12,7 +12,7 @@ pub mod probe;
 mod protocol;
 mod supervisor;
 
-pub use client::{BorrowedFork, Interrupt, Job, Launcher, Passthrough, Wake};
+pub use client::{BorrowedFiles, Interrupt, Job, Launcher, Passthrough, Wake};
 pub use protocol::{Delivery, NotLaunched, TerminalState};
 // For the fuzzer.
 #[doc(hidden)]

@@ -89,7 +89,7 @@ impl Fork {
             folders.map(|(at, (path, layers))| (path.clone(), stack(session.join(Self::upper(at)), layers)));
         let home =
             self.home.iter().map(|(own, layers)| (session.join(own), stack(session.join(own), layers)));
-        Overlays(folders.chain(home).collect(), Placement::OnHost)
+        Overlays { stacks: folders.chain(home).collect(), placement: Placement::OnHost }
     }
 }
 

@@ -13,8 +13,7 @@ const FILE: &str = "secrets.jsonl";
 const FORMAT: u32 = 1;
 
 pub fn load<T: DeserializeOwned>(session: &Session) -> io::Result<Vec<T>> {
-    let Some(file) = found(session.dir.file(FILE, OFlags::RDONLY))? else { return Ok(Vec::new()) };
-    let text = io::read_to_string(file)?;
+    let text = read(&session.dir)?;
     // A line that was cut short is of a job that never started.
     let whole = text
         .lines()
@@ -29,13 +28,23 @@ pub fn load<T: DeserializeOwned>(session: &Session) -> io::Result<Vec<T>> {
 
 /// Call it before the job starts.
 pub fn add(session: &Session, fingerprint: &impl Serialize) -> io::Result<()> {
-    let mut file = session.dir.file(FILE, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
-    file.write_all(format!("\n{}", serde_json::to_string(&(FORMAT, fingerprint))?).as_bytes())?;
-    file.sync_data().and_then(|()| session.dir.sync())
+    append(&session.dir, &serde_json::to_string(&(FORMAT, fingerprint))?)
 }
 
-/// To the folder of a new fork.
-pub fn pass_on(parent: &Session, fork: &Dir) -> io::Result<()> {
-    let Some(file) = found(parent.dir.file(FILE, OFlags::RDONLY))? else { return Ok(()) };
-    fork.write_atomically(FILE, io::read_to_string(file)?.as_bytes(), true)
+/// To the folder of a session that is about to get some of this one's files, as a fork or by a merge.
+pub fn pass_on(from: &Session, to: &Dir) -> io::Result<()> {
+    let (all, known) = (read(&from.dir)?, read(to)?);
+    all.lines()
+        .filter(|line| !line.is_empty() && known.lines().all(|other| other != *line))
+        .try_for_each(|line| append(to, line))
+}
+
+fn read(session: &Dir) -> io::Result<String> {
+    found(session.file(FILE, OFlags::RDONLY))?.map_or(Ok(String::new()), io::read_to_string)
+}
+
+fn append(session: &Dir, line: &str) -> io::Result<()> {
+    let mut file = session.file(FILE, OFlags::WRONLY | OFlags::APPEND | OFlags::CREATE)?;
+    file.write_all(format!("\n{line}").as_bytes())?;
+    file.sync_data().and_then(|()| session.sync())
 }

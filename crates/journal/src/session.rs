@@ -119,7 +119,7 @@ impl Session {
             fork.as_ref().map(|fork| fork.overlays(workspace_dir.path(), dir.path())).unwrap_or_default();
         let mut workspace = identity.to_owned();
         if identity == Path::new(NO_WORKSPACE) {
-            overlays.1 = Placement::InImage;
+            overlays.placement = Placement::InImage;
             let own = fork.as_ref().and_then(|fork| fork.folders.first());
             workspace = own.map_or(DEFAULT_WORKING_FOLDER.into(), |(folder, _)| folder.clone());
         }

@@ -136,7 +136,7 @@ impl Builder {
                 "Call stockade::init() first in main, or name a stockade binary with Builder::program.";
             return Err(Refusal::new(ErrorCode::InvalidConfig, message));
         }
-        let toolbox = Toolbox::new(self.0)?;
+        let toolbox = Toolbox::new(self.0)?.started()?;
         toolbox.config()?;
         Ok(Stockade { toolbox: Arc::new(toolbox), control: None })
     }

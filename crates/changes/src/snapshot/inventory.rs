@@ -117,7 +117,7 @@ pub(super) struct Inventory {
 
 impl Inventory {
     pub fn new(workspace: PathBuf, fork: Overlays, blobs: Blobs, cache: &Path, bounds: Bounds) -> Self {
-        let layers = fork.0.get(&workspace).cloned();
+        let layers = fork.stacks.get(&workspace).cloned();
         let root = layers.as_ref().and_then(|stack| stack.0.first()).unwrap_or(&workspace).clone();
         let mut watcher = FileWatcher::new(&root);
         if layers.is_some() && !hears_through_overlays() {

@@ -86,14 +86,9 @@ impl Work {
         {
             return about(&lost, Err(io::Error::other("this part of the fork's starting point is missing")));
         }
-        let before = Overlays(
-            folders
-                .iter()
-                .zip(&base.layers)
-                .map(|((path, _), layers)| (path.clone(), store.stack(layers)))
-                .collect(),
-            fork.overlays.1,
-        );
+        let stacks =
+            folders.iter().zip(&base.layers).map(|((path, _), layers)| (path.clone(), store.stack(layers)));
+        let before = Overlays { stacks: stacks.collect(), ..fork.overlays };
         let [then, now] = [before.folder(&fork.workspace)?, fork.overlays.folder(&fork.workspace)?];
         let found = compare(&fork.workspace, &[&fork.overlays, &before], [&then, &now]);
 

@@ -88,13 +88,14 @@ pub fn give_back_strays(program: &Path, session: &Session) -> io::Result<()> {
     }
     // A fork's files are mounted nowhere by now, and what is its own is in its upper layers.
     let uppers = session.overlays.replacing().filter_map(|(_, stack)| stack.0.first().cloned()).collect();
-    Ok(image.users.have_done(program, &GiveBack { list, uppers })??)
+    Ok(image.users.have_done(program, &GiveBack { list, uppers, state: session.state_path().into() })??)
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct GiveBack {
     list: PathBuf,
     uppers: Vec<PathBuf>,
+    state: PathBuf,
 }
 
 impl Chore for GiveBack {
@@ -102,7 +103,11 @@ impl Chore for GiveBack {
     type Outcome = Result<(), Failure>;
 
     fn run(self) -> Self::Outcome {
-        let strays = Strays::new(File::options().read(true).append(true).open(self.list)?, self.uppers);
+        let strays = Strays::new(
+            File::options().read(true).append(true).open(self.list)?,
+            self.uppers,
+            vec![self.state],
+        );
         strays.expect_since_ever()?;
         Ok(strays.give_back(true).map(drop)?)
     }

@@ -14,7 +14,7 @@ use stockade_sandbox::daemon::{self, Starting};
 use stockade_sandbox::sys::Channel;
 use stockade_sandbox::{Confinement, Inherited, Layout, Stamp};
 
-use super::fork::BorrowedFork;
+use super::borrowed::BorrowedFiles;
 use super::job::Job;
 use super::sharing::sandbox_spec;
 use crate::keeper;
@@ -58,9 +58,9 @@ impl Launcher<'_> {
     }
 
     /// For a file tool in a fork or an image session.
-    pub fn borrow_fork(&self) -> Result<BorrowedFork, NotLaunched> {
+    pub fn borrow_files(&self) -> Result<BorrowedFiles, NotLaunched> {
         let (_, hello) = self.introduce(false, true)?;
-        let lend = |(supervisor, _)| BorrowedFork::new(supervisor, self.layout.map(|(layout, _)| layout));
+        let lend = |(supervisor, _)| BorrowedFiles::new(supervisor, self.layout.map(|(layout, _)| layout));
         Ok(retry(|| Ok(self.supervisor(&hello, None)?.map(lend)))?.map_err(|error| failed(&error))?)
     }
 

@@ -60,7 +60,9 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
     let signals = Signals::catch(&[Signal::TERM, Signal::INT, Signal::HUP, Signal::IO])?;
     let keeper = KeeperLink { channel: Some(keeper), next_shell: None };
     // Nothing on the host obeys a workspace that is only in an image.
-    let is_guarded = |layout: &&Layout| !layout.fork.are_in_image() || !layout.granted.is_empty();
+    let is_guarded = |layout: &&Layout| {
+        !layout.fork.are_in_image() || !(layout.granted.is_empty() && layout.watched.is_empty())
+    };
     let guards = setting.layout().filter(is_guarded).map(|layout| Guards::new(setting.session, layout));
     let mut supervisor = Supervisor {
         setting,

@@ -91,6 +91,7 @@ pub(super) fn check_workdir(
     request: &Request,
     config: &Config,
     resolver: PathResolver<'_>,
+    host: &dyn Surroundings,
 ) -> Result<(), Refusal> {
     let workdir = &request.workdir;
     let opens_it = |permission: &Permission| {
@@ -103,6 +104,7 @@ pub(super) fn check_workdir(
     } else if config.mode != Mode::FullAccess
         && !workdir.starts_with(resolver.workspace)
         && !config.allow.iter().any(opens_it)
+        && !host.has_own_root()
     {
         let way = if config.approvals == Approvals::Never {
             "have the user grant"

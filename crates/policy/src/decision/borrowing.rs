@@ -37,6 +37,9 @@ const HARMLESS_VARIABLES: &[&str] = &[
 
 /// What only the file system can tell.
 pub trait Surroundings {
+    /// Whether all that is not the workspace's or a permission's is the session's own, as in an image.
+    fn has_own_root(&self) -> bool;
+
     /// Whether this name leads to a program that no confined command could have put there.
     fn is_hosts_program(&self, name: &str) -> bool;
 

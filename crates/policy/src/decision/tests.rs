@@ -9,6 +9,10 @@ use crate::{Approvals, Config, ConfigFile, Decision, Program, Refusal, Request};
 struct Host;
 
 impl Surroundings for Host {
+    fn has_own_root(&self) -> bool {
+        false
+    }
+
     fn steering(&self, _: &[&str], _: Option<&Path>, _: bool) -> Vec<String> {
         Vec::new()
     }

@@ -68,7 +68,7 @@ pub fn decide(
     let Judge { mut findings, to_approve, .. } = judge;
     let objections = findings.iter().filter(|(decision, _)| *decision != Decision::Allow).count();
     let asks_for_more = objections > to_approve.len();
-    access::check_workdir(&request, &grant.widen(config.clone()), resolver)?;
+    access::check_workdir(&request, &grant.widen(config.clone()), resolver, host)?;
 
     findings.sort_by_key(|(decision, _)| std::cmp::Reverse(*decision));
     findings.dedup();

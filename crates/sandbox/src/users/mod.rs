@@ -7,6 +7,7 @@ pub mod chores;
 pub(crate) mod id_calls;
 mod strays;
 mod subordinate;
+mod sweep;
 
 use std::fs;
 use std::io;
@@ -15,7 +16,8 @@ use rustix::process::{Pid, getegid, geteuid};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
-pub use strays::{GivenBack, Strays};
+pub use strays::Strays;
+pub use sweep::GivenBack;
 
 /// Users and groups from 1 to this are real.
 pub const LAST_ID: u32 = 65_535;

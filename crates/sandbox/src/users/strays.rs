@@ -7,53 +7,46 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use rustix::fs::{AtFlags, CWD, Gid, OFlags, Stat, Uid};
-use rustix::io::Errno;
-use stockade_disk as disk;
-
-use super::LAST_ID;
+use super::sweep::{GivenBack, Sweep};
 use crate::{Access, Layout};
 
 const FORMAT: &str = "1";
 /// Some file systems count in steps of two seconds.
 const TICK: i64 = 2;
-/// Both a real user, and what any owner seems to be who has no id here.
-const NOBODY: u32 = 65_534;
 
 /// A supervisor, its reaper and the reaper's helpers share the open file, and so its lock and its position.
 #[derive(Debug)]
 pub struct Strays {
     list: File,
     folders: Vec<PathBuf>,
-}
-
-#[derive(Debug, Default)]
-pub struct GivenBack {
-    pub count: u64,
-    /// Their owners still run.
-    pub spared: u64,
+    /// State folders, in which the images' files keep their owners.
+    sealed: Vec<PathBuf>,
 }
 
 impl Strays {
     /// `list` is open for reading and appending.
-    pub fn new(list: File, folders: Vec<PathBuf>) -> Self {
-        Self { list, folders }
+    pub fn new(list: File, folders: Vec<PathBuf>, sealed: Vec<PathBuf>) -> Self {
+        Self { list, folders, sealed }
     }
 
     /// The same, for all of the host that a job with this layout can write.
     pub fn for_layout(list: File, layout: &Layout) -> Self {
         let is_top =
             |path: &&PathBuf| *layout.access(path) == Access::Write && *layout.around(path) != Access::Write;
-        Self::new(list, layout.rules.keys().filter(is_top).map(|path| layout.fork.mounted_at(path)).collect())
+        Self::new(
+            list,
+            layout.rules.keys().filter(is_top).map(|path| layout.fork.mounted_at(path)).collect(),
+            layout.sealed.clone(),
+        )
     }
 
     pub(crate) fn try_clone(&self) -> io::Result<Self> {
-        Ok(Self { list: self.list.try_clone()?, folders: self.folders.clone() })
+        Ok(Self { list: self.list.try_clone()?, folders: self.folders.clone(), sealed: self.sealed.clone() })
     }
 
     /// Whether this job may have made any. Only a write moves the position.
@@ -105,95 +98,18 @@ impl Strays {
         let (text, mut folders) = (String::from_utf8_lossy(&bytes), BTreeMap::new());
         for entry in text.split('\0') {
             if let [FORMAT, time, folder] = Vec::from_iter(entry.splitn(3, ' '))[..] {
-                folders.entry(Path::new(folder)).or_insert(time.parse().unwrap_or(0) - TICK);
+                folders.entry(Path::new(folder)).or_insert(time.parse().unwrap_or(0));
             }
         }
-        let mut sweep = Sweep { spared, since: 0, given: GivenBack::default() };
-        for (folder, since) in folders {
-            sweep.since = since;
-            sweep.tree(folder).map_err(|error| io::Error::other(format!("{}: {error}", folder.display())))?;
-        }
-        Ok(sweep.given)
+        let mut sweep = Sweep::new(spared, &self.sealed);
+        folders.into_iter().for_each(|(folder, since)| sweep.tree(folder, since - TICK));
+        sweep.finish()
     }
 }
 
 impl AsFd for Strays {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.list.as_fd()
-    }
-}
-
-struct Sweep {
-    spared: BTreeSet<u32>,
-    /// What was another's before this time is none of our business: a container engine uses the same ids.
-    since: i64,
-    given: GivenBack,
-}
-
-impl Sweep {
-    fn tree(&mut self, top: &Path) -> io::Result<()> {
-        let (Some(parent), Some(name)) = (top.parent(), top.file_name()) else {
-            return self.below(disk::open_at(CWD, top, OFlags::DIRECTORY)?);
-        };
-        match disk::open(parent, OFlags::PATH) {
-            Err(Errno::NOENT) => Ok(()),
-            parent => self.visit(parent?.as_fd(), name.as_ref())?.map_or(Ok(()), |top| self.below(top)),
-        }
-    }
-
-    fn below(&mut self, top: OwnedFd) -> io::Result<()> {
-        let mut open = vec![(disk::list(&top)?, top)];
-        while let Some((names, folder)) = open.last_mut() {
-            let Some((name, _)) = names.pop() else {
-                open.pop();
-                continue;
-            };
-            if let Some(inner) = self.visit(folder.as_fd(), &name)? {
-                open.push((disk::list(&inner)?, inner));
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns it if it is a folder to look into.
-    fn visit(&mut self, folder: BorrowedFd<'_>, name: &Path) -> io::Result<Option<OwnedFd>> {
-        let stat = match rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
-            Err(Errno::NOENT | Errno::ACCESS) => return Ok(None),
-            found => found?,
-        };
-        let is_others = |id| (1..=LAST_ID).contains(&id);
-        if stat.st_ctime < self.since {
-            if is_others(stat.st_uid) && stat.st_uid != NOBODY {
-                return Ok(None);
-            }
-        } else if is_others(stat.st_uid) || is_others(stat.st_gid) {
-            self.take(folder, name, &stat)?;
-        }
-        match disk::kind(&stat).is_dir().then(|| disk::open_at(folder, name, OFlags::DIRECTORY)) {
-            None | Some(Err(Errno::NOENT | Errno::ACCESS | Errno::NOTDIR | Errno::LOOP)) => Ok(None),
-            Some(opened) => Ok(Some(opened?)),
-        }
-    }
-
-    fn take(&mut self, folder: BorrowedFd<'_>, name: &Path, stat: &Stat) -> io::Result<()> {
-        let give = |user: Option<u32>, group: Option<u32>| {
-            let (user, group) = (user.map(Uid::from_raw), group.map(Gid::from_raw));
-            rustix::fs::chownat(folder, name, user, group, AtFlags::SYMLINK_NOFOLLOW)
-        };
-        // Only where nobody is the real owner can that be confirmed.
-        let is_stray =
-            |id, confirm: &dyn Fn() -> bool| (1..=LAST_ID).contains(&id) && (id != NOBODY || confirm());
-        let user = is_stray(stat.st_uid, &|| give(Some(NOBODY), None).is_ok()).then_some(0);
-        let group = is_stray(stat.st_gid, &|| give(None, Some(NOBODY)).is_ok()).then_some(0);
-        if user.is_some() && self.spared.contains(&stat.st_uid) {
-            self.given.spared += 1;
-        } else if user.or(group).is_some() {
-            match give(user, group) {
-                Err(Errno::NOENT) => {}
-                given => self.given.count += given.map(|()| 1)?,
-            }
-        }
-        Ok(())
     }
 }
 

@@ -33,7 +33,7 @@ pub(super) fn of_session(layout: &Layout) -> Result<Mounted<'_>, SetupError> {
     let mut mounted = Mounted::default();
     for (path, access) in &layout.rules {
         if let Access::Private(own) = access
-            && let Some(stack) = layout.fork.0.get(own)
+            && let Some(stack) = layout.fork.stacks.get(own)
         {
             mounted.0.insert(path, fork::mount_once(stack).step(format_args!("mount {}", path.display()))?);
         }
@@ -71,7 +71,7 @@ fn shared(layout: &Layout, host: &Path, store: &Path) -> io::Result<(Tree, Vec<O
         [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
         // The top of the overlay shows the upper folder's mode.
         fs::set_permissions(&upper, host.metadata()?.permissions())?;
-        let inherited = layout.fork.0.get(&upper).map(Stack::lower).unwrap_or_default();
+        let inherited = layout.fork.stacks.get(&upper).map(Stack::lower).unwrap_or_default();
         let over = |host: &Path| {
             mount_overlay(
                 &[&inherited.0[..], &masks.layers(), &[host.into()]].concat(),

@@ -54,6 +54,7 @@ impl CommandsRights {
 /// descriptors. Nor can they change the priority or affinity of a process that has a capability which they lack.
 pub(crate) fn shield(kept: CapabilitySet, own: CapabilitySet) -> rustix::io::Result<()> {
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
+    // One that no command has, not even in an image, and that is of no use here.
     drop_all(kept, own | CapabilitySet::WAKE_ALARM)
 }
 

@@ -41,7 +41,7 @@ struct Endpoint {
     protocol: StreamableHttpService<Handler, NeverSessionManager>,
     cancelable: Mutex<HashMap<(HeaderValue, RequestId), Cancel>>,
     /// Names that have been a fork's. A client that goes on using one must not get the host's files instead.
-    forks: Mutex<HashSet<String>>,
+    with_own_files: Mutex<HashSet<String>>,
 }
 
 /// As much of a message as it takes to route a cancellation.
@@ -75,7 +75,7 @@ pub(super) fn routes(
         .with_max_request_body_bytes(MAX_MESSAGE_BYTES);
     let endpoint = Endpoint {
         toolbox: Arc::clone(toolbox),
-        forks: Mutex::default(),
+        with_own_files: Mutex::default(),
         metrics: Arc::clone(metrics),
         protocol: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
         cancelable: Mutex::default(),
@@ -156,11 +156,16 @@ impl Endpoint {
             [] => Ok(Arc::new(toolbox)),
             [name] => {
                 let name = String::from_utf8_lossy(name.as_bytes());
-                let (toolbox, mut forks) =
-                    (toolbox.in_session(&name).map_err(|refusal| refusal.message)?, locked(&self.forks));
+                let (toolbox, mut with_own_files) = (
+                    toolbox
+                        .in_session(&name)
+                        .and_then(Toolbox::started)
+                        .map_err(|refusal| refusal.message)?,
+                    locked(&self.with_own_files),
+                );
                 if toolbox.is_fork() || toolbox.had_image() {
-                    forks.insert(name.into());
-                } else if forks.contains(&*name) {
+                    with_own_files.insert(name.into());
+                } else if with_own_files.contains(&*name) {
                     return Err(format!("The session {name} has been dropped. Work in another session."));
                 }
                 Ok(toolbox.into())

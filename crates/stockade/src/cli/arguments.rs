@@ -259,3 +259,23 @@ pub enum Command {
         folder: Option<PathBuf>,
     },
 }
+
+impl Command {
+    /// The others only look at sessions that exist.
+    pub fn may_start_session(&self) -> bool {
+        use Command::*;
+        matches!(
+            self,
+            Run(_)
+                | Call { .. }
+                | Mcp { .. }
+                | Serve(_)
+                | Status
+                | Allow(_)
+                | Fork { .. }
+                | Store(_)
+                | Agent(_)
+                | Flow(_)
+        )
+    }
+}

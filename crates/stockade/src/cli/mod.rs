@@ -47,6 +47,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     let json = cli.global.json;
     let options = Options::from(cli.global);
     let toolbox = Toolbox::new(options.clone());
+    let toolbox = if cli.command.may_start_session() { toolbox.and_then(Toolbox::started) } else { toolbox };
     if let Some(toolbox) = toolbox.as_ref().ok().filter(|toolbox| toolbox.may_be_mistaken_for_fork()) {
         let name = toolbox.session_name();
         warn(format_args!(

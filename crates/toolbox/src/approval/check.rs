@@ -20,7 +20,7 @@ pub struct Check {
 }
 
 pub fn check_request(toolbox: &Toolbox, request: Request) -> Result<Check, Refusal> {
-    let verdict = toolbox.judge(&toolbox.working_view()?, request)?;
+    let verdict = toolbox.judge(&toolbox.call_view()?, request)?;
     let (decision, risk, commands, network) =
         (verdict.decision(), verdict.risk, verdict.commands(), verdict.needs_network());
     let permissions: Vec<String> = verdict.grant.permissions.iter().map(ToString::to_string).collect();

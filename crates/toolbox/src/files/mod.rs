@@ -9,7 +9,7 @@ use stockade_changes::Step;
 use stockade_engine::Writer;
 use stockade_files::{View, WriteDraft};
 use stockade_guards::guard_write;
-use stockade_jobs::BorrowedFork;
+use stockade_jobs::BorrowedFiles;
 use stockade_journal::{LockedQuestions, Question, Session};
 use stockade_output::Masker;
 use stockade_policy::{Approvals, Config, Identity, Permission, Risk, first_release};
@@ -29,7 +29,7 @@ pub(crate) struct Files<'a> {
     pub config: Config,
     pub view: View,
     pub masker: Masker,
-    fork: Option<BorrowedFork>,
+    fork: Option<BorrowedFiles>,
 }
 
 /// A headline, and the steps, each with its path as a command sees it.
@@ -62,7 +62,7 @@ pub(crate) fn with_files<T>(
 ) -> Result<T, Refusal> {
     let (session, config) = toolbox.working_session()?;
     toolbox.recover_writes(&session)?;
-    let fork = toolbox.borrow_fork(&session)?;
+    let fork = toolbox.borrow_files(&session)?;
     let mut files = Files {
         toolbox,
         view: toolbox.view(&config, fork.as_ref())?,

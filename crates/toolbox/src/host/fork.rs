@@ -2,7 +2,7 @@
 
 use stockade_disk::Mounted;
 use stockade_engine::Writer;
-use stockade_jobs::BorrowedFork;
+use stockade_jobs::BorrowedFiles;
 use stockade_journal::{Fork, History, Session};
 use stockade_policy::{BackendChoice, Config, ErrorCode, Mode, Refusal};
 use stockade_view::{DEFAULT_SESSION, Inputs};
@@ -44,11 +44,11 @@ impl Toolbox {
     }
 
     /// `None` unless the session is a fork or has an image. Call it before this thread gives up rights, which a keeper would lack.
-    pub(crate) fn borrow_fork(&self, session: &Session) -> Result<Option<BorrowedFork>, Refusal> {
+    pub(crate) fn borrow_files(&self, session: &Session) -> Result<Option<BorrowedFiles>, Refusal> {
         let borrow = || {
             let view = self.call_view()?;
             let config = Config { mode: view.config().mode.min(Mode::Workspace), ..view.config().clone() };
-            self.with_launcher(&view, &config, |launcher| launcher.borrow_fork()).map(|(fork, _)| fork)
+            self.with_launcher(&view, &config, |launcher| launcher.borrow_files()).map(|(fork, _)| fork)
         };
         session.needs_mounts().then(borrow).transpose()
     }
@@ -58,7 +58,7 @@ impl Toolbox {
         if !History::has_journal(session) {
             return Ok(());
         }
-        let fork = self.borrow_fork(session)?;
+        let fork = self.borrow_files(session)?;
         Writer::lock(session, fork.as_ref().map_or(&Mounted::default(), |fork| &fork.folders), true).map(drop)
     }
 }

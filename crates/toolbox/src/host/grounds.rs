@@ -52,7 +52,9 @@ impl Toolbox {
             }
             (None, None) => {
                 let found = session.overlays.metadata(&approval.workdir);
-                let is_gone = found.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+                let is_hosts = session.image.is_none() || approval.workdir.starts_with(&session.workspace);
+                let is_gone =
+                    is_hosts && found.is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
                 Ok(is_gone.then(|| "its folder is gone".into()))
             }
         }

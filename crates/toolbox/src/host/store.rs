@@ -10,7 +10,10 @@ use super::Toolbox;
 
 impl Toolbox {
     pub fn store(&self) -> Result<Store, Refusal> {
-        let (session, config) = (self.session()?, self.config()?);
+        let (session, mut config) = (self.session()?, self.config()?);
+        if !self.has_host_workspace() {
+            config.store.workspace.get_or_insert("no-workspace".into());
+        }
         let text = |(name, value): &(std::ffi::OsString, std::ffi::OsString)| {
             Some((name.to_str()?.to_owned(), value.to_str().filter(|value| !value.is_empty())?.to_owned()))
         };
@@ -20,7 +23,7 @@ impl Toolbox {
         let private_folder = session.files_dir().open_or_create("storage").map_err(unusable)?.path().into();
         let default_folder = session.store_path();
         let view = LazyLock::new(move || {
-            let fork = toolbox.borrow_fork(&session)?;
+            let fork = toolbox.borrow_files(&toolbox.working_session()?.0)?;
             toolbox.view(&drawn, fork.as_ref()).map(|view| (view, fork))
         });
         let site = Site {

@@ -88,6 +88,10 @@ impl Files<'_> {
 }
 
 impl Surroundings for Files<'_> {
+    fn has_own_root(&self) -> bool {
+        self.toolbox.session().is_ok_and(|session| session.image.is_some())
+    }
+
     fn is_hosts_program(&self, name: &str) -> bool {
         let Some(layout) = self.layout() else { return false };
         if layout.image.is_some() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stockade_disk::Overlays;
 use stockade_engine::{CachedView, TrackerClient};
 use stockade_files::View;
-use stockade_jobs::BorrowedFork;
+use stockade_jobs::BorrowedFiles;
 use stockade_journal::{Session, saved_rules};
 use stockade_policy::{BackendChoice, Config, Mode, Permission, Refusal, expand};
 use stockade_sandbox::{Access, Layout, Stamp};
@@ -88,7 +88,7 @@ impl Toolbox {
     }
 
     /// The files as the file tools may have them: as a command of this session would.
-    pub(crate) fn view(&self, config: &Config, fork: Option<&BorrowedFork>) -> Result<View, Refusal> {
+    pub(crate) fn view(&self, config: &Config, fork: Option<&BorrowedFiles>) -> Result<View, Refusal> {
         let is_confined = config.mode != Mode::FullAccess;
         let layout = is_confined
             .then(|| self.layout(&FilePolicy::new(config, fork.is_some() || self.uses_namespaces(config))));

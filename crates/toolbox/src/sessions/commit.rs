@@ -2,6 +2,7 @@
 
 use stockade_api::{ErrorCode, ImageSummary, Refusal};
 use stockade_disk::Stack;
+use stockade_forks::LayerStore;
 use stockade_image::{Commit, Fingerprint};
 use stockade_journal::{Session, lent_secrets, list_jobs, unusable};
 use stockade_policy::{Config, secrets};
@@ -18,7 +19,10 @@ pub fn commit_image(
     name: &str,
     harmless: &[String],
 ) -> Result<(ImageSummary, Vec<String>), Refusal> {
-    let (name, session) = (name.parse()?, toolbox.session()?);
+    let name = name.parse()?;
+    // A drop would take the files away while they are read.
+    let _layers = LayerStore::lock(&toolbox.session()?.workspace_dir).map_err(unusable)?;
+    let session = toolbox.session()?;
     let image = session.image.as_ref().ok_or_else(|| {
         let message = format!(
             "Nothing was committed: the session {} has no image. Name one that has with --session.",
@@ -31,7 +35,8 @@ pub fn commit_image(
     let changed = |stack: &Stack| {
         Stack(stack.0.iter().filter(|layer| Some(*layer) != copy.as_ref()).cloned().collect())
     };
-    let workspace = session.overlays.0.get(&session.workspace).filter(|_| session.overlays.are_in_image());
+    let workspace =
+        session.overlays.stacks.get(&session.workspace).filter(|_| session.overlays.are_in_image());
     let mut secrets = lent_secrets::load::<Fingerprint>(&session).map_err(unusable)?;
     secrets.retain(|secret| harmless.iter().all(|name| name != secret.name()));
     let commit = Commit {

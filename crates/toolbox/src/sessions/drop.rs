@@ -44,7 +44,10 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
         let _writes = History::open(&session)?.lock_writes().map_err(unusable)?;
         LockedQuestions::lock(&session)?.withdraw_own()?;
         let program = toolbox.keeper_program();
-        session.or_log("give files back to the user", give_back_strays(program, &session));
+        let left = give_back_strays(program, &session).err();
+        result.notes.extend(
+            left.map(|error| format!("Some files may still belong to a user of {name}'s image: {error}.")),
+        );
         // A job or a file tool may have written since the first look.
         let mut late = None;
         let bytes = remove_session(&store, &session, || {

@@ -6,7 +6,7 @@ use stockade_changes::{Entry, Node, Step, summarize};
 use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
 use stockade_guards::{note_on_obeyed, obeyed_files};
-use stockade_journal::{Session, list_jobs, unusable};
+use stockade_journal::{Session, lent_secrets, list_jobs, unusable};
 use stockade_policy::Mode;
 
 use crate::files::{Files, Intent, with_files};
@@ -18,6 +18,12 @@ const SHOWN_CONFLICTS: usize = 200;
 /// Brings the fork's work into the toolbox's session. A conflict is a result, and changes nothing.
 pub fn merge_fork(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> Result<MergeResult, Refusal> {
     with_fork(toolbox, name, |files, fork, store| {
+        files
+            .session
+            .image
+            .iter()
+            .try_for_each(|_| lent_secrets::pass_on(fork, &files.session.dir))
+            .map_err(unusable)?;
         files.check_may_write()?;
         let (intent, mut planned) =
             (Intent { cause: format!("merge {name}"), details: &[], control: None }, None);

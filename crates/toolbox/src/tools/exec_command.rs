@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use stockade_api::{Approvable, ErrorCode, ExecCommand, JobResult, Refusal};
 use stockade_jobs::Wake;
-use stockade_policy::{Input, Program, Request, Terminal};
+use stockade_policy::{Input, Permission, Program, Request, Terminal, expand};
 
 use super::stop_command::stop;
 
@@ -11,7 +11,7 @@ use crate::approval::{Authorization, authorize};
 use crate::context::load_context;
 use crate::control::{CallControl, Handover};
 use crate::history::{recall_changes, track_job};
-use crate::host::Toolbox;
+use crate::host::{RootFiles, Toolbox};
 use crate::launch::{Launched, launch};
 use crate::report::{Report, Since};
 use crate::wait::{CheckedWait, Occasion, Position};
@@ -77,8 +77,13 @@ fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusa
         (None, Some(argv)) => Program::Argv(argv.into_iter().map(Into::into).collect()),
         _ => return Err(Refusal::invalid("Give exactly one of `cmd` (a script) and `argv` (a list).")),
     };
-    let workdir =
-        command.workdir.map_or(Ok(workspace.into()), |workdir| resolve_workdir(toolbox, &workdir))?;
+    // One too many is enough to be refused, and each costs a look at the disk.
+    let permissions = command.permissions.iter().take(stockade_policy::MAX_PERMISSIONS + 1);
+    let permissions =
+        permissions.map(|text| toolbox.requested_permission(text)).collect::<Result<Vec<_>, _>>()?;
+    let workdir = command
+        .workdir
+        .map_or(Ok(workspace.into()), |workdir| resolve_workdir(toolbox, &workdir, &permissions))?;
     Ok(Request {
         env: command.env,
         input: match command.stdin {
@@ -90,24 +95,30 @@ fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusa
         key: command.key,
         terminal: command.tty.then(Terminal::default),
         context,
-        permissions: command
-            .permissions
-            .iter()
-            // One too many is enough to be refused, and each costs a look at the disk.
-            .take(stockade_policy::MAX_PERMISSIONS + 1)
-            .map(|text| toolbox.requested_permission(text))
-            .collect::<Result<_, _>>()?,
+        permissions,
         justification: command.justification,
         escalate,
         ..Request::new(program, workdir)
     })
 }
 
-fn resolve_workdir(toolbox: &Toolbox, workdir: &Path) -> Result<PathBuf, Refusal> {
-    let (workspace, overlays) = (toolbox.workspace(), toolbox.overlays()?);
-    let given = workspace.join(workdir);
-    let problem = match overlays.metadata(&given) {
-        Ok(found) if found.is_dir() => return Ok(overlays.resolve(&given)),
+fn resolve_workdir(toolbox: &Toolbox, workdir: &Path, asked: &[Permission]) -> Result<PathBuf, Refusal> {
+    let (workspace, (session, config)) = (toolbox.workspace(), toolbox.working_session()?);
+    let (given, overlays) = (workspace.join(workdir), &session.overlays);
+    let found = match &session.image {
+        Some(image) => {
+            let granted = config
+                .allow
+                .iter()
+                .chain(asked)
+                .filter_map(|each| expand(each.path()?, workspace, toolbox.home()));
+            let tops = Vec::from_iter(granted.map(|path| overlays.resolve(&path)).chain([workspace.into()]));
+            RootFiles::new(&session, image).find(&given, &tops, overlays)
+        }
+        None => overlays.metadata(&given).map(|found| (overlays.resolve(&given), found)),
+    };
+    let problem = match found {
+        Ok((folder, found)) if found.is_dir() => return Ok(folder),
         Ok(_) => "is not a folder".into(),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => "does not exist".into(),
         Err(error) => format!("cannot be opened ({error})"),

@@ -40,7 +40,7 @@ pub(super) fn look_at_mounts(host: &Host, layout: &Layout) {
             .replacing()
             .any(|(top, _)| path.starts_with(top) && (path != top || layout.fork.are_in_image()))
     };
-    let inherited = layout.fork.0.values().filter_map(|stack| stack.0.first().cloned());
+    let inherited = layout.fork.stacks.values().filter_map(|stack| stack.0.first().cloned());
     let settings =
         SETTINGS.iter().filter(|_| layout.image.is_none()).map(|(_, target)| PathBuf::from(target));
     for path in sources.filter(is_hosts).chain(mount_points).chain(inherited).chain(settings) {

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use stockade_journal::Session;
-use stockade_policy::{ErrorCode, Refusal};
+use stockade_policy::Refusal;
 use stockade_sandbox::Access;
 
 use super::LayoutBuilder;
+use crate::refusals::misconfigured;
 
 /// Libraries count the cores by it.
 const PROCESSORS: &str = "/sys/devices/system/cpu";
@@ -25,10 +26,13 @@ impl LayoutBuilder<'_> {
     }
 }
 
-pub(super) fn check_mounts(session: &Session, uses_namespaces: bool) -> Result<(), Refusal> {
-    if session.image.is_some() && !uses_namespaces {
-        let message = r#"An image takes user namespaces, and backend = "landlock" turns them off. Remove that setting."#;
-        return Err(Refusal::new(ErrorCode::SandboxUnavailable, message));
+/// Without a session, the path of a workspace in an image would be taken for the host's.
+pub fn check_exists(session: &Session) -> Result<(), Refusal> {
+    if session.overlays.are_in_image() && session.image.is_none() {
+        let name = session.name();
+        return Err(misconfigured(format!(
+            "There is no session {name} without a workspace. --image starts one."
+        )));
     }
     Ok(())
 }

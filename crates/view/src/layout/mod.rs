@@ -20,6 +20,8 @@ use stockade_journal::Session;
 use stockade_policy::Refusal;
 use stockade_sandbox::{Access, Layout};
 
+pub use image::check_exists;
+
 use crate::host::{Host, Traced};
 use crate::inputs::Inputs;
 use crate::policy::FilePolicy;
@@ -48,7 +50,7 @@ pub(crate) fn draw_from(
     session: &Session,
     policy: &FilePolicy,
 ) -> Result<Layout, Refusal> {
-    image::check_mounts(session, policy.uses_namespaces)?;
+    check_exists(session)?;
     host.see_through(&session.overlays);
     let root = if policy.reads_host { Access::Read } else { Access::Hidden };
     let rules = [("/", root), ("/dev", Access::System), ("/proc", Access::System)]

@@ -80,8 +80,11 @@ impl Commits {
         delivered: &[Branch],
     ) -> io::Result<Self> {
         // Its other overlays are of the home.
-        let forked = fork.0.iter().filter(|(path, _)| base.0.contains_key(*path));
-        let fork = &Overlays(forked.map(|(path, stack)| (path.clone(), stack.clone())).collect(), fork.1);
+        let forked = fork.stacks.iter().filter(|(path, _)| base.stacks.contains_key(*path));
+        let fork = &Overlays {
+            stacks: forked.map(|(path, stack)| (path.clone(), stack.clone())).collect(),
+            ..*fork
+        };
         let top = Repository::checkout_around(base, workspace).unwrap_or(workspace);
         let (mut inner, mut faults) =
             (Inner { workspace, base, fork, seen: HashSet::new(), faults: Vec::new() }, Vec::new());

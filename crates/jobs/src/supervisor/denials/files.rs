@@ -39,8 +39,6 @@ const UNLINKING: &[&str] = &["remove", "rename", "cannot move", "unlink", "delet
 
 /// Also returns a hint, for a path that no permission opens.
 pub(super) fn denied(evidence: &Evidence<'_>, output: &str) -> (Vec<Permission>, Option<&'static str>) {
-    // BusyBox says "can't", which would pass for the start of a quoted name.
-    let output = &output.replace("n't ", "not ");
     let lowered = output.to_ascii_lowercase();
     let (mut permissions, mut hint) = (Vec::new(), None);
     let mut errors: Vec<(usize, Error)> = Vec::new();
@@ -121,6 +119,11 @@ fn names_in<'a>(start: &'a str, rest: &'a str) -> Vec<&'a str> {
     let message = message.split_once(": ").map_or(message, |(_, message)| message);
     let mut names = Vec::new();
     for part in [message, rest] {
+        // BusyBox starts with "can't", which would pass for the start of a quoted name.
+        let part = part
+            .split_once("can't ")
+            .filter(|(before, _)| !before.contains('/'))
+            .map_or(part, |(_, after)| after);
         let quoted = part.split(['\'', '"', '`', '‘', '’']).skip(1).step_by(2);
         let words = part.split([' ', '\t', '\'', '"', '`', '‘', '’', '(', ')', ',']);
         let words = words.map(|word| word.trim_start_matches("unix://").trim_end_matches([':', '.', ';']));

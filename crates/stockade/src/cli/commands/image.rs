@@ -3,8 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytesize::ByteSize;
 use clap::Subcommand;
@@ -12,19 +11,19 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use stockade_api::{ImageRemoval, ImageSession, ImageSummary, Refusal, name_some, printable};
-use stockade_toolbox::{Options, Toolbox, commit_image, export_image, list_images, pull_image, remove_image};
+use stockade_toolbox::{
+    Options, PullListener, Toolbox, commit_image, export_image, list_images, pull_image, remove_image,
+};
 
 use crate::cli::exit;
 use crate::cli::print::{print_json, print_line, warn};
+use crate::cli::progress::pull_progress;
 
 pub const IMAGE_EXAMPLES: &str = "Examples:
   stockade image pull debian:13
   stockade image pull oci:./layout:latest
   stockade --session deb image commit tools
   stockade image export tools ./tools       # then: podman run oci:./tools:latest";
-
-/// How often a log gets a line of progress.
-const SECONDS_PER_LINE: u64 = 2;
 
 #[derive(Debug, Subcommand)]
 pub enum ImageCommand {
@@ -96,14 +95,13 @@ fn pull(options: &Options, reference: &str, json: bool) -> anyhow::Result<u8> {
         signal_hook::flag::register(signal, Arc::clone(&is_interrupted))?;
     }
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{spinner} {msg}")?);
-    let (start, shown, is_watched) = (Instant::now(), AtomicU64::new(0), io::stderr().is_terminal());
+    let (PullListener(log), is_watched) = (pull_progress(), io::stderr().is_terminal());
     let pulled = pull_image(options, reference, &|line| {
-        let turn = start.elapsed().as_secs() / SECONDS_PER_LINE;
         if is_watched {
             bar.set_message(line.to_owned());
             bar.tick();
-        } else if shown.swap(turn, Ordering::Relaxed) < turn {
-            warn(line);
+        } else {
+            log(line);
         }
         !is_interrupted.load(Ordering::SeqCst)
     });

@@ -50,6 +50,21 @@ fn a_commit_has_the_root_and_nothing_of_the_host() {
 }
 
 #[test]
+fn a_drop_waits_for_a_commit() {
+    let scratch = in_image();
+    scratch.stdout("head -c 8000000 /dev/urandom >/a; echo last >/z");
+    let mut commit =
+        scratch.stockade(&["image", "commit", "saved"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+    let has_draft = || scratch.state().join("images/drafts").read_dir().unwrap().next().is_some();
+    await_found("the commit to begin", || {
+        (has_draft() || commit.try_wait().unwrap().is_some()).then_some(())
+    });
+    scratch.json(&["drop", "default"]);
+    assert!(commit.wait().unwrap().success());
+    assert_eq!(scratch.shell("$STOCKADE --image saved run -- cat /z"), "last\n");
+}
+
+#[test]
 fn a_commit_that_would_hold_a_secret_is_refused_even_where_that_is_not_set() {
     let scratch = in_image();
     scratch.shell(

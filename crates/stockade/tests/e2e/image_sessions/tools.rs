@@ -64,6 +64,17 @@ fn file_tools_see_and_change_what_commands_do() {
 }
 
 #[test]
+fn a_workdir_is_found_as_a_command_would_find_it() {
+    let scratch = in_image();
+    scratch.stdout("mkdir -p /srv/only; ln -s /srv/only link");
+    let pwd = |workdir| scratch.call("exec_command", json!({"cmd": "pwd -P", "workdir": workdir}));
+    for (workdir, expected) in [("/srv/only", "/srv/only\n"), ("link", "/srv/only\n"), ("/bin", "/bin\n")] {
+        assert_fields(&pwd(workdir), json!({"stdout": expected}));
+    }
+    assert_refused(&pwd("../outside"), "invalid_workdir", "does not exist");
+}
+
+#[test]
 fn undo_takes_back_the_workspace_and_leaves_the_image() {
     let scratch = in_image();
     scratch.write("workspace/file", "before\n");

@@ -44,6 +44,21 @@ fn no_file_on_the_host_is_left_to_another_user() {
 }
 
 #[test]
+fn a_setgid_folder_leaves_no_stray_and_the_state_folder_keeps_its_owners() {
+    let scratch = in_image();
+    // Only root can give it a group that has no id inside.
+    scratch.shell("mkdir shared; chgrp -f 4245 shared; chmod 2777 shared");
+    let script = "touch /mine; chown bob /mine; su bob -c 'umask 077; mkdir shared/d; touch shared/d/f'; touch a z; chown bob a z";
+    assert_fields(
+        &scratch.exec_allowing(&scratch.permission("write", ""), script),
+        json!({"status": "completed"}),
+    );
+    assert_eq!(scratch.shell(r#"find . ! -uid "$(id -u)""#), "");
+    let expected = if has_real_users(&scratch) { "bob\nbob\n" } else { "root\nroot\n" };
+    assert_eq!(scratch.stdout("stat -c %U /mine /app"), expected);
+}
+
+#[test]
 fn a_server_keeps_its_files_while_it_runs_and_a_crash_leaves_none() {
     let scratch = in_image();
     let serve =

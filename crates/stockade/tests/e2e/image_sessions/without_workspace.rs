@@ -101,6 +101,34 @@ fn it_forks_merges_and_commits_with_its_workspace() {
 }
 
 #[test]
+fn a_secret_that_a_merge_brings_stops_a_commit() {
+    let scratch = Scratch::new();
+    let (base, fork) = (Alone(&scratch, "base").start(&busybox(&scratch)), Alone(&scratch, "fork"));
+    base.json(&["fork", "fork"]);
+    let mut leak = fork.command(&["--allow", "secret:MY_TOKEN", "run", "-c", "echo $MY_TOKEN >.env"]);
+    assert!(leak.env("MY_TOKEN", "abcdefghijklmnop").status().unwrap().success());
+    base.json(&["merge", "fork"]);
+    assert_contains(&base.json(&["image", "commit", "saved"])["error"]["message"], "/app/.env");
+}
+
+#[test]
+fn only_work_starts_a_session_and_none_means_the_hosts_folder() {
+    let scratch = Scratch::new();
+    let typo = Alone(&scratch, "typo");
+    scratch.write("home/file", "stored");
+    typo.json(&["store", "put", "file", "a.txt"]);
+    assert_contains(&typo.json(&["store", "pull"]).to_string(), "There is no session typo");
+
+    scratch.configure(&format!("image = '{}'\ndeny = ['write:locked']", busybox(&scratch)));
+    typo.json(&["ps"]);
+    assert_eq!(typo.json(&["sessions"])["sessions"][0]["image"], Value::Null);
+    typo.json(&["store", "pull"]);
+    let result = typo.call("exec_command", json!({"cmd": "cat storage/a.txt; touch locked"}));
+    assert_fields(&result, json!({"stdout": "stored"}));
+    assert_contains(&result["text"], "`deny` forbids writing: locked");
+}
+
+#[test]
 fn an_image_that_names_no_folder_gets_an_empty_one() {
     let scratch = Scratch::new();
     for (name, settings) in [("none", json!({})), ("top", json!({"WorkingDir": "/"}))] {

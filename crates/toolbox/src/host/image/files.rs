@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use stockade_disk::{self as disk, Item, Stack};
+use stockade_disk::{self as disk, Item, Overlays, Stack};
 use stockade_journal::{Session, SessionImage};
 use stockade_links::{Found, LastLink};
 use stockade_policy::{Config, Refusal};
@@ -57,6 +58,19 @@ impl RootFiles {
 
     pub fn resolve(&self, path: &Path) -> PathBuf {
         self.follow(path, |_| ())
+    }
+
+    /// Where `path` leads for a command, and what is there. The host's files are mounted at each of `tops`.
+    pub fn find(&self, path: &Path, tops: &[PathBuf], host: &Overlays) -> io::Result<(PathBuf, Metadata)> {
+        let locate = |path: &Path| match () {
+            () if tops.iter().any(|top| path.starts_with(top)) => host.locate(path),
+            // The sandbox makes the folders on the way.
+            () if tops.iter().any(|top| top.starts_with(path)) => Ok("/".into()),
+            () => self.item(path).map(|item| item.path).ok_or(io::ErrorKind::NotFound.into()),
+        };
+        let look = |path: &Path| locate(path).map_or(Found::Nothing, |at| stockade_links::on_host(&at));
+        let found = stockade_links::follow(path, LastLink::Follow, look).ok_or(rustix::io::Errno::LOOP)?.path;
+        locate(&found)?.symlink_metadata().map(|metadata| (found, metadata))
     }
 
     fn is_program(&self, resolved: &Path) -> bool {

@@ -11,7 +11,7 @@ use stockade_image::{Images, Reference};
 use stockade_journal::{DEFAULT_WORKING_FOLDER, Session, SessionImage, SessionName, unusable, while_idle};
 use stockade_policy::{Config, ErrorCode, ImageVariables, Mode, Refusal};
 use stockade_sandbox::{APT_SETTINGS, Users};
-use stockade_view::{Workspace, misconfigured};
+use stockade_view::{Workspace, check_exists, misconfigured};
 
 use super::{CallView, Toolbox};
 pub(crate) use files::RootFiles;
@@ -27,21 +27,29 @@ impl fmt::Debug for PullListener {
 }
 
 impl Toolbox {
-    /// Names the session. With no workspace on the host it is made now, since its image says where it works.
     pub(super) fn enter(&mut self, name: &SessionName) -> Result<(), Refusal> {
         self.inputs.enter(name);
         if !self.has_host_workspace() {
-            if self.inputs.fork.is_none()
-                && let Some(wanted) = self.config()?.image
-            {
-                self.make_without_workspace(&wanted.parse()?)?;
-                self.inputs.enter(name);
-            }
-            self.inputs.workspace = Workspace::in_image(self.session()?.workspace);
+            let folder =
+                self.inputs.fork.map(|_| self.session()).transpose()?.map(|session| session.workspace);
+            self.inputs.workspace = Workspace::in_image(folder.unwrap_or(DEFAULT_WORKING_FOLDER.into()));
         }
         self.had_image =
             SessionImage::of(&self.inputs.state, self.inputs.workspace.identity(), name.as_str()).is_some();
         Ok(())
+    }
+
+    /// For a caller that is going to work. A new session with no workspace on the host is made now, since its image
+    /// says where it works.
+    pub fn started(mut self) -> Result<Self, Refusal> {
+        if !self.has_host_workspace()
+            && self.inputs.fork.is_none()
+            && let Some(wanted) = self.config()?.image
+        {
+            self.make_without_workspace(&wanted.parse()?)?;
+            self.enter(&self.session_name().parse()?)?;
+        }
+        Ok(self)
     }
 
     /// Whether the session had one when it was named.
@@ -70,6 +78,7 @@ impl Toolbox {
         parts: fn(&T) -> (&Session, &Config),
     ) -> Result<T, Refusal> {
         let mut opened = open()?;
+        check_exists(parts(&opened).0)?;
         if let (session @ Session { image: None, .. }, config @ Config { image: Some(wanted), .. }) =
             parts(&opened)
         {
@@ -88,11 +97,6 @@ impl Toolbox {
         let start_again =
             format!("Name a new session with --session, or end this one with `stockade drop {name}`");
         let problem = match (&session.image, &config.image) {
-            (None, None) if !self.has_host_workspace() => {
-                return Err(misconfigured(format!(
-                    "There is no session {name} without a workspace. --image starts one."
-                )));
-            }
             (None, None) if self.had_image => {
                 let message = format!("The image session {name} has been dropped. Work in another session.");
                 return Err(Refusal::new(ErrorCode::NotFound, message));

@@ -67,6 +67,9 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
             if let Some(confinement) = confinement.filter(|_| !toolbox.connected_clients().is_empty()) {
                 describe_client_settings(confinement, &mut findings);
             }
+            if session.image.is_none() {
+                findings.yes("environment: variables that look like credentials are withheld, and long values of theirs masked in output");
+            }
             describe_supervision(&config, &mut findings);
             describe_withheld(&toolbox.withheld(&config), &mut findings);
             describe_limits(&config.limits, toolbox.cgroup(), &mut findings);
@@ -246,7 +249,6 @@ fn describe_supervision(config: &Config, findings: &mut Findings) {
     if !stockade_sandbox::sys::can_signal_removals() {
         findings.no("state: jobs go on if the state folder is deleted. Use a kernel with dnotify, and set fs.dir-notify-enable=1");
     }
-    findings.yes("environment: variables that look like credentials are withheld, and long values of theirs masked in output");
     if config.pipefail == Pipefail::Report && Path::new(&config.shell).file_name() != Some("bash".as_ref()) {
         findings.no("pipefail: only bash reports a pipeline's stages. Set shell = \"bash\"");
     }

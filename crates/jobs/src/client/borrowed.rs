@@ -12,12 +12,12 @@ use crate::protocol::{ANSWER_TIME, Wish};
 
 /// For as long as this lasts, the supervisor keeps the session's namespaces, and so no second overlay is mounted.
 #[derive(Debug)]
-pub struct BorrowedFork {
+pub struct BorrowedFiles {
     supervisor: Mutex<Channel>,
     pub folders: Arc<Mounted>,
 }
 
-impl BorrowedFork {
+impl BorrowedFiles {
     pub(super) fn new(mut supervisor: Channel, layout: Option<&Layout>) -> io::Result<Self> {
         let paths: Vec<_> =
             layout.into_iter().flat_map(Layout::mounted_overlays).map(|(path, _)| path).collect();
