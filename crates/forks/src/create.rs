@@ -11,7 +11,8 @@ use stockade_blobs::Hash;
 use stockade_disk as disk;
 use stockade_journal::fork::{LayeredFolders, home_changes, manifest_of};
 use stockade_journal::{
-    Fork, Layer, SESSIONS, Session, SessionImage, SessionName, lent_secrets, remotes, unusable,
+    DEFAULT_SESSION, Fork, Layer, SESSIONS, Session, SessionImage, SessionName, command_for, lent_secrets,
+    remotes, unusable,
 };
 
 use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, about, random};
@@ -60,7 +61,7 @@ pub fn check_names(session: &Session, names: &[SessionName]) -> Result<(), Refus
                 ErrorCode::InvalidArgument,
                 "cannot be part of a branch's name. Leave out `..`, and `.` or `.lock` at its end".into(),
             )
-        } else if name == "default" || name == session.name() {
+        } else if name == DEFAULT_SESSION || name == session.name() {
             (
                 ErrorCode::Conflict,
                 "is the session that commands use unless another is named, or this one. Choose another name"
@@ -70,7 +71,8 @@ pub fn check_names(session: &Session, names: &[SessionName]) -> Result<(), Refus
             (
                 ErrorCode::Conflict,
                 format!(
-                    "is a session already. Work there with `--session {name}`, choose another name, or run `stockade drop {name}`"
+                    "is a session already. Work there with `--session {name}`, choose another name, or run `{} drop {name}`",
+                    command_for(&session.identity, DEFAULT_SESSION)
                 ),
             )
         } else {

@@ -96,6 +96,11 @@ fn parse_name(text: &str) -> Result<Name, &'static str> {
     let is_host = |first: &str| first.contains(['.', ':']) || first == "localhost";
     let (registry, path) =
         name.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or((DOCKER_HUB, name));
+    if text.starts_with(['.', '/', '~']) {
+        return Err(
+            "a path takes oci: before it for a layout, and oci-archive: or docker-archive: for a tar",
+        );
+    }
     if !is_registry(registry) {
         return Err("its registry is not a host with an optional port");
     }

@@ -8,7 +8,7 @@ use stockade_disk::{Overlays, Placement, Stack};
 
 use crate::disk::dir::Dir;
 use crate::layout::{CACHES, FORK_FILE, HOME, IMAGE_FILE, JOB_COUNTER, SESSIONS, WORKSPACES};
-use crate::session::{Session, workspace_hash};
+use crate::session::{NO_WORKSPACE, Session, workspace_hash};
 
 /// In a workspace's folder.
 pub const LAYERS: &str = "layers";
@@ -63,11 +63,14 @@ impl Fork {
         serde_json::from_slice::<Self>(&std::fs::read(session.join(FORK_FILE)).ok()?).ok().map(|fork| fork.id)
     }
 
-    /// Whether nothing has run under this name, and the workspace has had forks. It creates nothing.
-    pub fn is_new_name_among_forks(state: &Path, workspace: &Path, name: &str) -> bool {
+    /// Whether nothing has run under this name, and the workspace has had forks or images, or a session without a
+    /// workspace has the name. It creates nothing.
+    pub fn may_be_mistyped(state: &Path, workspace: &Path, name: &str) -> bool {
         let folder = state.join(WORKSPACES).join(workspace_hash(workspace));
         let has = |file: &str| folder.join(SESSIONS).join(name).join(file).exists();
-        folder.join(LAYERS).exists() && !has(FORK_FILE) && !has(IMAGE_FILE) && !has(JOB_COUNTER)
+        let has_namesake = || Self::id_of(state, NO_WORKSPACE.as_ref(), name).is_some();
+        !(has(JOB_COUNTER) || has(FORK_FILE) || has(IMAGE_FILE))
+            && (folder.join(LAYERS).exists() || has_namesake())
     }
 
     /// Makes `session`, which nobody uses yet, this fork.

@@ -12,12 +12,13 @@ use stockade_disk::Stack;
 use stockade_sandbox::{ImageRoot, Users};
 
 use crate::disk::dir::Dir;
-use crate::fork::Layer;
+use crate::fork::{LAYERS, Layer};
 use crate::layout::{FORK_FILE, IMAGE_FILE, IMAGES, JOB_COUNTER, SESSIONS, WORKSPACES};
 use crate::session::{Session, SessionFile, workspace_hash};
 
 /// In the folder of images.
 pub const ROOTS: &str = "roots";
+const WANTED: &str = "wanted-image";
 const STRAYS: &str = "strays";
 const FORMAT: u32 = 1;
 
@@ -125,6 +126,18 @@ impl Session {
     pub fn is_undecided(&self) -> bool {
         let has_jobs = self.dir.stat(JOB_COUNTER).is_some_and(|counter| counter.st_size > 0);
         !has_jobs && [IMAGE_FILE, FORK_FILE, "changes"].iter().all(|name| self.dir.lacks(name))
+    }
+
+    /// Call it before a pull. Should that fail, a later call that names no image must not mean the host's files.
+    pub fn note_wanted_image(&self, reference: &str) -> io::Result<()> {
+        // From here on a new name in this workspace gets a warning, as it does among forks.
+        self.workspace_dir.ensure(LAYERS)?;
+        self.dir.write_atomically(WANTED, reference.as_bytes(), false)
+    }
+
+    /// The image that a call has asked for, if it has not got one.
+    pub fn wanted_image(&self) -> io::Result<Option<String>> {
+        Ok(self.dir.read(WANTED)?.map(|reference| String::from_utf8_lossy(&reference).into()))
     }
 
     /// Whether it has been given an image since it was opened.

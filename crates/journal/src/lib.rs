@@ -46,7 +46,7 @@ pub use jobs::record::{
     Backend, Limit, Outcome, Record, RecordError, SandboxInfo, Status, backend_of, masker,
 };
 pub use layout::{IMAGES, KEEPER_SOCKET, SESSIONS, TOP_ENTRIES, VIEWS_SOCKET, WORKSPACES};
-pub use session::{DEFAULT_WORKING_FOLDER, NO_WORKSPACE, Session, SessionName};
+pub use session::{DEFAULT_SESSION, DEFAULT_WORKING_FOLDER, NO_WORKSPACE, Session, SessionName, command_for};
 pub use space::gc::{GcExtent, GcReport, collect_garbage, while_idle};
 pub use space::prune::{Reclaimed, count_change, count_usage};
 pub use space::room::{free_room, keep_room};

@@ -28,6 +28,16 @@ pub const NO_WORKSPACE: &str = "(no workspace)";
 /// Where such a session works if its image does not say.
 pub const DEFAULT_WORKING_FOLDER: &str = "/workspace";
 
+/// In a workspace on the host it is never a fork.
+pub const DEFAULT_SESSION: &str = "default";
+
+/// See [`Session::command`].
+pub fn command_for(workspace: &Path, session: &str) -> String {
+    let workspace = if workspace == Path::new(NO_WORKSPACE) { " --no-workspace" } else { "" };
+    let session = if session == DEFAULT_SESSION { String::new() } else { format!(" --session {session}") };
+    format!("stockade{workspace}{session}")
+}
+
 /// Safe to use as a file name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SessionName(String);
@@ -136,6 +146,11 @@ impl Session {
         })
     }
 
+    /// How a command line starts that is about this session. In any other it could undo or drop the wrong thing.
+    pub fn command(&self) -> String {
+        command_for(&self.identity, self.name())
+    }
+
     /// The session that it was forked from. One that stands on an image's working folder has none.
     pub fn parent(&self) -> Option<&str> {
         self.fork.as_ref().map(|fork| &*fork.parent).filter(|parent| !parent.is_empty())
@@ -177,7 +192,11 @@ impl Session {
             Self::in_folders(folders, &self.identity, name.clone()).map(Some)
         };
         open().map_err(unusable)?.ok_or_else(|| {
-            let message = format!("There is no session {}. `stockade sessions` lists them.", name.as_str());
+            let message = format!(
+                "There is no session {}. `{} sessions` lists them.",
+                name.as_str(),
+                command_for(&self.identity, DEFAULT_SESSION)
+            );
             Refusal::new(ErrorCode::NotFound, message)
         })
     }

@@ -51,7 +51,9 @@ pub use sessions::{
 pub use stockade_engine::Freshness;
 pub use stockade_image::Reference;
 pub use stockade_jobs::{Delivery, Job, Passthrough, Wake};
-pub use stockade_journal::{Answer, Approval, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record};
+pub use stockade_journal::{
+    Answer, Approval, DEFAULT_SESSION, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record,
+};
 pub use stockade_output::Size;
 pub use stockade_policy::{Clearance, Config, Identity, Input, Permission, Program, Request, Risk, Terminal};
 pub use stockade_store as store;

@@ -5,11 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_journal::{Fork, NO_WORKSPACE, Session, SessionName};
+use stockade_journal::{DEFAULT_SESSION, Fork, NO_WORKSPACE, Session, SessionName};
 use stockade_policy::{ErrorCode, Mode, Permission, Refusal};
 
-/// In a workspace on the host it is never a fork.
-pub const DEFAULT_SESSION: &str = "default";
 /// A workspace's own configuration file.
 pub const CONFIG_FILE: &str = "stockade.toml";
 /// A folder that holds one of these is the top of a project.

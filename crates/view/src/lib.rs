@@ -15,7 +15,8 @@ mod refusals;
 
 pub use cache::{Answer, Cache, Query, View, unique_stamp};
 pub use config::{Settings, load_config, read_config_file};
-pub use inputs::{CONFIG_FILE, DEFAULT_SESSION, Inputs, PROJECT_MARKERS, Sources, Workspace};
+pub use inputs::{CONFIG_FILE, Inputs, PROJECT_MARKERS, Sources, Workspace};
 pub use layout::{check_exists, draw, relevant_variables};
 pub use policy::FilePolicy;
 pub use refusals::{beyond_landlock, misconfigured};
+pub use stockade_journal::DEFAULT_SESSION;

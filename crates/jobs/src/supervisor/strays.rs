@@ -4,7 +4,7 @@ use stockade_sandbox::GivenBack;
 
 use super::running::Running;
 
-const OWNERS: &str = "Files on the host stay the user's, so";
+const OWNERS: &str = "In the workspace, only root can keep a file.";
 
 impl Running<'_, '_> {
     /// Before each record that is published.
@@ -16,10 +16,10 @@ impl Running<'_, '_> {
             let note = match (count, spared) {
                 (0, 0) => None,
                 (0, _) => Some(format!(
-                    "{OWNERS} those that belong to a user who still runs go back to root at the end."
+                    "{OWNERS} Some there belong to a user who still has a process, and become root's when that user's job ends."
                 )),
                 _ => Some(format!(
-                    "{OWNERS} those that had another owner are root's again. Keep a server's data outside the workspace."
+                    "{OWNERS} Those that had another owner are root's again. Keep a server's data outside the workspace."
                 )),
             };
             self.lasting_notes.extend(note.filter(|_| !is_told));

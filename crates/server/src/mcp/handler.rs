@@ -52,7 +52,7 @@ pub(crate) struct Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> InitializeResult {
-        let notice = self.workspace.fork_notice();
+        let notice = self.workspace.notice();
         InitializeResult::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("stockade", env!("CARGO_PKG_VERSION")))
             .with_instructions(
@@ -96,7 +96,7 @@ impl ServerHandler for Handler {
         if matches!(step, Step::Done(_)) && !context.ct.is_cancelled() {
             // Not every client shows its model the instructions.
             let is_first = !self.has_answered.swap(true, Ordering::Relaxed);
-            step = step.with_notes(is_first.then(|| self.workspace.fork_notice()).flatten());
+            step = step.with_notes(is_first.then(|| self.workspace.notice()).flatten());
             let unheard = std::mem::take(&mut *self.calls.unheard.lock().await);
             step = step.with_notes(unheard.into_iter().map(|id| {
                 format!(

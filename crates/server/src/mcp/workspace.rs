@@ -13,12 +13,14 @@ use rmcp::model::{
     ListRootsResult, ServerRequest,
 };
 use stockade_api::{ErrorCode, Refusal};
-use stockade_toolbox::{Author, Options, Toolbox, can_widen, fork_with_new_name};
+use stockade_toolbox::{Author, DEFAULT_SESSION, Options, Toolbox, can_widen, fork_with_new_name};
 use tokio::sync::OnceCell;
 
 use super::context::Context;
 use super::elicitation::is_stateless;
 
+const IN_IMAGE: &str = "Commands run as root in a private copy of a container image, and not on the user's system. \
+    They may write anywhere in it and install packages, which last for the session. sandbox_status says what it lacks.";
 const ROOTS: &str = "roots";
 const WAIT_FOR_ROOTS: Duration = Duration::from_secs(20);
 
@@ -45,14 +47,19 @@ impl Workspace {
         }
     }
 
-    /// What a model has to know if it works in a fork. Clients hide what a server prints.
-    pub fn fork_notice(&self) -> Option<String> {
-        let toolbox = self.toolbox().ok().filter(|toolbox| toolbox.parent().is_some())?;
+    /// What a model has to know if it works in a fork or an image. Clients hide what a server prints.
+    pub fn notice(&self) -> Option<String> {
+        let toolbox = self.toolbox().ok()?;
         let name = toolbox.session_name();
-        Some(format!(
-            "These tools work in the fork {name}, a private copy of the workspace. The user's files change only when \
-             the user runs `stockade merge {name}`. Tell them that when you are done."
-        ))
+        let of_fork = toolbox.parent().map(|parent| {
+            format!(
+                "These tools work in the fork {name}, a private copy of the workspace. The user's files change only when \
+                 the user runs `{} merge {name}`. Tell them that when you are done.",
+                toolbox.command_for(if toolbox.has_host_workspace() { DEFAULT_SESSION } else { &parent })
+            )
+        });
+        let of_image = toolbox.wants_image().then(|| IN_IMAGE.to_owned());
+        of_fork.into_iter().chain(of_image).reduce(|first, second| format!("{first} {second}"))
     }
 
     pub fn can_widen(&self) -> bool {

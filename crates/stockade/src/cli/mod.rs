@@ -45,13 +45,15 @@ pub fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> anyhow::Result<u8> {
     let json = cli.global.json;
-    let options = Options::from(cli.global);
+    let may_lack_workspace = matches!(cli.command, Command::Drop { .. });
+    let options = Options { may_lack_workspace, ..cli.global.into() };
     let toolbox = Toolbox::new(options.clone());
     let toolbox = if cli.command.may_start_session() { toolbox.and_then(Toolbox::started) } else { toolbox };
     if let Some(toolbox) = toolbox.as_ref().ok().filter(|toolbox| toolbox.may_be_mistaken_for_fork()) {
         let name = toolbox.session_name();
         warn(format_args!(
-            "{name} is no fork. It is a new session, on the host's own files. `stockade sessions` lists the forks."
+            "{name} is no fork, and has no image. It is a new session, on the host's own files. `stockade sessions` lists the \
+             others, and `stockade --no-workspace sessions` those that have no workspace."
         ));
     }
     match cli.command {

@@ -91,7 +91,7 @@ impl Commit<'_> {
                 )
             });
         }
-        let undo = format!("undo_changes with change_id={id} (`stockade undo {id}`)");
+        let undo = format!("undo_changes with change_id={id} (`{} undo {id}`)", self.session.command());
         if !self.is_undo {
             return has_deleted.then(|| format!("To bring the deleted files back: {undo}."));
         }

@@ -40,11 +40,12 @@ pub(crate) fn explain_conflicts(
         (!own.is_empty()).then(|| listed(&own)).into_iter().chain(others.take(SHOWN)).collect();
 
     let (before, ids) = (selected.ids.start() - 1, selected.argument());
-    let by_hand = format!("see `stockade diff {ids}`, and edit by hand");
+    let command = session.command();
+    let by_hand = format!("see `{command} diff {ids}`, and edit by hand");
     let fix = match in_the_way.join("; ") {
         none if none.is_empty() => format!("No change in the history did that, so {by_hand}"),
         later if can_rewind => format!(
-            "In the way: {later}. Undo the later ones first, or take back all after change {before} with to={before} (`stockade undo --to {before}`)"
+            "In the way: {later}. Undo the later ones first, or take back all after change {before} with to={before} (`{command} undo --to {before}`)"
         ),
         later => format!(
             "In the way: {later}. A rewind would not get past an edit that is outside this session's history, so {by_hand}"

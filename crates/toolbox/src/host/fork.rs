@@ -36,11 +36,11 @@ pub(crate) fn needs_namespaces() -> Refusal {
 }
 
 impl Toolbox {
-    /// Whether the session is named for the first time, in a workspace that has had forks. That may be a typo.
+    /// Whether the session is named for the first time, in a workspace that has had forks or images. That may be a typo.
     pub fn may_be_mistaken_for_fork(&self) -> bool {
         let Inputs { state, workspace, session, sources, .. } = self.inputs();
         (session != DEFAULT_SESSION && sources.image.is_none() && workspace.is_on_host())
-            && Fork::is_new_name_among_forks(state, workspace.identity(), session)
+            && Fork::may_be_mistyped(state, workspace.identity(), session)
     }
 
     /// `None` unless the session is a fork or has an image. Call it before this thread gives up rights, which a keeper would lack.

@@ -46,6 +46,8 @@ pub struct Options {
     pub start: Option<PathBuf>,
     /// The session works in its image's working folder instead.
     pub no_workspace: bool,
+    /// For a verb that drops sessions, which outlast their workspace.
+    pub may_lack_workspace: bool,
     pub session: Option<String>,
     pub image: Option<String>,
     pub on_pull: Option<PullListener>,
@@ -213,6 +215,16 @@ impl Toolbox {
 
     pub(crate) fn keeper_program(&self) -> &Path {
         &self.keeper_program
+    }
+
+    /// How a command line starts that is about this session.
+    pub fn command(&self) -> String {
+        self.command_for(self.session_name())
+    }
+
+    /// The same, for another session of the workspace.
+    pub fn command_for(&self, session: &str) -> String {
+        stockade_journal::command_for(self.inputs.workspace.identity(), session)
     }
 
     pub fn session_name(&self) -> &str {

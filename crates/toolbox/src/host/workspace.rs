@@ -27,6 +27,9 @@ pub(super) fn find(options: &Options, home: Option<&Path>) -> Result<PathBuf, Re
             "The workspace {start:?} cannot be used: {problem}. Name another folder with -C."
         ))
     };
+    if options.may_lack_workspace && chosen.is_some() && !start.exists() {
+        return Ok(stockade_links::resolve(&std::path::absolute(start).map_err(|error| unusable(&error))?));
+    }
     let start = start.canonicalize().map_err(|error| unusable(&error))?;
     if !start.is_dir() {
         return Err(unusable(&"it is not a folder"));

@@ -47,7 +47,9 @@ pub fn commit_image(
     let is_busy = !list_jobs(&session, 0)?.jobs.is_empty();
     let note = is_busy
         .then(|| "A job runs in the session, so the image may have files that are half written.".into());
-    Ok((toolbox.images(&session)?.commit(&name, commit)?, note.into_iter().collect()))
+    let of_owners = (!image.users.are_real())
+        .then(|| "The session's users are not real, so all that it has added belongs to root.".into());
+    Ok((toolbox.images(&session)?.commit(&name, commit)?, note.into_iter().chain(of_owners).collect()))
 }
 
 /// Call it before a job starts. A commit may come from a shell that has none of these.

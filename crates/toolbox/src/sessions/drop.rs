@@ -4,7 +4,9 @@ use stockade_api::{DropResult, ErrorCode, Refusal, in_words};
 use stockade_changes::summarize;
 use stockade_engine::{Freshness, TrackerClient};
 use stockade_forks::{ForkNames, LayerStore, give_back_strays, remove_root, remove_session, unmerged_work};
-use stockade_journal::{AuditEvent, History, LockedQuestions, Session, audit, list_jobs, unusable};
+use stockade_journal::{
+    AuditEvent, DEFAULT_SESSION, History, LockedQuestions, Session, audit, list_jobs, unusable,
+};
 
 use crate::host::Toolbox;
 use crate::tools::stop_all;
@@ -24,9 +26,10 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
     if !objections.is_empty() {
         let more = objections.len().checked_sub(SHOWN + 1).map(|more| format!(" So have {} more.", more + 1));
         let message = format!(
-            "Nothing was dropped. {}{} Merge that with `stockade merge {}`, or give it up with --force.",
+            "Nothing was dropped. {}{} Merge that with `{} merge {}`, or give it up with --force.",
             objections[..objections.len().min(SHOWN)].join(" "),
             more.unwrap_or_default(),
+            toolbox.command_for(&merge_target(&own, &names)),
             names.first().filter(|_| names.len() == 1).map_or("NAME", |only| only)
         );
         return Err(Refusal::new(ErrorCode::Conflict, message));
@@ -89,6 +92,12 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
     dropped.sort();
     result.dropped = dropped;
     Ok(result)
+}
+
+/// The parent of the first that has one, unless that is gone.
+fn merge_target(own: &Session, names: &BTreeSet<&String>) -> String {
+    let parent = names.iter().find_map(|name| Some(own.sibling(name).ok()?.parent()?.to_owned()));
+    parent.filter(|parent| own.sibling(parent).is_ok()).unwrap_or(DEFAULT_SESSION.into())
 }
 
 /// In a sentence.

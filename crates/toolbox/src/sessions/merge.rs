@@ -6,7 +6,7 @@ use stockade_changes::{Entry, Node, Step, summarize};
 use stockade_engine::{Freshness, TrackerClient, Writer};
 use stockade_forks::{Destination, LayerStore, Merge};
 use stockade_guards::{note_on_obeyed, obeyed_files};
-use stockade_journal::{Session, lent_secrets, list_jobs, unusable};
+use stockade_journal::{Session, command_for, lent_secrets, list_jobs, unusable};
 use stockade_policy::Mode;
 
 use crate::files::{Files, Intent, with_files};
@@ -140,7 +140,10 @@ fn steps(files: &Files<'_>, merge: &Merge, name: &str) -> Result<Vec<(PathBuf, S
     let view = &files.view;
     let check = |path: &Path, removes: bool| {
         view.check_writable(path, removes).map_err(|refusal| {
-            let fix = format!("To merge it all the same, run `stockade merge {name} --mode full-access`.");
+            let fix = format!(
+                "To merge it all the same, run `{} merge {name} --mode full-access`.",
+                files.session.command()
+            );
             Refusal::new(refusal.code, format!("Nothing was merged: {refusal} {fix}"))
         })
     };
@@ -224,7 +227,7 @@ fn outline(fork: &Session, merge: &Merge) -> MergeResult {
     }
     if fork.image.as_ref().is_some_and(|image| RootFiles::new(fork, image).has_own_change()) {
         result.notes.push(format!(
-            "Only the workspace is merged. What {name} has changed of its image stays there, and `stockade --session {name} image commit NAME` saves it."
+            "Only the workspace is merged. What {name} has changed of its image stays there, and `{} image commit NAME` saves it.", fork.command()
         ));
     }
     if list_jobs(fork, 0).is_ok_and(|listed| !listed.jobs.is_empty()) {
@@ -260,11 +263,17 @@ fn finish(
             .checked_sub(SHOWN_CONFLICTS + 1)
             .map(|more| format!("  and {} more, which --json lists", more + 1)),
     );
-    lines.extend((count > 0).then(|| format!(
-        "`stockade --session {name} diff --all` shows what the fork did. Edit these files as you want them on one side, \
-         and merge again with `--prefer fork` or `--prefer target` to take that side's."
-    )));
-    let id = result.change_id.map(|id| format!(" (`stockade undo {id}` takes it back)")).unwrap_or_default();
+    lines.extend((count > 0).then(|| {
+        format!(
+            "`{} diff --all` shows what the fork did. Edit these files as you want them on one side, \
+         and merge again with `--prefer fork` or `--prefer target` to take that side's.",
+            command_for(&files.session.identity, name)
+        )
+    }));
+    let id = result
+        .change_id
+        .map(|id| format!(" (`{} undo {id}` takes it back)", files.session.command()))
+        .unwrap_or_default();
     let verb = if is_check { "To be changed" } else { "Changed" };
     lines.extend(result.changes.as_ref().map(|changes| format!("{verb}{id}: {}", in_words(changes))));
     lines.extend((!result.branches.is_empty()).then(|| {

@@ -152,7 +152,10 @@ fn plan(
         let (host, is_pinned) = view.check_writable(&path, entry.clears()).map_err(|refusal| {
             refuse(
                 refusal.code,
-                format!("{refusal} The user can run `stockade undo {ids} --mode full-access`."),
+                format!(
+                    "{refusal} The user can run `{} undo {ids} --mode full-access`.",
+                    files.session.command()
+                ),
             )
         })?;
         Ok((path, Step::new(Entry { path: host, ..entry }, is_pinned)))

@@ -38,6 +38,7 @@ impl Layers {
 struct Walk<'a, 'b, W> {
     output: &'a mut Output<'b, W>,
     graft: Option<(PathBuf, Stack)>,
+    image: Stack,
     /// The first path of each file that has several.
     linked: HashMap<(u64, u64), PathBuf>,
 }
@@ -52,7 +53,7 @@ pub(super) fn write_changes<W: Write>(
     let resolve =
         |path: &Path| paths::resolve(path, |folder| folder.as_os_str().is_empty().then(|| root.all()));
     let graft = graft.map(|(path, changes)| resolve(&path).map(|path| (path, changes))).transpose()?;
-    let mut walk = Walk { output, graft, linked: HashMap::new() };
+    let mut walk = Walk { output, graft, image: root.base.clone(), linked: HashMap::new() };
     let root = walk.with_graft(Path::new(""), root);
     walk.contents(Path::new(""), &root)
 }
@@ -63,6 +64,20 @@ impl<W: Write> Walk<'_, '_, W> {
             layers.changes.0.splice(..0, changes.0.iter().filter(|layer| layer.exists()).cloned());
         }
         layers
+    }
+
+    /// A session has the grafted folder as root's own. What is in it goes back to whom the image has there, or above.
+    fn owned_as_in_image(&self, path: &Path, attributes: Attributes) -> io::Result<Attributes> {
+        for above in path
+            .ancestors()
+            .take_while(|above| self.graft.as_ref().is_some_and(|(top, _)| above.starts_with(top)))
+        {
+            if let Some(item) = self.image.find(above)? {
+                let (own, _) = Attributes::read(stockade_disk::open(&item.path, OFlags::PATH)?, &item.stat)?;
+                return Ok(Attributes { owner: own.owner, ..attributes });
+            }
+        }
+        Ok(attributes)
     }
 
     fn contents(&mut self, folder: &Path, layers: &Layers) -> Result<()> {
@@ -127,7 +142,11 @@ impl<W: Write> Walk<'_, '_, W> {
                 None => return Ok(()),
             },
         };
-        let entry = Entry { path: path.into(), kind: Kind::Folder, attributes };
+        let entry = Entry {
+            path: path.into(),
+            kind: Kind::Folder,
+            attributes: self.owned_as_in_image(path, attributes)?,
+        };
         match is_mount_point || is_graft || layers.changes.0.is_empty() {
             true => self.output.offer_folder(entry),
             false => self.output.add(&entry, None)?,
@@ -144,6 +163,7 @@ impl<W: Write> Walk<'_, '_, W> {
         let Some(handle) = present(opened)? else { return Ok(()) };
         let stat = rustix::fs::fstat(&handle)?;
         let (attributes, is_mount_point) = Attributes::read(&handle, &stat)?;
+        let attributes = self.owned_as_in_image(path, attributes)?;
         let mut own_kind = match kind(&stat) {
             _ if is_mount_point && stat.st_size == 0 => return Ok(()),
             FileType::RegularFile => Kind::File { size: stat.st_size as u64 },

@@ -23,11 +23,12 @@ const LEAVE_SCREEN: &str = "\x1b[m\x1b[?25h\x1b[0 q\x1b[?1l\x1b>\x1b[?2004l\x1b[
 pub fn attach(toolbox: &Toolbox, id: u64) -> anyhow::Result<u8> {
     let mut job = toolbox.job(id)?;
     if !job.is_live() {
-        bail!("job {id} has ended. `stockade logs {id}` prints its output");
+        bail!("job {id} has ended. `{} logs {id}` prints its output", toolbox.command());
     }
     if job.record().is_ok_and(|record| record.terminal.is_none()) {
         bail!(
-            "job {id} has no terminal: it was started without `tty`. `stockade logs -f {id}` follows its output"
+            "job {id} has no terminal: it was started without `tty`. `{} logs -f {id}` follows its output",
+            toolbox.command()
         );
     }
     let Some(mut console) = Console::open().filter(|_| io::stdout().is_terminal()) else {
@@ -60,7 +61,7 @@ pub fn attach(toolbox: &Toolbox, id: u64) -> anyhow::Result<u8> {
     if let Some(terminal) = job.terminal().filter(|terminal| !terminal.screen.text.trim().is_empty()) {
         write(Stream::Stdout, terminal.screen.text.as_bytes())?;
     }
-    conclude(&mut job, Default::default(), SavingHint::Plain, false)
+    conclude(&mut job, Default::default(), SavingHint::Plain(toolbox), false)
 }
 
 fn relay(job: &mut Job, console: &mut Console, told_to_leave: &AtomicBool) -> io::Result<()> {

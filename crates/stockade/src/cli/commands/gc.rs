@@ -11,13 +11,16 @@ pub fn gc(toolbox: &Toolbox, extent: GcExtent, json: bool) -> anyhow::Result<u8>
     let mut notes: Vec<String> =
         errors.iter().map(|error| format!("Not all was cleared: {error}.")).collect();
     if kept_home {
-        notes.push(
-            "The session's home and caches were kept, because a job runs. `stockade stop --all` ends it."
-                .into(),
-        );
+        notes.push(format!(
+            "The session's home and caches were kept, because a job runs. `{} stop --all` ends it.",
+            toolbox.command()
+        ));
     }
     if kept_tmp {
-        notes.push("The session's /tmp was kept, because a job runs. `stockade stop --all` ends it.".into());
+        notes.push(format!(
+            "The session's /tmp was kept, because a job runs. `{} stop --all` ends it.",
+            toolbox.command()
+        ));
         // With --all, /tmp goes only if nothing runs.
         code = code.max(if extent == GcExtent::Tmp { exit::FAILED } else { 0 });
     }

@@ -22,9 +22,10 @@ pub fn fork(toolbox: &Toolbox, names: &[String], json: bool) -> anyhow::Result<u
     }
     let example = if let [only] = names { only } else { "NAME" };
     print_line(&format!(
-        "Forked {} as {}. To work there, add --session {example}.",
+        "Forked {} as {}. To work there, add {}--session {example}.",
         result.parent,
-        name_some(names)
+        name_some(names),
+        if toolbox.has_host_workspace() { "" } else { "--no-workspace " }
     ))?;
     result.notes.iter().for_each(warn);
     Ok(0)

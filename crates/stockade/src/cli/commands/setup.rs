@@ -50,6 +50,10 @@ pub fn setup(
         !options.no_workspace,
         "A client works in the project that it opens. Leave --no-workspace out."
     );
+    anyhow::ensure!(
+        remove || options.image.is_none() || options.session.is_some(),
+        "A session that has worked on the host's files cannot have an image, and the default one soon has. Name another with --session."
+    );
     let report = if remove {
         stockade_clients::disconnect(client, &terminal(options, &Config::default())?, !print)
     } else {

@@ -18,7 +18,7 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
     let allow: Vec<String> = config.configured_allow().map(ToString::to_string).collect();
     if json {
         print_json(
-            &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "allow": allow, "rules": config.rules}),
+            &serde_json::json!({"trusted": !revoke, "mode": config.mode, "shell": config.shell, "image": config.image, "allow": allow, "rules": config.rules}),
         )?;
         return Ok(0);
     }
@@ -31,6 +31,7 @@ pub fn trust(toolbox: &Toolbox, revoke: bool, json: bool) -> anyhow::Result<u8> 
         config.mode,
         config.shell
     ))?;
+    config.image.iter().try_for_each(|image| print_line(&format!("image: {image:?}")))?;
     for rule in &config.rules {
         let (decision, escalate) = (rule.decision, if rule.escalate { ", no sandbox" } else { "" });
         let permissions: Vec<String> = rule.permissions.iter().map(ToString::to_string).collect();

@@ -15,7 +15,7 @@ pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, CallTracking::default(), SavingHint::Plain, json)
+    conclude(&mut job, CallTracking::default(), SavingHint::Plain(toolbox), json)
 }
 
 /// Says what an exit code alone would not, and returns that code.

@@ -41,13 +41,15 @@ fn calls_that_race_to_be_first_share_one_root() {
 }
 
 #[test]
-fn an_image_that_cannot_be_had_runs_nothing_and_decides_nothing() {
+fn an_image_that_cannot_be_had_runs_nothing_there_or_on_the_host() {
     let scratch = Scratch::new();
     for image in ["docker-archive:../missing.tar", "Not A Name"] {
         let result = scratch.call_with(&["--image", image], "exec_command", json!({"cmd": "touch ran"}));
         assert_eq!(result["status"], "refused", "{result}");
     }
+    assert_refused(&scratch.exec("touch ran"), "invalid_config", "missing.tar, which was not pulled");
     assert!(!scratch.path("workspace/ran").exists());
+    assert_contains(&scratch.run(&["--session", "typo", "run", "--", "true"]).stderr, "has no image");
     let result = scratch.call_with(&["--image", &busybox(&scratch)], "exec_command", json!({"cmd": RELEASE}));
     assert_fields(&result, json!({"stdout": "busybox\n"}));
 }
@@ -62,7 +64,9 @@ fn a_workspaces_file_chooses_an_image_only_once_it_is_trusted() {
     assert_contains(&scratch.call("sandbox_status", json!({}))["text"], "these are ignored: image");
     assert!(!scratch.state().join("images").exists());
     assert_eq!(
-        scratch.shell("$STOCKADE trust >/dev/null; cd deep; $STOCKADE run -- cat /etc/release"),
+        scratch.shell(
+            "$STOCKADE trust | grep -q 'image: .*busybox.tar' && cd deep; $STOCKADE run -- cat /etc/release"
+        ),
         "busybox\n"
     );
 }
@@ -83,7 +87,9 @@ fn nothing_in_an_image_session_runs_on_the_host() {
     assert_refused(&scratch.call("exec_command", escalated), "not_permitted", "has an image");
 
     let mut server = Server::start(&scratch);
-    assert_fields(&server.call("exec_command", json!({"cmd": RELEASE})), json!({"stdout": "busybox\n"}));
+    let first = server.call("exec_command", json!({"cmd": RELEASE}));
+    assert_fields(&first, json!({"stdout": "busybox\n"}));
+    assert_contains(&first["text"], "Commands run as root");
     scratch.configure("backend = 'landlock'");
     assert_refused(&scratch.call("exec_command", script.clone()), "sandbox_unavailable", "user namespaces");
     scratch.configure("");
@@ -103,6 +109,13 @@ fn a_server_that_was_given_the_image_starts_afresh_after_a_drop() {
     assert_fields(&server.call("exec_command", json!({"cmd": RELEASE})), json!({"stdout": "changed\n"}));
     scratch.json(&["drop", "default"]);
     assert_fields(&server.call("exec_command", json!({"cmd": RELEASE})), json!({"stdout": "busybox\n"}));
+}
+
+#[test]
+fn a_session_can_be_dropped_after_its_workspace_is_gone() {
+    let scratch = in_image();
+    scratch.shell("cd ..; rm -r workspace; $STOCKADE -C workspace drop default; mkdir workspace");
+    assert_eq!(scratch.shell("ls ../state/images/roots"), "");
 }
 
 #[test]

@@ -87,16 +87,24 @@ fn it_forks_merges_and_commits_with_its_workspace() {
     base.stdout("rm old.txt; touch /installed");
     base.json(&["fork", "fork"]);
     fork.stdout("ls /installed; echo fixed >src/main.txt");
-    assert_eq!(base.json(&["drop", "fork"])["error"]["code"], "conflict");
-    assert_fields(&base.json(&["merge", "fork"]), json!({"status": "completed"}));
+    assert_contains(
+        &base.json(&["drop", "fork"])["error"]["message"],
+        "`stockade --no-workspace --session base merge fork`",
+    );
+    assert_contains(&base.json(&["merge", "fork"])["text"], "`stockade --no-workspace --session base undo ");
+    assert_contains(&scratch.run(&["--session", "base", "run", "--", "true"]).stderr, "--no-workspace");
     let stranger = Alone(&scratch, "stranger").start(&image);
     assert_contains(&stranger.json(&["merge", "fork"])["error"]["message"], "no starting point in common");
     assert_fields(&base.json(&["drop", "fork"]), json!({"dropped": ["fork"]}));
 
+    base.stdout("mkdir new; touch new/file");
     assert_eq!(base.json(&["image", "commit", "saved"])["error"], Value::Null);
+    let owners = r#"$STOCKADE image export saved ../layout >/dev/null; for blob in ../layout/blobs/*/*; do
+        tar --numeric-owner -tvzf "$blob" 2>/dev/null; done | awk '$6 ~ /^app/ && $6 !~ /wh/ {print $2}' | sort -u"#;
+    assert_eq!(scratch.shell(owners), "1000/1000\n");
     assert_eq!(
         Alone(&scratch, "again").start("saved").stdout("ls . /installed; cat src/main.txt"),
-        "/installed\n\n.:\nsrc\nfixed\n"
+        "/installed\n\n.:\nnew\nsrc\nfixed\n"
     );
 }
 

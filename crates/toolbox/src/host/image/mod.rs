@@ -11,7 +11,7 @@ use stockade_image::{Images, Reference};
 use stockade_journal::{DEFAULT_WORKING_FOLDER, Session, SessionImage, SessionName, unusable, while_idle};
 use stockade_policy::{Config, ErrorCode, ImageVariables, Mode, Refusal};
 use stockade_sandbox::{APT_SETTINGS, Users};
-use stockade_view::{Workspace, check_exists, misconfigured};
+use stockade_view::{DEFAULT_SESSION, Workspace, check_exists, misconfigured};
 
 use super::{CallView, Toolbox};
 pub(crate) use files::RootFiles;
@@ -57,6 +57,11 @@ impl Toolbox {
         self.had_image
     }
 
+    /// Whether its commands run in an image, or will.
+    pub fn wants_image(&self) -> bool {
+        self.had_image || self.config().is_ok_and(|config| config.image.is_some())
+    }
+
     pub fn has_host_workspace(&self) -> bool {
         self.inputs.workspace.is_on_host()
     }
@@ -94,14 +99,25 @@ impl Toolbox {
 
     fn check_image(&self, session: &Session, config: &Config) -> Result<(), Refusal> {
         let name = session.name();
-        let start_again =
-            format!("Name a new session with --session, or end this one with `stockade drop {name}`");
+        let start_again = || {
+            format!(
+                "Name a new session with --session, or end this one with `{} drop {name}`",
+                self.command_for(DEFAULT_SESSION)
+            )
+        };
         let problem = match (&session.image, &config.image) {
             (None, None) if self.had_image => {
                 let message = format!("The image session {name} has been dropped. Work in another session.");
                 return Err(Refusal::new(ErrorCode::NotFound, message));
             }
-            (None, None) => return Ok(()),
+            (None, None) => {
+                match session.wanted_image().map_err(unusable)?.filter(|_| session.is_undecided()) {
+                    Some(wanted) => format!(
+                        "was to have the image {wanted:.200}, which was not pulled. To try again, name it with --image"
+                    ),
+                    None => return Ok(()),
+                }
+            }
             (Some(_), None) => return check_mode(session, config),
             (None, Some(wanted)) => {
                 format!("has begun on the host's files, so it cannot have the image {wanted:.200}")
@@ -116,7 +132,7 @@ impl Toolbox {
                 format!("has the image {}, so it cannot have {wanted:.200}", image.reference)
             }
         };
-        Err(misconfigured(format!("Nothing ran: the session {name} {problem}. {start_again}.")))
+        Err(misconfigured(format!("Nothing ran: the session {name} {problem}. {}.", start_again())))
     }
 
     pub(crate) fn images(&self, session: &Session) -> Result<Images, Refusal> {
@@ -149,6 +165,7 @@ impl Toolbox {
     }
 
     fn fix_image(&self, session: &Session, reference: &Reference) -> Result<(), Refusal> {
+        session.note_wanted_image(&reference.to_string()).map_err(unusable)?;
         self.with_new_root(session, reference, |image| {
             let write = || session.is_undecided().then(|| image.write(&session.dir)).transpose();
             Ok(while_idle(&session.dir, write)?.transpose()?.flatten().is_some())

@@ -15,9 +15,12 @@ pub(super) fn describe(session: &Session, image: &SessionImage, config: &Config,
     if image.users.are_real() {
         findings.yes("users: owners and `su` are real. Files on the host go back to the user when a job ends. Setuid programs gain nothing");
     } else {
-        let fix = Users::real().err().unwrap_or_else(|| "This user has subordinate ids by now".into());
+        let fix = Users::real().map_or_else(
+            |why| format!("{why}. Then start a new session"),
+            |_| "In a new session they would be".into(),
+        );
         findings.no(format!(
-            "users: they are not real. Every file is root's, and `chown` and `su` succeed and change nothing. {fix}. Then start a new session"
+            "users: they are not real. Every file is root's, and `chown` and `su` succeed and change nothing. {fix}"
         ));
     }
     match RootFiles::new(session, image).shell(config) {

@@ -14,7 +14,7 @@ const MAX_CHARACTERS: usize = 200;
 pub enum SavingHint<'a> {
     /// `allow --denied` is what runs the job.
     None,
-    Plain,
+    Plain(&'a Toolbox),
     /// With the user's own command, where that helps and can be shown.
     Rerun {
         toolbox: &'a Toolbox,
@@ -28,12 +28,13 @@ impl SavingHint<'_> {
         // The form with a command saves only hosts, and none for a command that succeeds.
         let lacks_host = result.status != Status::Completed
             && result.denied.iter().any(|permission| permission.starts_with("net:"));
+        let plain = |toolbox: &Toolbox| format!("{} allow --denied", toolbox.command());
         match self {
             Self::None => None,
             Self::Rerun { toolbox, options, run } if lacks_host => {
-                with_command(toolbox, options, run).or(Some(PLAIN.into()))
+                with_command(toolbox, options, run).or_else(|| Some(plain(toolbox)))
             }
-            _ => Some(PLAIN.into()),
+            Self::Plain(toolbox) | Self::Rerun { toolbox, .. } => Some(plain(toolbox)),
         }
     }
 }

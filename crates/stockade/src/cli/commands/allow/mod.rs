@@ -9,7 +9,8 @@ use clap::Args;
 use serde_json::json;
 use stockade_api::{ErrorCode, Refusal, printable, shortened};
 use stockade_toolbox::{
-    GrantScope, JobDenial, SavedGrant, Toolbox, forget_grants, latest_denial, save_grants, saved_grants,
+    DEFAULT_SESSION, GrantScope, JobDenial, SavedGrant, Toolbox, forget_grants, latest_denial, save_grants,
+    saved_grants,
 };
 
 use super::run::Run;
@@ -148,7 +149,12 @@ fn how_to_save(toolbox: &Toolbox, guesses: &[&str], scope: Option<GrantScope>) -
 fn saving_command(toolbox: &Toolbox, permissions: &[impl AsRef<str>], scope: Option<GrantScope>) -> String {
     let quoted =
         permissions.iter().map(|each| format!("'{}'", printable(each.as_ref()).replace('\'', r"'\''")));
-    format!("stockade allow {}{}", quoted.collect::<Vec<_>>().join(" "), scope_flags(toolbox, scope))
+    format!(
+        "{} allow {}{}",
+        toolbox.command_for(DEFAULT_SESSION),
+        quoted.collect::<Vec<_>>().join(" "),
+        scope_flags(toolbox, scope)
+    )
 }
 
 fn scope_flags(toolbox: &Toolbox, scope: Option<GrantScope>) -> String {

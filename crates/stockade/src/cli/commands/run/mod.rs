@@ -164,7 +164,7 @@ fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
     while !job.has_outcome() {
         job.wait(None, None);
     }
-    conclude(&mut job, CallTracking::default(), SavingHint::Plain, json)
+    conclude(&mut job, CallTracking::default(), SavingHint::Plain(toolbox), json)
 }
 
 /// Returns once the job has ended, with the first error that lost output.
