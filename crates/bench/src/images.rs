@@ -118,10 +118,13 @@ pub fn calls(scratch: &Scratch, samples: usize) -> Result<()> {
     )?;
     let mut client = Client::start_with(scratch, &["--image", image])?;
     let mut exec = || says_hello(podman(scratch).args(["exec", "live"]));
-    let some = Schedule::paced(samples.div_ceil(4));
+    // `podman exec` mounts on the host, and after any change to the host's mounts a sandbox is built anew.
+    let some = Schedule::paced_in_turns(samples.div_ceil(4));
     compare("MCP `echo` in a live image session", "`podman exec`", some, &mut || client.echo(), &mut exec)?;
+    let title = "The same, just after the host's mounts have changed";
+    compare(title, "`podman exec`", few, &mut || client.echo(), &mut exec)?;
     let mut run = || says_hello(scratch.stockade().args(["run", "--"]));
-    compare("The same by `stockade run`", "`podman exec`", few, &mut run, &mut exec)
+    compare("`stockade run` in a live image session", "`podman exec`", some, &mut run, &mut exec)
 }
 
 pub fn pull(scratch: &Scratch) -> Result<()> {

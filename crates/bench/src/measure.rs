@@ -17,6 +17,11 @@ impl Schedule {
         Self { samples, in_a_row: 1, pause: Duration::from_millis(20) }
     }
 
+    /// The same in longer turns, for a baseline that disturbs the sample after it.
+    pub fn paced_in_turns(samples: usize) -> Self {
+        Self { in_a_row: 10, ..Self::paced(samples) }
+    }
+
     pub fn back_to_back(samples: usize) -> Self {
         Self { samples, in_a_row: 20, pause: Duration::ZERO }
     }
