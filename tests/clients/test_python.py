@@ -71,6 +71,8 @@ class Base(unittest.IsolatedAsyncioTestCase):
             if marker in message:
                 seen.set()
 
+        # Progress ends with the call, so the call has to outlast the wait for it.
+        arguments = {"yield_time_ms": 120_000} | arguments
         call = asyncio.create_task(client.call_tool("exec_command", arguments, progress_callback=on_progress))
         await asyncio.wait_for(seen.wait(), 60)
         return call

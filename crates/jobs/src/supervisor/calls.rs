@@ -61,7 +61,7 @@ pub(crate) fn main(mut keeper: Channel, setting: Setting<'_>, purpose: Purpose) 
     let keeper = KeeperLink { channel: Some(keeper), next_shell: None };
     // Nothing on the host obeys a workspace that is only in an image.
     let is_guarded = |layout: &&Layout| {
-        !layout.fork.are_in_image() || !(layout.granted.is_empty() && layout.watched.is_empty())
+        !(layout.fork.are_in_image() && layout.granted.is_empty() && layout.watched.is_empty())
     };
     let guards = setting.layout().filter(is_guarded).map(|layout| Guards::new(setting.session, layout));
     let mut supervisor = Supervisor {
