@@ -71,8 +71,6 @@ class Base(unittest.IsolatedAsyncioTestCase):
             if marker in message:
                 seen.set()
 
-        # Progress ends with the call, so the call has to outlast the wait for it.
-        arguments = {"yield_time_ms": 120_000} | arguments
         call = asyncio.create_task(client.call_tool("exec_command", arguments, progress_callback=on_progress))
         await asyncio.wait_for(seen.wait(), 60)
         return call
@@ -189,7 +187,8 @@ class CargoProject(Base):
         os.mkfifo(self.workspace / "gate")
 
         async with self.client() as client:
-            pending = await self.call_until(client, "Compiling demo", cmd="cargo test 2>&1")
+            # Cargo writes "Compiling" by itself, so that word can come in an earlier report.
+            pending = await self.call_until(client, "demo v0.1.0", cmd="cargo test 2>&1")
             os.kill(int((self.root / "server.pid").read_text()), signal.SIGKILL)
             with contextlib.suppress(Exception):
                 await pending
