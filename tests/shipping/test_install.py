@@ -19,9 +19,6 @@ TARGET = Path(os.environ["CARGO_TARGET_DIR"])
 class Install(Place):
     def setUp(self):
         self.enter()
-        # Cargo gives its output this name too, and the other suites want the one that they began with.
-        built = TARGET / "debug/stockade"
-        self.addCleanup(shutil.move, shutil.copy(built, TARGET / "debug/stockade.kept"), built)
 
     def build(self, *command, cwd=REPOSITORY):
         return self.succeed(*command, env=os.environ, cwd=cwd)
