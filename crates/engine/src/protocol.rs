@@ -11,7 +11,7 @@ use stockade_sandbox::{Stamp, own_mount_namespace};
 use stockade_view::{Query, View};
 
 /// Raise the number with any change to these messages or to the types inside them.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
 
 /// Comes with every request. An engine with another steps down when it is asked to track, and declines a view.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]

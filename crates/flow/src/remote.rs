@@ -93,9 +93,11 @@ impl Remote {
         // A host that no permission can name is still covered by a denial of all.
         let needed =
             format!("net:{host}:{port}").parse().or_else(|_| format!("net:*:{port}").parse::<Permission>());
-        needed
-            .is_ok_and(|needed| denials.forbid(&needed))
-            .then(|| format!("`deny` forbids net:{host}:{port}"))
+        if needed.is_ok_and(|needed| denials.forbid(&needed)) {
+            return Some(format!("`deny` forbids net:{host}:{port}"));
+        }
+        let call = format!("http:POST:{host}:{port}{}", self.url.path());
+        call.parse().is_ok_and(|call| denials.forbid(&call)).then(|| format!("`deny` forbids {call}"))
     }
 
     pub fn transport(&self) -> StreamableHttpClientTransport<reqwest::Client> {

@@ -1,26 +1,42 @@
 //! One job's policy in the gate: its lookups, and the listeners that they open.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpStream, UdpSocket};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
-use stockade_policy::{Host, NetworkPolicy, Reach};
+use rustix::process::Pid;
+use stockade_policy::{Host, HttpRule, NetworkPolicy, Reach};
+use stockade_sandbox::inspect::{Descriptor, find_connection};
 
 use crate::Proxies;
 use crate::block::Block;
 use crate::dns::Answer;
+use crate::inspection::{Inspected, Means};
 use crate::link::{Findings, Registration};
 use crate::lookup::{self, Lookups};
 use crate::relay::{self, Listener};
 use crate::resolver::take_queries;
-use crate::session::{Forward, Session, host_loopback, lock};
+use crate::session::{Forward, Session, lock};
+use crate::traffic::{Traffic, TrafficLog};
+
+/// For the connections that a job has closed to be seen so, and recorded, before its result is made.
+const WINDING_DOWN: Duration = Duration::from_millis(200);
 
 pub(crate) struct Job {
     pub resolver: UdpSocket,
+    pub policy: NetworkPolicy,
+    pub proxies: Proxies,
+    pub traffic: TrafficLog,
     block: Block,
-    policy: NetworkPolicy,
-    proxies: Proxies,
+    reaper: Pid,
+    latest_socket: Mutex<Option<Descriptor>>,
+    /// Present if its policy may inspect.
+    means: Option<Arc<Means>>,
+    /// How many of its connections are being looked into.
+    inspected: (Mutex<usize>, Condvar),
     session: Arc<Session>,
     lookups: Lookups,
     findings: Mutex<Findings>,
@@ -33,63 +49,69 @@ struct Open {
     names: HashMap<Host, Ipv4Addr>,
     /// Each with the addresses that the name's latest lookup checked.
     routes: HashMap<(Host, u16), (Listener, Vec<SocketAddr>)>,
-    forwards: Vec<Forward>,
 }
 
 impl Job {
+    /// `files` are those that came with the registration, after the resolver.
     pub fn open(
-        Registration { policy, proxies }: Registration,
+        Registration { policy, proxies, reaper, inspection }: Registration,
         resolver: UdpSocket,
+        files: Vec<File>,
         session: &Arc<Session>,
     ) -> io::Result<Arc<Self>> {
         let block = Block::of(resolver.local_addr()?.ip()).ok_or(io::ErrorKind::InvalidData)?;
         // They were an earlier job's.
         session.take_resets(block);
-        let (lookups, findings, open) = Default::default();
+        let means = inspection.map(|inspection| Means::new(inspection, files, &session.trust).map(Arc::new));
+        let (traffic, inspected, lookups, findings, latest_socket) = Default::default();
         let job = Arc::new(Self {
             resolver,
-            block,
             policy,
             proxies,
+            traffic,
+            block,
+            reaper: Pid::from_raw(reaper).ok_or(io::ErrorKind::InvalidData)?,
+            latest_socket,
+            means: means.transpose()?,
+            inspected,
             session: Arc::clone(session),
             lookups,
             findings,
-            open,
+            open: Mutex::new(Some(Open::default())),
         });
 
         let outward =
             job.policy.fixed_destinations().into_iter().map(|(host, port)| Forward::Out(host, port));
-        let forwards = outward.chain(job.policy.published.iter().map(|&port| Forward::In(port)));
-        let forwards = forwards.filter(|forward| job.hold(forward)).collect();
-        *lock(&job.open) = Some(Open { forwards, ..Open::default() });
+        for forward in HashSet::<Forward>::from_iter(
+            outward.chain(job.policy.published.iter().map(|&port| Forward::In(port))),
+        ) {
+            match (session.hold(&forward, &job), forward) {
+                (Ok(()), _) => {}
+                (Err(error), Forward::Out(host, port)) => {
+                    job.note(&format!("net:{host}:{port} is not in effect: in the session, {error}."))
+                }
+                (Err(error), Forward::In(port)) => {
+                    job.note(&format!("port:{port} is not published: on the host, {error}."))
+                }
+            }
+        }
         Ok(job)
     }
 
-    fn hold(self: &Arc<Self>, forward: &Forward) -> bool {
-        let (job, destination) = (Arc::downgrade(self), forward.clone());
-        let proxies = self.proxies.clone();
-        let dial = Arc::new(move |client| {
-            let Forward::Out(host, port) = &destination else { return };
-            let addresses = match host {
-                Host::Address(address) => vec![(*address, *port).into()],
-                _ => host_loopback(*port),
-            };
-            connect(client, host, *port, &addresses, &proxies, |note| {
-                job.upgrade().into_iter().for_each(|job| job.note(&note))
-            });
-        });
-        let held = self.session.hold(forward, dial).inspect_err(|error| match forward {
-            Forward::Out(host, port) => {
-                self.note(&format!("net:{host}:{port} is not in effect: in the session, {error}."))
-            }
-            Forward::In(port) => self.note(&format!("port:{port} is not published: on the host, {error}.")),
-        });
-        held.is_ok()
+    pub fn is_open(&self) -> bool {
+        lock(&self.open).is_some()
+    }
+
+    /// Call it once the job has no process.
+    pub fn await_inspected(&self) {
+        let (count, changed) = &self.inspected;
+        drop(changed.wait_timeout_while(lock(count), WINDING_DOWN, |count| *count > 0));
     }
 
     pub fn close(&self) {
-        let open = lock(&self.open).take();
-        open.iter().flat_map(|open| &open.forwards).for_each(|forward| self.session.release(forward));
+        lock(&self.open).take();
+        self.session.release(self);
+        self.traffic.flush(true);
     }
 
     pub fn findings(&self) -> Findings {
@@ -112,8 +134,16 @@ impl Job {
         findings
     }
 
-    fn note(&self, note: &str) {
-        lock(&self.findings).note(format!("{note:.300}"));
+    pub fn note(&self, note: &str) {
+        lock(&self.findings).note(format!("{note:.400}"));
+    }
+
+    pub fn refuse_request(&self, rule: HttpRule) {
+        lock(&self.findings).refuse_request(rule);
+    }
+
+    pub fn note_distrust(&self, host: &Host) {
+        lock(&self.findings).distrusted = Some(host.clone());
     }
 
     pub fn answer_queries(self: &Arc<Self>) {
@@ -191,7 +221,7 @@ impl Job {
                 let (job, key) = (Arc::clone(self), key.clone());
                 Listener::start(
                     self.session.listen_inside((address, port).into())?,
-                    Arc::new(move |client| job.serve(client, &key)),
+                    Arc::new(move |client| job.serve_name(client, &key)),
                 )?
             }
         };
@@ -199,34 +229,69 @@ impl Job {
         Ok(address)
     }
 
-    fn serve(&self, client: TcpStream, key: &(Host, u16)) {
+    fn serve_name(self: &Arc<Self>, client: TcpStream, key: &(Host, u16)) {
         let checked = lock(&self.open).as_ref().and_then(|open| Some(open.routes.get(key)?.1.clone()));
         if let Some(checked) = checked {
-            connect(client, &key.0, key.1, &checked, &self.proxies, |note| self.note(&note));
+            self.serve(client, &key.0, key.1, &checked);
         }
     }
-}
 
-/// A failure is noted before the client learns of it, so that it is in the job's result.
-fn connect(
-    client: TcpStream,
-    host: &Host,
-    port: u16,
-    checked: &[SocketAddr],
-    proxies: &Proxies,
-    note: impl Fn(String),
-) {
-    let is_local = checked.iter().any(|address| address.ip().is_loopback());
-    let connected = match proxies.for_host(host, port).filter(|_| !is_local) {
-        Some(proxy) => crate::proxy::connect(proxy, host, port, &client),
-        None => relay::dial(checked).map(Some),
-    };
-    match connected {
-        Ok(Some(server)) => relay::join(client, server),
-        Ok(None) => {}
-        Err(error) => {
-            note(format!("The sandbox allows {host}:{port}, but the host could not connect to it: {error}."));
-            relay::reset(&client);
+    /// The session's jobs share a network, so any of them can connect to this one's listeners.
+    pub fn has_made(&self, client: &TcpStream) -> bool {
+        let Ok(ends) = client.peer_addr().and_then(|from| Ok((from, client.local_addr()?))) else {
+            return false;
+        };
+        let latest = *lock(&self.latest_socket);
+        find_connection(self.reaper, ends, latest)
+            .inspect(|found| *lock(&self.latest_socket) = Some(*found))
+            .is_some()
+    }
+
+    pub fn is_published(&self, port: u16) -> bool {
+        self.session.publishes(port)
+    }
+
+    /// Returns once the connection has ended.
+    pub fn serve(self: &Arc<Self>, client: TcpStream, host: &Host, port: u16, checked: &[SocketAddr]) {
+        let is_inspected = self.policy.requests.inspects(host, port);
+        let record = || self.traffic.add(Traffic::Connection { host: host.to_string(), port, is_inspected });
+        if !is_inspected {
+            record();
+            return self.relay(client, host, port, checked);
+        }
+        let (count, changed) = &self.inspected;
+        *lock(count) += 1;
+        match self.means.as_ref().filter(|_| self.has_made(&client)) {
+            Some(means) => {
+                record();
+                Inspected { job: self, means, host, port, checked }.serve(client)
+            }
+            None => {
+                self.note(&format!(
+                    "The gate cut a connection to {host}:{port}, since no process of this job had it open."
+                ));
+                relay::reset(&client)
+            }
+        }
+        *lock(count) -= 1;
+        changed.notify_all();
+    }
+
+    /// A failure is noted before the client learns of it, so that it is in the job's result.
+    fn relay(&self, client: TcpStream, host: &Host, port: u16, checked: &[SocketAddr]) {
+        let connected = match self.proxies.for_route(host, port, checked) {
+            Some(proxy) => crate::proxy::connect(proxy, host, port, &client),
+            None => relay::dial(checked).map(Some),
+        };
+        match connected {
+            Ok(Some(server)) => relay::join(client, server),
+            Ok(None) => {}
+            Err(error) => {
+                self.note(&format!(
+                    "The sandbox allows {host}:{port}, but the host could not connect to it: {error}."
+                ));
+                relay::reset(&client);
+            }
         }
     }
 }

@@ -2,42 +2,68 @@
 
 use std::io;
 use std::net::{IpAddr, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use stockade_policy::{Host, NetworkPolicy};
+use stockade_policy::{GateSecret, Host, HttpRule, Limits, NetworkPolicy};
 use stockade_sandbox::sys::Channel;
 
-use crate::Proxies;
 use crate::block::Block;
 use crate::dns::Answer;
 use crate::resolver::take_queries;
+use crate::{Proxies, TrustedFiles};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const MAX_FINDINGS: usize = 10;
 const MAX_NOTES: usize = 3;
 
-/// A job's first message to the gate. Its resolver's socket comes with it.
+/// A job's first message to the gate. Its resolver's socket comes with it. If it has an [`Inspection`], so do its two
+/// files of authorities, and then any list of them that its image has.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Registration {
     pub policy: NetworkPolicy,
     pub proxies: Proxies,
+    /// All of the job's processes lie below this one.
+    pub reaper: i32,
+    pub inspection: Option<Inspection>,
 }
 
-/// Each is answered by [`Findings`], as the registration is.
+/// For a job whose connections the gate may have to look into.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Inspection {
+    pub secrets: Vec<GateSecret>,
+    pub credential_headers: Vec<String>,
+    pub trusted: TrustedFiles,
+}
+
+/// What it takes to write a job's traffic to the audit log.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Audit {
+    pub job_id: u64,
+    pub limits: Limits,
+    /// The names and the values that must not show there.
+    pub masked: Vec<(String, Vec<u8>)>,
+}
+
+/// The first two are answered by [`Findings`], as the registration is.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
     Report,
     /// Answered once the job's listeners are closed.
     Close,
+    Begin(Box<Audit>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Findings {
     /// A name that was refused at its lookup has no port.
     pub refused: Vec<(Host, Option<u16>)>,
+    /// What would have allowed the requests that were refused.
+    pub refused_requests: Vec<HttpRule>,
+    /// A host for which a program left without a request, having seen the gate's certificate.
+    pub distrusted: Option<Host>,
     /// What went wrong with something that was allowed.
     pub notes: Vec<String>,
 }
@@ -47,6 +73,12 @@ impl Findings {
         let refusal = (host, port);
         if self.refused.len() < MAX_FINDINGS && !self.refused.contains(&refusal) {
             self.refused.push(refusal);
+        }
+    }
+
+    pub(crate) fn refuse_request(&mut self, rule: HttpRule) {
+        if self.refused_requests.len() < MAX_FINDINGS && !self.refused_requests.contains(&rule) {
+            self.refused_requests.push(rule);
         }
     }
 
@@ -80,13 +112,25 @@ impl JobNetwork {
     }
 
     /// Returns once the job's fixed listeners and published ports are open.
-    pub fn register(&mut self, gate: UnixStream, registration: &Registration) -> io::Result<()> {
+    pub fn register(
+        &mut self,
+        gate: UnixStream,
+        registration: &Registration,
+        files: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
         let mut gate = Channel::new(gate);
-        gate.send_with(registration, &[self.resolver.as_fd()])?;
+        gate.send_with(registration, &[&[self.resolver.as_fd()], files].concat())?;
         self.findings = gate.receive(Some(Instant::now() + PATIENCE))?;
         self.gate = Some(gate);
         self.policy = registration.policy.clone();
         Ok(())
+    }
+
+    /// Call it once the job has its id. A gate that has stopped shows in the findings.
+    pub fn begin(&mut self, audit: impl FnOnce() -> Audit) {
+        if let Some(gate) = &mut self.gate {
+            let _ = gate.send(&Request::Begin(audit().into()));
+        }
     }
 
     /// Makes it ready for another job, once the last one's findings have been taken.
@@ -164,7 +208,13 @@ mod tests {
         let mut gate = Channel::new(theirs);
         gate.send(&Findings::default()).unwrap();
         let policy = NetworkPolicy::new(&["net:a.example".parse().unwrap()], &[]);
-        network.register(ours, &Registration { policy, proxies: Proxies::default() }).unwrap();
+        network
+            .register(
+                ours,
+                &Registration { policy, proxies: Proxies::default(), reaper: 1, inspection: None },
+                &[],
+            )
+            .unwrap();
         drop(gate);
         assert!(network.findings(false).notes[0].contains("gate stopped"));
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 use base64::Engine;
@@ -40,6 +40,11 @@ impl Proxies {
         }
     }
 
+    /// For a host that has these addresses. One on this machine needs none.
+    pub(crate) fn for_route(&self, host: &Host, port: u16, addresses: &[SocketAddr]) -> Option<&str> {
+        self.for_host(host, port).filter(|_| !addresses.iter().any(|address| address.ip().is_loopback()))
+    }
+
     pub(crate) fn for_host(&self, host: &Host, port: u16) -> Option<&str> {
         let is_excepted = no_proxy::covers(&self.exceptions, host, port);
         let proxy = match port {
@@ -59,17 +64,21 @@ pub(crate) fn connect(
     client: &TcpStream,
 ) -> io::Result<Option<TcpStream>> {
     let proxy = Proxy::parse(proxy)?;
-    let (mut tunnel, authorization) = (proxy.dial()?, &proxy.authorization);
-    tunnel.write_all(
-        format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n{authorization}\r\n").as_bytes(),
-    )?;
-    match status_of(&read_head(&tunnel)?) {
-        Some(200..300) => Ok(Some(tunnel)),
+    match proxy.ask_for_tunnel(host, port)? {
+        Ok(tunnel) => Ok(Some(tunnel)),
         // Many proxies allow tunnels only to port 443.
-        Some(400 | 403 | 405 | 501) if port == 80 => forward_one_request(client, &proxy, host).map(|()| None),
-        Some(status) => Err(io::Error::other(format!("the proxy answered with status {status}"))),
-        None => Err(io::Error::other("the proxy's answer is not HTTP")),
+        Err(400 | 403 | 405 | 501) if port == 80 => forward_one_request(client, &proxy, host).map(|()| None),
+        Err(status) => Err(refused(status)),
     }
+}
+
+/// For a connection whose requests have to pass through the gate.
+pub(crate) fn tunnel(proxy: &str, host: &Host, port: u16) -> io::Result<TcpStream> {
+    Proxy::parse(proxy)?.ask_for_tunnel(host, port)?.map_err(refused)
+}
+
+fn refused(status: u16) -> io::Error {
+    io::Error::other(format!("the proxy answered with status {status}"))
 }
 
 struct Proxy {
@@ -98,6 +107,18 @@ impl Proxy {
             )
         });
         Ok(Self { url, authorization: authorization.unwrap_or_default() })
+    }
+
+    /// The inner error is the status with which it refuses.
+    fn ask_for_tunnel(&self, host: &Host, port: u16) -> io::Result<Result<TcpStream, u16>> {
+        let (mut tunnel, authorization) = (self.dial()?, &self.authorization);
+        tunnel.write_all(
+            format!("CONNECT {host}:{port} HTTP/1.1\r\nHost: {host}:{port}\r\n{authorization}\r\n")
+                .as_bytes(),
+        )?;
+        let status = status_of(&read_head(&tunnel)?)
+            .ok_or_else(|| io::Error::other("the proxy's answer is not HTTP"))?;
+        Ok(if (200..300).contains(&status) { Ok(tunnel) } else { Err(status) })
     }
 
     fn dial(&self) -> io::Result<TcpStream> {

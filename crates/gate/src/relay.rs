@@ -89,14 +89,24 @@ pub(crate) fn reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
 
+pub(crate) fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof)
+}
+
+/// For passing on what comes, as it comes.
+pub(crate) fn tune(stream: &TcpStream) {
+    let _ = stream.set_nodelay(true);
+    if stream.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
+        // BBR paces its packets with a timer, which on a loopback only costs time.
+        let _ = SockRef::from(stream).set_tcp_congestion(b"reno");
+    }
+}
+
 /// Relays until both directions have ended. One can end while the other goes on.
 pub(crate) fn join(client: TcpStream, server: TcpStream) {
     let relay = |from: &TcpStream, to: &TcpStream| {
-        let _ = to.set_nodelay(true);
-        if to.peer_addr().is_ok_and(|peer| peer.ip().is_loopback()) {
-            // BBR paces its packets with a timer, which on a loopback only costs time.
-            let _ = SockRef::from(to).set_tcp_congestion(b"reno");
-        }
+        tune(to);
         match copy(from, to) {
             Ok(()) => drop(to.shutdown(Shutdown::Write)),
             // A download that was cut off must not look complete.

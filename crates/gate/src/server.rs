@@ -10,15 +10,17 @@ use stockade_sandbox::SessionNamespaces;
 use stockade_sandbox::sys::{Channel, Poll};
 
 use crate::job::Job;
-use crate::link::{Registration, Request};
+use crate::link::{Audit, Registration, Request};
 use crate::session::Session;
+use crate::traffic::OnTraffic;
 
 /// Returns once the keeper has gone and no job is left. Call it in a process with one thread.
-/// `on_error` hears why a job could not be served.
+/// `auditor` says how a job's traffic is recorded, and `on_error` hears why a job could not be served.
 pub fn serve(
     listener: &UnixListener,
     keeper: &Channel,
     namespaces: &SessionNamespaces,
+    auditor: impl Fn(Audit) -> OnTraffic + Clone + Send + 'static,
     on_error: impl Fn(io::Error) + Clone + Send + 'static,
 ) -> io::Result<()> {
     let session = Arc::new(Session::enter(namespaces)?);
@@ -42,9 +44,10 @@ pub fn serve(
                         std::thread::sleep(Duration::from_millis(50));
                         continue;
                     };
-                    let (session, report) = (Arc::clone(&session), on_error.clone());
+                    let (session, auditor, report) =
+                        (Arc::clone(&session), auditor.clone(), on_error.clone());
                     let started = crate::relay::try_spawn(move || {
-                        attend(Channel::new(supervisor), &session).unwrap_or_else(report);
+                        attend(Channel::new(supervisor), &session, auditor).unwrap_or_else(report);
                         drop(hold);
                     });
                     started.unwrap_or_else(&on_error);
@@ -60,27 +63,40 @@ enum Event {
     Idle,
 }
 
-fn attend(mut supervisor: Channel, session: &Arc<Session>) -> io::Result<()> {
+fn attend(
+    mut supervisor: Channel,
+    session: &Arc<Session>,
+    auditor: impl Fn(Audit) -> OnTraffic,
+) -> io::Result<()> {
     let registration: Registration = match supervisor.receive(None) {
         // That is how a keeper finds out whether a gate runs.
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
         received => received?,
     };
-    let resolver = UdpSocket::from(supervisor.take_descriptors().pop().ok_or(io::ErrorKind::InvalidData)?);
-    let job = Job::open(registration, resolver, session)?;
+    let resolver = UdpSocket::from(supervisor.take_first_descriptor().ok_or(io::ErrorKind::InvalidData)?);
+    let files = supervisor.take_descriptors().into_iter().map(Into::into).collect();
+    let job = Job::open(registration, resolver, files, session)?;
     let served = (|| {
         supervisor.send(&job.findings())?;
         loop {
             let ready =
                 Poll::default().readable(&supervisor, true).readable(&job.resolver, false).wait(None)?;
             job.answer_queries();
-            match ready.contains(&true).then(|| supervisor.try_receive()).transpose()?.flatten() {
-                Some(Request::Close) => return Ok(()),
-                Some(Request::Report) => supervisor.send(&job.findings())?,
-                None => {}
+            while let Some(request) =
+                ready.contains(&true).then(|| supervisor.try_receive()).transpose()?.flatten()
+            {
+                match request {
+                    Request::Begin(audit) => job.traffic.begin(auditor(*audit)),
+                    Request::Close => return Ok(()),
+                    Request::Report => {
+                        job.traffic.flush(false);
+                        supervisor.send(&job.findings())?
+                    }
+                }
             }
         }
     })();
+    job.await_inspected();
     let findings = job.findings();
     job.close();
     served.and_then(|()| supervisor.send(&findings))

@@ -10,9 +10,13 @@ use stockade_policy::Host;
 use stockade_sandbox::{SessionNamespaces, sys};
 
 use crate::block::Block;
+use crate::job::Job;
 use crate::relay::{self, Listener};
+use crate::trust::Trust;
 
 type Task = Box<dyn FnOnce() + Send>;
+/// The jobs that hold a forward, and its listeners.
+type Held = (Vec<Arc<Job>>, Vec<Listener>);
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const MAX_UNCLAIMED_RESETS: usize = 4096;
@@ -37,8 +41,9 @@ pub(crate) enum Forward {
 }
 
 pub(crate) struct Session {
+    pub trust: Trust,
     inside: mpsc::Sender<Task>,
-    forwards: Mutex<HashMap<Forward, (usize, Vec<Listener>)>>,
+    forwards: Mutex<HashMap<Forward, Held>>,
     resets: Socket,
     unclaimed_resets: Mutex<Vec<SocketAddr>>,
 }
@@ -60,7 +65,13 @@ impl Session {
         let resets =
             run_inside(&inside, || Socket::new(Domain::IPV4, Type::RAW.nonblocking(), Some(Protocol::TCP)))?;
         resets.attach_filter(&RESETS_FROM_BLOCKS)?;
-        Ok(Self { inside, forwards: Mutex::default(), resets, unclaimed_resets: Mutex::default() })
+        Ok(Self {
+            trust: Trust::default(),
+            inside,
+            forwards: Mutex::default(),
+            resets,
+            unclaimed_resets: Mutex::default(),
+        })
     }
 
     pub fn listen_inside(&self, address: SocketAddr) -> io::Result<TcpListener> {
@@ -87,16 +98,17 @@ impl Session {
         resets.extract_if(.., |reset| Block::of(reset.ip()) == Some(block)).collect()
     }
 
-    /// `dial` serves an outward forward, if this is the first job to hold it.
-    pub fn hold(self: &Arc<Self>, forward: &Forward, dial: relay::Handler) -> io::Result<()> {
+    pub fn hold(self: &Arc<Self>, forward: &Forward, job: &Arc<Job>) -> io::Result<()> {
         let mut forwards = lock(&self.forwards);
         if let Some((holders, _)) = forwards.get_mut(forward) {
-            *holders += 1;
+            holders.push(Arc::clone(job));
             return Ok(());
         }
         let (addresses, port, handler) = match forward {
-            Forward::Out(Host::Address(address), port) => (&[*address][..], *port, dial),
-            Forward::Out(_, port) => (&LOOPBACKS[..], *port, dial),
+            Forward::Out(Host::Address(address), port) => {
+                (&[*address][..], *port, self.outward(Host::Address(*address), *port))
+            }
+            Forward::Out(host, port) => (&LOOPBACKS[..], *port, self.outward(host.clone(), *port)),
             Forward::In(port) => (&LOOPBACKS[..], *port, self.inward(*port)),
         };
         let mut bound = addresses.iter().map(|&address| match forward {
@@ -107,15 +119,40 @@ impl Session {
         let sockets = bound.next().transpose()?.into_iter().chain(bound.flatten());
         let listeners =
             sockets.map(|socket| Listener::start(socket, Arc::clone(&handler))).collect::<io::Result<_>>()?;
-        forwards.insert(forward.clone(), (1, listeners));
+        forwards.insert(forward.clone(), (vec![Arc::clone(job)], listeners));
         Ok(())
     }
 
-    pub fn release(&self, forward: &Forward) {
-        lock(&self.forwards).retain(|held, (holders, _)| {
-            *holders -= usize::from(held == forward);
-            *holders > 0
+    pub fn release(&self, job: &Job) {
+        lock(&self.forwards).retain(|_, (holders, _)| {
+            holders.retain(|holder| !std::ptr::eq(&**holder, job));
+            !holders.is_empty()
         });
+    }
+
+    pub fn publishes(&self, port: u16) -> bool {
+        lock(&self.forwards).contains_key(&Forward::In(port))
+    }
+
+    /// Any job may use it, unless one of those that hold it has its connections looked into. Then each is served under the
+    /// policy of the holder that has made it.
+    fn outward(self: &Arc<Self>, host: Host, port: u16) -> relay::Handler {
+        let (session, forward) = (Arc::clone(self), Forward::Out(host.clone(), port));
+        let addresses = match host {
+            Host::Address(address) => vec![(address, port).into()],
+            _ => LOOPBACKS.map(|address| (address, port).into()).into(),
+        };
+        Arc::new(move |client| {
+            let holders =
+                lock(&session.forwards).get(&forward).map(|(holders, _)| holders.clone()).unwrap_or_default();
+            let own = holders.iter().find(|job| holders.len() > 1 && job.has_made(&client));
+            // That one refuses what it has not made.
+            let strictest = || holders.iter().find(|job| job.policy.requests.inspects(&host, port));
+            match own.or_else(strictest).or(holders.first()) {
+                Some(job) => job.serve(client, &host, port, &addresses),
+                None => relay::reset(&client),
+            }
+        })
     }
 
     fn inward(self: &Arc<Self>, port: u16) -> relay::Handler {
@@ -134,10 +171,6 @@ impl Session {
             }
         })
     }
-}
-
-pub(crate) fn host_loopback(port: u16) -> Vec<SocketAddr> {
-    LOOPBACKS.map(|address| (address, port).into()).into()
 }
 
 fn run_inside<T: Send + 'static>(

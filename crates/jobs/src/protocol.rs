@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use stockade_gate::Proxies;
+use stockade_gate::{Proxies, TrustedFiles};
 use stockade_output::{Screen, Size, Stream};
 use stockade_policy::{ErrorCode, Plan, Refusal};
 use stockade_sandbox::{Command, Confinement, Inherited, Layout, SessionNamespaces, SetupError, Stamp};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/13");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/14");
 /// How long one of our own processes may take to answer.
 pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
 
-/// Named after the namespaces, so that a gate which is on its way out is never taken for theirs.
+/// Named after the namespaces, so that a gate which is on its way out is never taken for theirs. The
+/// number is that of its protocol, since a gate of an earlier version lasts as long as its jobs.
 pub(crate) fn gate_socket_name(namespaces: &SessionNamespaces) -> String {
-    format!("gate.{}.sock", namespaces.identity())
+    format!("gate.2.{}.sock", namespaces.identity())
 }
 
 /// A caller's first message. A keeper that cannot read it, or has another version, steps down.
@@ -107,6 +108,7 @@ pub struct Launch {
     /// A delegated cgroup that the host has named.
     pub cgroup: Option<PathBuf>,
     pub proxies: Proxies,
+    pub trusted: TrustedFiles,
 }
 
 /// The answer to [`Launch`]. The command does not start before it has been sent.

@@ -63,6 +63,29 @@ pub enum AuditEvent<'a> {
         change_id: Option<u64>,
         paths: Vec<String>,
     },
+    /// This and the next stand for `count` that were alike, within a second.
+    Connection {
+        job_id: u64,
+        host: String,
+        port: u16,
+        inspected: bool,
+        count: u64,
+    },
+    Http {
+        job_id: u64,
+        host: String,
+        port: u16,
+        method: String,
+        path: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+        count: u64,
+    },
+    /// So many of those two came after the job had had its share of the log.
+    UnlistedTraffic {
+        job_id: u64,
+        count: u64,
+    },
     Outcome {
         job_id: u64,
         status: Status,

@@ -20,4 +20,6 @@ pub struct Caller<'a> {
     pub image: Option<&'a ImageVariables>,
     /// The session's temporary folder, as a confined command sees it.
     pub tmp: &'a Path,
+    /// Where it finds the authorities to trust, the gate's among them: as most programs read them, and as Java does.
+    pub authorities: [&'a str; 2],
 }

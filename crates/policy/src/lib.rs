@@ -20,9 +20,15 @@ pub use config::{
     Approvals, BackendChoice, Config, ConfigFile, Limits, OnOutputLimit, Pipefail, Reads, StoreConfig,
 };
 pub use decision::{Clearance, Grant, Risk, Surroundings, Verdict, decide};
-pub use environment::{Credentials, ImageVariables, Withheld, secrets, steady};
+pub use environment::{
+    AUTHORITY_VARIABLES, CREDENTIAL_HEADERS, Credentials, GateSecret, ImageVariables,
+    OVERRIDING_AUTHORITY_VARIABLES, Withheld, secrets, steady,
+};
 pub use identity::{Identity, first_release};
-pub use permission::{Agent, Denials, Host, NetRule, NetworkPolicy, Permission, Reach, expand};
+pub use permission::{
+    Agent, Denials, Host, HttpRule, NetRule, NetworkPolicy, Permission, Reach, RequestPath, RequestPolicy,
+    RequestRefusal, expand,
+};
 pub use plan::{AuthorizedPlan, ContextPlan, Plan, plan};
 pub use request::{
     Context, Input, MAX_INPUT_BYTES, MAX_PERMISSIONS, MAX_TERMINAL_LINE, Program, Request, Terminal,

@@ -11,7 +11,7 @@ use stockade_api::{Mode, Refusal};
 use crate::caller::Caller;
 use crate::config::{Approvals, Limits, Pipefail};
 use crate::decision::{Clearance, Grant, Risk};
-use crate::environment::{self, Withheld};
+use crate::environment::{self, GateSecret, Withheld};
 use crate::permission::{Denials, NetworkPolicy, Permission};
 use crate::request::{Input, Program, Terminal};
 
@@ -30,6 +30,9 @@ pub struct Plan {
     /// Whether a call that asks for a permission can be put to a person.
     pub may_ask: bool,
     pub network: NetworkPolicy,
+    /// Only the gate gets these.
+    pub gate_secrets: Vec<GateSecret>,
+    pub credential_headers: Vec<String>,
     pub denials: Denials,
     pub input: Input,
     pub background: bool,
@@ -75,7 +78,12 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         ));
     }
     let workdir = request.folder().to_owned();
-    let base = environment::base(&request, config, caller);
+    let is_confined = config.mode != Mode::FullAccess;
+    let network =
+        if is_confined { NetworkPolicy::new(&config.allow, &config.deny) } else { NetworkPolicy::default() };
+    network.check_for_loops()?;
+    let gate_secrets = GateSecret::all(network.requests.secrets(), caller.environment);
+    let base = environment::base(&request, config, caller, (&network.requests, &gate_secrets));
     let context = context.map(|context| ContextPlan {
         name: context.name.clone(),
         mode: clearance.configured_mode,
@@ -105,11 +113,27 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         ));
     }
 
-    let is_confined = config.mode != Mode::FullAccess;
-    let network =
-        if is_confined { NetworkPolicy::new(&config.allow, &config.deny) } else { NetworkPolicy::default() };
-    network.check_for_loops()?;
-    if !is_confined && config.deny.iter().any(|denied| !matches!(denied, Permission::Secret(_))) {
+    for permission in config.allow.iter().filter(|permission| !permission.is_denied_secret(&config.deny)) {
+        match permission {
+            Permission::GateSecret(..) if !is_confined => {
+                notes.push(format!("{permission} has no effect outside the sandbox, where there is no gate."))
+            }
+            Permission::GateSecret(name, _) if gate_secrets.iter().all(|secret| secret.name != *name) => {
+                notes.push(format!("{permission} has nothing to add: Stockade has no variable {name}."))
+            }
+            Permission::GateSecret(name, _) if config.allows(&Permission::Secret(name.clone())) => notes
+                .push(format!(
+                    "The command has the value of {name} itself, by secret:{name}, in spite of {permission}."
+                )),
+            _ => {}
+        }
+    }
+    if !is_confined
+        && config
+            .deny
+            .iter()
+            .any(|denied| !matches!(denied, Permission::Secret(_) | Permission::GateSecret(..)))
+    {
         notes.push("`deny` is not enforced outside the sandbox.".into());
     }
 
@@ -124,6 +148,8 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         withheld,
         may_ask: config.approvals != Approvals::Never,
         network,
+        gate_secrets,
+        credential_headers: config.credential_headers.clone(),
         denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
         background: request.background,
@@ -162,6 +188,7 @@ mod tests {
             environment: &[],
             shell: Path::new("sh"),
             is_root: false,
+            authorities: [""; 2],
             tmp: Path::new("/tmp"),
         };
         plan(&judge(request, Config::default())?.clear().unwrap(), caller).map(|planned| planned.0)

@@ -143,6 +143,11 @@ impl Sandbox {
         self.has_own_shm
     }
 
+    /// All of its job's processes lie below this one.
+    pub fn reaper(&self) -> Pid {
+        self.reaper.pid
+    }
+
     pub fn mailbox(&self) -> &Mailbox {
         &self.mailbox
     }

@@ -30,7 +30,7 @@ pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};
 pub use inherited::{Inherited, own_mount_namespace};
 pub use layout::{Access, Git, Home, ImageRoot, Layout, Masks, Otherwise, PathList, Repository, Stamp};
-pub use mailbox::{Mailbox, Paths};
+pub use mailbox::{AUTHORITIES, Mailbox, Paths};
 pub use session::SessionNamespaces;
 pub use table::ProcessTable;
 pub use users::{GivenBack, LAST_ID, Strays, Users, chores};

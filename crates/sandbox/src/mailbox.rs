@@ -10,7 +10,9 @@ use rustix::fs::{CWD, MemfdFlags};
 use serde::{Deserialize, Serialize};
 
 /// In memory, and gone with the sandbox.
-const FILES: [&str; 4] = [START, "/dev/.job/script", REPORT, CUE];
+const FILES: [&str; 6] = [START, "/dev/.job/script", REPORT, CUE, AUTHORITIES[0], AUTHORITIES[1]];
+/// For most programs, and for Java.
+pub const AUTHORITIES: [&str; 2] = ["/dev/.job/authorities.pem", "/dev/.job/authorities.jks"];
 const START: &str = "/dev/.job/start";
 /// A link to the first, since the shell's messages name it.
 const SCRIPT: &str = "/dev/.script";
@@ -26,6 +28,8 @@ pub struct Mailbox {
     pub report: File,
     /// A FIFO on which a shell can wait for its script. Only a job with a `/dev` of its own has one.
     pub cue: Option<File>,
+    /// The gate fills them for a job that needs them. Only a job with a `/dev` of its own has them.
+    pub authorities: Vec<File>,
     pub paths: Paths,
 }
 
@@ -51,7 +55,10 @@ impl Mailbox {
         let open = |path| {
             File::options().read(true).write(true).create_new(path != CUE).open(path).map(OwnedFd::from)
         };
-        Ok((FILES.into_iter().map(open).collect::<Result<_, _>>()?, Paths::confined()))
+        let files = FILES.into_iter().map(open).collect::<Result<_, _>>()?;
+        // An image's other users make connections too.
+        AUTHORITIES.into_iter().try_for_each(|path| rustix::fs::chmod(path, 0o644.into()))?;
+        Ok((files, Paths::confined()))
     }
 
     /// The reaper's part where there is no `/dev` of the job's own. A command reaches these through `/proc`,
@@ -67,7 +74,7 @@ impl Mailbox {
     pub(crate) fn new(files: Vec<OwnedFd>, paths: Paths) -> Option<Self> {
         let mut files = files.into_iter().map(File::from);
         let (start, script, report) = (files.next()?, files.next()?, files.next()?);
-        Some(Self { start, script, report, cue: files.next(), paths })
+        Some(Self { start, script, report, cue: files.next(), authorities: files.collect(), paths })
     }
 
     /// Call it while the sandbox has no process.

@@ -69,6 +69,7 @@ pub fn launch(
             is_in_fork: launcher.session.fork.is_some(),
             image: image.as_ref(),
             tmp: &tmp,
+            authorities: stockade_sandbox::AUTHORITIES,
         };
         let plan = stockade_policy::plan(clearance, caller)?;
         let slot = match (toolbox.reserve_job(), &plan.plan().key) {

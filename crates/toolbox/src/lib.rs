@@ -55,7 +55,9 @@ pub use stockade_journal::{
     Answer, Approval, DEFAULT_SESSION, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record,
 };
 pub use stockade_output::Size;
-pub use stockade_policy::{Clearance, Config, Identity, Input, Permission, Program, Request, Risk, Terminal};
+pub use stockade_policy::{
+    Clearance, Config, Host, Identity, Input, NetRule, Permission, Program, Request, Risk, Terminal,
+};
 pub use stockade_store as store;
 pub use subscription::{OutputEvent, Subscription, subscribe};
 pub use wait::DEFAULT_WAIT;

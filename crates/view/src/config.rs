@@ -100,6 +100,7 @@ fn fold(
     config.mode = sources.widest.map_or(config.mode, |widest| widest.min(config.mode));
     config.image = sources.image.clone().or(config.image);
     config.allow.extend_from_slice(&sources.allow);
+    config.deny.extend_from_slice(&sources.deny);
     Ok(config)
 }
 

@@ -99,6 +99,7 @@ pub struct Sources {
     /// No layer can choose a wider mode.
     pub widest: Option<Mode>,
     pub allow: Vec<Permission>,
+    pub deny: Vec<Permission>,
 }
 
 impl Sources {

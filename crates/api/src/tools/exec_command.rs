@@ -48,7 +48,7 @@ pub struct ExecCommand {
     pub key: Option<String>,
     /// More access inside the sandbox, such as `net:example.com`. It takes a rule or an approval.
     #[schemars(
-        description = "Ask the user for what a result's `denied` names, such as net:HOST, write:PATH, agent:ssh or kernel:userns."
+        description = "Ask the user for what a result's `denied` names, such as net:HOST, write:PATH, agent:ssh or kernel:userns. With secret:NAME@HOST, $NAME works in an auth header to that host."
     )]
     #[schemars(extend("x-widening" = true))]
     pub permissions: Vec<String>,

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::Instant;
 
 use sha2::{Digest, Sha256};
-use stockade_gate::Proxies;
+use stockade_gate::{Proxies, TrustedFiles};
 use stockade_journal::{KEEPER_SOCKET, Session, unusable};
 use stockade_policy::{AuthorizedPlan, Config, ErrorCode, Mode, Refusal};
 use stockade_sandbox::daemon::{self, Starting};
@@ -83,6 +83,11 @@ impl Launcher<'_> {
             plan: plan.clone(),
             inherited,
             proxies: Proxies::from_environment(self.environment),
+            trusted: TrustedFiles::from_environment(if plan.network.requests.may_inspect() {
+                self.environment
+            } else {
+                &[]
+            }),
             cgroup: self.cgroup.map(Path::to_owned),
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),

@@ -2,12 +2,14 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use rustix::process::Pid;
 use stockade_journal::Session;
 use stockade_sandbox::SessionNamespaces;
 use stockade_sandbox::sys::{self, Channel};
 
+use super::traffic;
 use crate::protocol::gate_socket_name;
 
 /// Returns the gate if it had to be started. It stays for as long as the channel, or any job of its own.
@@ -21,13 +23,21 @@ pub(super) fn ensure(
     }
     dir.names()?.iter().filter(|old| old.starts_with("gate.")).for_each(|old| dir.remove(old));
     let listener = dir.listen(&name)?;
-    let keep = [&namespaces.descriptors()[..], &[listener.as_fd()]].concat();
+    let own = [listener.as_fd(), session.root.as_fd(), session.workspace_dir.as_fd(), session.dir.as_fd()];
+    let keep = [&namespaces.descriptors()[..], &own].concat();
     sys::fork(c"stockade-gate", &keep, |keeper| {
         session.diagnostics().run(|| {
             rustix::process::setsid()?;
             let log = session.diagnostics();
             let on_error = move |error| log.log(format_args!("cannot serve a job: {error}"));
-            stockade_gate::serve(&listener, &keeper, namespaces, on_error)
+            let session = Arc::new(session.try_clone()?);
+            stockade_gate::serve(
+                &listener,
+                &keeper,
+                namespaces,
+                move |audit| traffic::auditor(&session, audit),
+                on_error,
+            )
         });
     })
     .map(Some)

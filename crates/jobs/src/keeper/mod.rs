@@ -6,6 +6,7 @@
 mod gate;
 mod pool;
 mod supervisors;
+mod traffic;
 
 use std::ffi::OsString;
 use std::io;

@@ -5,19 +5,19 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
-use stockade_gate::{JobNetwork, Registration};
+use stockade_gate::JobNetwork;
 use stockade_guards::Guards;
 use stockade_journal::{Admitted, PreparedJob, Record, admit, backend_of, home};
 use stockade_sandbox::sys::{Channel, Poll, Signals};
 use stockade_sandbox::{Layout, Sandbox, Strays};
 
-use super::audit;
 use super::build::{Built, NotBuilt, build, is_hang_up};
 use super::keeper_link::KeeperLink;
 use super::running::Running;
 use super::setting::{Purpose, Setting};
 use super::shell::{self, WaitingShell};
 use super::start::Equipment;
+use super::{audit, registration};
 use crate::protocol::{Admission, Launch, Ready, Wish, gate_socket_name};
 
 const STALE_AFTER: Duration = Duration::from_millis(5);
@@ -183,11 +183,11 @@ impl Supervisor<'_> {
     fn admit_and_run(
         &mut self,
         mut caller: Channel,
-        launch: Launch,
+        mut launch: Launch,
         caught_up: io::Result<()>,
     ) -> io::Result<()> {
         let setting = self.setting;
-        self.open_network(&launch)?;
+        self.open_network(&mut launch)?;
         let record = Record::new(&launch.plan, backend_of(self.sandbox.confinement()));
         // Nothing but the audit log holds an unconfined job to account, so it does not run without its line.
         let vouch = |id| match setting.layout() {
@@ -228,14 +228,12 @@ impl Supervisor<'_> {
         caller.send(answer)
     }
 
-    fn open_network(&mut self, launch: &Launch) -> io::Result<()> {
+    fn open_network(&mut self, launch: &mut Launch) -> io::Result<()> {
         let wanted = self.network.as_mut().filter(|_| !launch.plan.network.is_closed());
         let Some((network, namespaces)) = wanted.zip(self.setting.namespaces) else { return Ok(()) };
         let gate = self.setting.session.dir.connect(&gate_socket_name(namespaces))?;
-        let registration =
-            Registration { policy: launch.plan.network.clone(), proxies: launch.proxies.clone() };
         gate.ok_or(io::ErrorKind::NotConnected.into())
-            .and_then(|gate| network.register(gate, &registration))
+            .and_then(|gate| registration::register(network, gate, launch, &self.sandbox, self.setting))
             .map_err(|error| io::Error::other(format!("cannot reach the network gate: {error}")))
     }
 }

@@ -15,6 +15,7 @@ mod limits;
 mod other_tables;
 mod outcome;
 mod output;
+mod registration;
 mod requests;
 mod running;
 mod setting;

@@ -56,7 +56,7 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
             'sandbox,
         >,
     ) -> io::Result<Self> {
-        let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _ } = launch;
+        let Launch { plan, inherited, follow, merge_streams, cgroup, proxies: _, trusted: _ } = launch;
         let masker = masker(&plan.secrets, &plan.withheld);
         let stdin = caller.take_descriptors().pop();
         let mut running = Self {
@@ -95,6 +95,10 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
                 audit::request(setting.session, &running.plan, &running.record, running.job.folder.id);
             running.note_failure("The audit log lacks this job's start", logged);
         }
+        running
+            .network
+            .iter_mut()
+            .for_each(|network| network.begin(|| audit::of_traffic(&running.plan, running.job.folder.id)));
         let is_lasting = running.plan.background || running.plan.terminal.is_some();
         running.guards.iter_mut().for_each(|guards| guards.begin(running.job.folder.dir.path(), is_lasting));
         let started = caught_up.and_then(|()| match waiting {

@@ -23,7 +23,8 @@ pub(super) fn mentioned(withheld: &[Withheld], texts: [&str; 2]) -> Missed {
             )),
             Some(permission) => {
                 missed.notes.push(format!(
-                    "{name} was withheld, since it looks like a credential. The permission {permission} passes it on."
+                    "{name} was withheld, since it looks like a credential. The permission {permission} passes it on. \
+                     If it only goes in an HTTP header, {permission}@HOST is safer."
                 ));
                 missed.permissions.push(permission);
             }

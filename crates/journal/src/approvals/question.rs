@@ -107,6 +107,8 @@ pub struct ConfigLayers {
     pub mode: Option<Mode>,
     pub widest: Option<Mode>,
     pub allow: Vec<Permission>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny: Vec<Permission>,
 }
 
 impl Question {

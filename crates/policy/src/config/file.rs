@@ -40,6 +40,7 @@ pub(super) struct Settings {
     pub folder_renames: Option<bool>,
     pub allow: Vec<Permission>,
     pub deny: Vec<Permission>,
+    pub credential_headers: Vec<HeaderName>,
     pub limits: LimitSettings,
     pub rules: Vec<Rule>,
     pub store: StoreSettings,
@@ -71,6 +72,24 @@ pub(super) struct StoreSettings {
     pub url: Option<String>,
     pub tenant: Option<String>,
     pub workspace: Option<String>,
+}
+
+/// In lower case.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct HeaderName(pub String);
+
+impl TryFrom<String> for HeaderName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let name = text.trim().to_ascii_lowercase();
+        let is_name = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        (is_name && name != "host")
+            .then_some(Self(name))
+            .ok_or(r#"expected the name of a header, such as "X-Vault-Token""#)
+    }
 }
 
 impl ConfigFile {

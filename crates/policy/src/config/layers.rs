@@ -69,6 +69,12 @@ impl Config {
             layer.ignored.push("allow");
         }
 
+        if trusted {
+            self.credential_headers.extend(settings.credential_headers.iter().map(|name| name.0.clone()));
+        } else if !settings.credential_headers.is_empty() {
+            layer.ignored.push("credential_headers");
+        }
+
         match settings.approvals {
             Some(approvals) if trusted || self.approvals == Approvals::OnRequest => {
                 self.approvals = approvals

@@ -25,8 +25,8 @@ impl Config {
 
     /// Whether a saved grant gives all that asking for `wanted` would.
     pub fn has_saved(&self, wanted: &Permission, host: &dyn Surroundings) -> bool {
-        let is_named = |saved: &Permission| match (saved, wanted) {
-            (Permission::Net(saved), Permission::Net(wanted)) => saved.host == wanted.host,
+        let is_named = |saved: &Permission| match (saved.place(), wanted.place()) {
+            (Some(saved), Some(wanted)) => saved.host == wanted.host,
             _ => saved == wanted,
         };
         let mut containing = self.saved.iter().filter(|saved| saved.contains(wanted)).peekable();

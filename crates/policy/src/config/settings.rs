@@ -110,6 +110,8 @@ pub struct Config {
     /// Those of `allow` that are there only because a person has saved them.
     pub saved: Vec<Permission>,
     pub deny: Vec<Permission>,
+    /// More headers in which the gate replaces a placeholder, in lower case.
+    pub credential_headers: Vec<String>,
     pub approvals: Approvals,
     pub rules: Vec<Rule>,
     /// What a new session gets for its root.
@@ -131,6 +133,16 @@ impl Config {
     pub fn allows(&self, permission: &Permission) -> bool {
         self.allow.contains(permission) && !self.deny.contains(permission)
     }
+
+    /// The variables that it or one of its rules has the gate add. No command inherits them, whatever their names.
+    pub(crate) fn gate_variables(&self) -> impl Iterator<Item = &str> {
+        self.allow.iter().chain(self.rules.iter().flat_map(|rule| &rule.permissions)).filter_map(
+            |permission| match permission {
+                Permission::GateSecret(name, _) => Some(&**name),
+                _ => None,
+            },
+        )
+    }
 }
 
 impl Default for Config {
@@ -145,6 +157,7 @@ impl Default for Config {
             approvals: Approvals::OnRequest,
             rules: Vec::new(),
             image: None,
+            credential_headers: Vec::new(),
             shell: "bash".into(),
             pipefail: Pipefail::Report,
             environment: Environment::Inherit,

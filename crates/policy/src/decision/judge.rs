@@ -83,7 +83,10 @@ impl<'a> Judge<'a> {
             // A package manager's hosts are any project file's to borrow. Git's project files are guarded.
             let is_lent = |permission| {
                 command.program() == "git"
-                    || !matches!(permission, &Permission::Net(_) | &Permission::Port(_))
+                    || !matches!(
+                        permission,
+                        &Permission::Net(_) | &Permission::Http(_) | &Permission::Port(_)
+                    )
             };
             let lends = !grant.escalate && grant.permissions.iter().any(is_lent);
             let words: Vec<&str> = [command.program()].into_iter().chain(command.arguments()).collect();
@@ -104,7 +107,7 @@ impl<'a> Judge<'a> {
             .iter()
             .flat_map(lenient)
             .find(|rule| rule.decision == Decision::Allow || rule.grants())?;
-        let (mut shared, mut obstacle) = (None::<Grant>, None);
+        let (mut shared, mut obstacle, mut of_any) = (None::<Grant>, None, Vec::new());
         for command in borrowing::substantial(self.script) {
             let program = &command.words[0].text;
             // In another folder, `./deploy.sh` is another program.
@@ -127,6 +130,12 @@ impl<'a> Judge<'a> {
             });
             shared.permissions.retain(|permission| permissions.contains(permission));
             shared.escalate &= escalate;
+            of_any.extend(permissions);
+        }
+        if let Some(shared) = &mut shared {
+            // Without the `http:` that a rule had beside it, a secret would be good for every request.
+            let left = shared.permissions.clone();
+            shared.permissions.retain(|each| !each.is_narrowed_by(&of_any) || each.is_narrowed_by(&left));
         }
         let obstacle = obstacle.or_else(|| borrowing::borrower(self.request, self.script, host));
         let remark = match &obstacle {

@@ -38,8 +38,9 @@ pub fn steady(
     }
     let is_steady = |(name, value): &&(OsString, OsString)| {
         let name = name.to_string_lossy();
-        let is_asked_for =
-            config.allow.contains(&Permission::Secret(name.to_string())) || Agent::passes(config, &name);
+        let is_asked_for = config.allow.contains(&Permission::Secret(name.to_string()))
+            || config.gate_variables().any(|wanted| wanted == name)
+            || Agent::passes(config, &name);
         let is_withheld = DROPPED.contains(&&*name)
             || (credentials::is_credential(&name, &value.to_string_lossy())
                 && !is_proxy(&name)

@@ -7,9 +7,10 @@ use std::path::Path;
 use stockade_api::{Mode, Refusal};
 
 use super::credentials;
+use super::gate::{self, GateSecret};
 use crate::caller::Caller;
 use crate::config::{Config, Environment};
-use crate::permission::{Agent, Permission};
+use crate::permission::{Agent, Permission, RequestPolicy};
 use crate::request::Request;
 
 /// Set over whatever was inherited, so that no program waits for a person who is not there.
@@ -67,12 +68,19 @@ const MODEL_TERMINAL: &[(&str, &str)] = &[
     ("PYTHON_BASIC_REPL", "1"),
 ];
 
-type Variables = BTreeMap<OsString, OsString>;
+pub(super) type Variables = BTreeMap<OsString, OsString>;
 
 /// What the host gives a command, before its context and its own `env`.
-pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Variables {
+pub(crate) fn base(
+    request: &Request,
+    config: &Config,
+    caller: Caller<'_>,
+    (policy, for_gate): (&RequestPolicy, &[GateSecret]),
+) -> Variables {
     let has_person = request.attended && request.terminal.is_some();
     let mut variables = Variables::from_iter(caller.image.into_iter().flat_map(|image| image.all()));
+    // With those of the rules that this command does not come under.
+    let kept_back = GateSecret::all(config.gate_variables(), caller.environment);
     for (name, value) in caller.environment {
         let text = name.to_string_lossy();
         let wanted = match config.environment {
@@ -82,7 +90,8 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
         };
         let is_proxy = config.mode != Mode::FullAccess && is_proxy(&text);
         let wanted = wanted && !is_proxy && !config.deny.contains(&Permission::Secret(text.to_string()));
-        if wanted && !credentials::is_credential(&text, &value.to_string_lossy())
+        let is_for_gate = kept_back.iter().any(|secret| secret.name == text || secret.is_in(value));
+        if wanted && !is_for_gate && !credentials::is_credential(&text, &value.to_string_lossy())
             || Agent::passes(config, &text)
         {
             variables.insert(name.clone(), value.clone());
@@ -91,6 +100,7 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             variables.insert(name.clone(), OsString::new());
         }
     }
+    variables.extend(for_gate.iter().map(|secret| (secret.name.clone().into(), secret.placeholder().into())));
     variables
         .extend(secrets(config, caller.environment).into_iter().map(|(name, value)| (name.into(), value)));
     if !has_person {
@@ -120,6 +130,9 @@ pub(crate) fn base(request: &Request, config: &Config, caller: Caller<'_>) -> Va
             // As uid 0, tar restores owners and fails without the capability to do so.
             variables.entry("TAR_OPTIONS".into()).or_insert("--no-same-owner".into());
         }
+    }
+    if policy.may_inspect() {
+        gate::add_trust(&mut variables, caller.authorities);
     }
     variables
 }

@@ -63,8 +63,14 @@ impl Credentials {
         let is_granted = |name: &str| {
             config.allow.contains(&Permission::Secret(name.into())) || Agent::passes(config, name)
         };
-        let mut all: Vec<_> =
-            denied.chain(self.0.iter().filter(|each| !is_granted(&each.name)).cloned()).collect();
+        let for_gate = config.gate_variables().filter_map(|name| {
+            environment
+                .iter()
+                .find(|(key, value)| key == name && !value.is_empty())
+                .map(|(_, value)| Withheld::new(name, value))
+        });
+        let kept_back = self.0.iter().cloned().chain(for_gate).filter(|each| !is_granted(&each.name));
+        let mut all: Vec<_> = denied.chain(kept_back).collect();
         all.sort_by(|one, other| one.name.cmp(&other.name));
         all.dedup_by(|later, earlier| later.name == earlier.name);
         all

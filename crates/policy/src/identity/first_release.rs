@@ -98,7 +98,10 @@ fn permission(permission: &Permission) -> String {
         Permission::Device(path) => format!("Device({path:?})"),
         Permission::Secret(name) => format!("Secret({name:?})"),
         // That release had none of these, so this finds no question.
-        Permission::Agent(_) | Permission::UserNamespaces => permission.to_string(),
+        Permission::Agent(_)
+        | Permission::UserNamespaces
+        | Permission::GateSecret(..)
+        | Permission::Http(_) => permission.to_string(),
         Permission::Net(NetRule { host, port }) => {
             let host = match host {
                 Host::Any => "Any".into(),

@@ -79,6 +79,7 @@ impl Config {
             folder_renames: _,
             // An approval is for one session, whose image never changes.
             image: _,
+            credential_headers,
             limits,
             store,
             warnings: _,
@@ -90,6 +91,7 @@ impl Config {
             .keyword("reads", reads)
             .each("allow", self.configured_allow())
             .each("deny", deny)
+            .each("credential header", credential_headers)
             .keyword("approvals", approvals)
             .field("shell", shell)
             .keyword("pipefail", pipefail)

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use stockade_shell::normalize;
 
+use super::http::HttpRule;
 use super::network::{Host, NetRule};
 use super::syntax::{Permission, expand};
 
@@ -11,7 +12,9 @@ impl Permission {
     /// What it opens, if that is as much as the home folder or every host.
     pub fn wide_extent(&self, workspace: &Path, home: Option<&Path>) -> Option<&'static str> {
         match self {
-            Self::Net(NetRule { host: Host::Any, .. }) => Some("every host on the internet"),
+            _ if matches!(self.place(), Some(NetRule { host: Host::Any, .. })) => {
+                Some("every host on the internet")
+            }
             Self::Read(path) | Self::Write(path) => {
                 let path = normalize(&expand(path, workspace, home)?);
                 if path.parent().is_none() {
@@ -28,6 +31,9 @@ impl Permission {
     pub(crate) fn contains(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Net(rule), Self::Net(other)) => rule.contains(other),
+            (Self::Http(rule), Self::Http(other)) => {
+                rule.place.contains(&other.place) && rule.takes_in(other, HttpRule::allows)
+            }
             (Self::Read(path) | Self::Write(path), Self::Read(other))
             | (Self::Write(path), Self::Write(other)) => other.starts_with(path),
             _ => self == other,

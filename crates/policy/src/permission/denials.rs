@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use stockade_shell::normalize;
 
+use super::http::HttpRule;
 use super::network_policy::NetworkPolicy;
 use super::syntax::{Permission, expand};
 
@@ -33,9 +34,18 @@ impl Denials {
 
     /// Whether granting `permission` would be in vain.
     pub fn forbid(&self, permission: &Permission) -> bool {
-        if let Permission::Net(rule) = permission {
+        if let Some(place) = permission.place() {
             let policy = NetworkPolicy::new(&[], &self.others);
-            return rule.ports().into_iter().all(|port| policy.is_denied(&rule.host, port));
+            let denies_requests = |port| {
+                self.others.iter().any(|denied| match (denied, permission) {
+                    (Permission::Http(denied), Permission::Http(rule)) => {
+                        denied.place.denies(&place.host, port) && denied.takes_in(rule, HttpRule::denies)
+                    }
+                    _ => false,
+                })
+            };
+            let is_in_vain = |port| policy.is_denied(&place.host, port) || denies_requests(port);
+            return place.ports().into_iter().all(is_in_vain) || permission.is_denied_secret(&self.others);
         }
         let path = permission.path().and_then(|path| expand(path, &self.workspace, self.home.as_deref()));
         let Some(path) = path.map(|path| normalize(&path)) else { return self.others.contains(permission) };

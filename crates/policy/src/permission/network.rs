@@ -95,8 +95,25 @@ impl NetRule {
         Ok(Self { host: host.ok_or("that is not a host name or address")?, port })
     }
 
+    pub(super) fn allows(&self, host: &Host, port: u16) -> bool {
+        self.host.covers(host) && self.port.map_or(WEB_PORTS.contains(&port), |own| own == port)
+    }
+
+    /// In `deny`, one with no port covers every port, and `*` covers addresses too.
+    pub(super) fn denies(&self, host: &Host, port: u16) -> bool {
+        (self.host == Host::Any || self.host.covers(host)) && self.port.is_none_or(|own| own == port)
+    }
+
     pub(super) fn ports(&self) -> Vec<u16> {
         self.port.map_or(WEB_PORTS.into(), |port| vec![port])
+    }
+}
+
+impl std::str::FromStr for NetRule {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::parse(text)
     }
 }
 

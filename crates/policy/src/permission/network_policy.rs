@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use stockade_api::{ErrorCode, Refusal};
 
 use super::network::{Host, NetRule};
+use super::requests::RequestPolicy;
 use super::syntax::Permission;
 
 /// How far the rule that matched lets a name lead.
@@ -19,7 +20,7 @@ pub enum Reach {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkPolicy {
-    allow: Vec<NetRule>,
+    pub requests: RequestPolicy,
     deny: Vec<NetRule>,
     /// Ports of the session to publish on the host's loopback.
     pub published: Vec<u16>,
@@ -35,11 +36,11 @@ impl NetworkPolicy {
         let published = allow.iter().filter(|each| !deny.contains(each));
         let published =
             published.filter_map(|each| if let Permission::Port(port) = each { Some(*port) } else { None });
-        Self { allow: rules(allow), deny: rules(deny), published: published.collect() }
+        Self { requests: RequestPolicy::new(allow, deny), deny: rules(deny), published: published.collect() }
     }
 
     pub fn is_closed(&self) -> bool {
-        self.allow.is_empty() && self.published.is_empty()
+        self.requests.places().next().is_none() && self.published.is_empty()
     }
 
     pub fn check_for_loops(&self) -> Result<(), Refusal> {
@@ -50,15 +51,13 @@ impl NetworkPolicy {
         Err(Refusal::new(ErrorCode::InvalidConfig, message))
     }
 
-    /// A denial with no port covers every port, and `net:*` there covers addresses too.
     pub(super) fn is_denied(&self, host: &Host, port: u16) -> bool {
-        let covers = |rule: &NetRule| rule.host == Host::Any || rule.host.covers(host);
-        self.deny.iter().any(|rule| covers(rule) && rule.port.is_none_or(|denied| denied == port))
+        self.deny.iter().any(|rule| rule.denies(host, port))
     }
 
     /// The ports that `host` may be reached on, in order.
     pub fn ports(&self, host: &Host) -> Vec<(u16, Reach)> {
-        let matching = self.allow.iter().filter(|rule| rule.host.covers(host));
+        let matching = self.requests.places().filter(|rule| rule.host.covers(host));
         let reach = |rule: &NetRule| if rule.host == *host { Reach::Private } else { Reach::Public };
         let mut ports: Vec<_> =
             matching.flat_map(|rule| rule.ports().into_iter().map(|port| (port, reach(rule)))).collect();
@@ -71,8 +70,8 @@ impl NetworkPolicy {
     /// Those that are reached without a lookup: addresses, and the host's loopback.
     pub fn fixed_destinations(&self) -> Vec<(Host, u16)> {
         let hosts = self
-            .allow
-            .iter()
+            .requests
+            .places()
             .map(|rule| &rule.host)
             .filter(|host| matches!(host, Host::Address(_) | Host::Localhost));
         hosts.flat_map(|host| self.ports(host).into_iter().map(|(port, _)| (host.clone(), port))).collect()

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use stockade_api::{ErrorCode, Refusal};
 
 use super::agent::Agent;
-use super::network::{self, NetRule};
+use super::http::HttpRule;
+use super::network::{self, Host, NetRule};
 
 const MAX_PATH_BYTES: usize = 4095;
 const FORMS: &str = "read:PATH, write:PATH, net:HOST, net:HOST:PORT, net:*.HOST, net:*, port:N, socket:PATH, \
-    device:PATH, secret:NAME, agent:ssh, agent:gpg, kernel:userns";
+    device:PATH, secret:NAME, secret:NAME@HOST, http:METHODS:HOST/PATH, agent:ssh, agent:gpg, kernel:userns";
 
 /// Paths are as they were written: see [`expand`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +28,9 @@ pub enum Permission {
     Secret(String),
     Agent(Agent),
     UserNamespaces,
+    /// The command gets a placeholder, and the gate adds the value on the way to this place.
+    GateSecret(String, NetRule),
+    Http(HttpRule),
 }
 
 impl FromStr for Permission {
@@ -63,13 +67,8 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
         "device" => path().map(Permission::Device),
         "net" => NetRule::parse(value).map(Permission::Net),
         "port" => network::parse_port(value).map(Permission::Port),
-        "secret"
-            if !value.is_empty()
-                && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') =>
-        {
-            Ok(Permission::Secret(value.into()))
-        }
-        "secret" => Err("a secret is named by its variable, without the value"),
+        "secret" => parse_secret(value),
+        "http" => HttpRule::parse(value).map(Permission::Http),
         "agent" => Agent::parse(value).map(Permission::Agent),
         "kernel" if value.eq_ignore_ascii_case("userns") => Ok(Permission::UserNamespaces),
         "kernel" => Err("the one feature of the kernel that can be allowed is userns"),
@@ -77,18 +76,63 @@ fn parse(text: &str) -> Result<Permission, &'static str> {
     }
 }
 
+fn parse_secret(text: &str) -> Result<Permission, &'static str> {
+    let (name, place) = text
+        .split_once('@')
+        .map_or((text, None), |(name, place)| (name.trim_end(), Some(place.trim_start())));
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err("a secret is named by its variable, without the value");
+    }
+    match place.map(NetRule::parse).transpose()? {
+        None => Ok(Permission::Secret(name.into())),
+        Some(NetRule { host: Host::Any | Host::Below(_), .. }) => {
+            Err("a secret goes to one host, so name each in a permission of its own")
+        }
+        Some(place) => Ok(Permission::GateSecret(name.into(), place)),
+    }
+}
+
 impl Permission {
-    pub fn path(&self) -> Option<&Path> {
+    /// The hosts and ports that it lets a job connect to.
+    pub fn place(&self) -> Option<&NetRule> {
         match self {
-            Self::Read(path) | Self::Write(path) | Self::Socket(path) | Self::Device(path) => Some(path),
-            Self::Net(_) | Self::Port(_) | Self::Secret(_) | Self::Agent(_) | Self::UserNamespaces => None,
+            Self::Net(place) | Self::GateSecret(_, place) | Self::Http(HttpRule { place, .. }) => Some(place),
+            _ => None,
         }
     }
 
-    /// The variable that it passes on, which would otherwise be withheld. Only that has an effect outside the sandbox.
+    /// Whether it is a `secret:NAME@HOST` to which one of these, an `http:`, applies.
+    pub(crate) fn is_narrowed_by(&self, others: &[Permission]) -> bool {
+        others.iter().any(|other| match (self, other) {
+            (Self::GateSecret(_, place), Self::Http(rule)) => {
+                place.ports().into_iter().any(|port| rule.narrows(&place.host, port))
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether it is a `secret:` that one of these denies. Denying a variable denies it for every host.
+    pub fn is_denied_secret(&self, deny: &[Permission]) -> bool {
+        deny.iter().any(|denied| match (denied, self) {
+            (Self::Secret(denied), Self::Secret(name) | Self::GateSecret(name, _)) => denied == name,
+            (Self::GateSecret(denied, at), Self::GateSecret(name, place)) => {
+                denied == name && place.ports().into_iter().any(|port| at.denies(&place.host, port))
+            }
+            _ => false,
+        })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Read(path) | Self::Write(path) | Self::Socket(path) | Self::Device(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    /// The variable of the caller's that it makes use of, which would otherwise be withheld.
     pub fn variable(&self) -> Option<&str> {
         match self {
-            Self::Secret(name) => Some(name),
+            Self::Secret(name) | Self::GateSecret(name, _) => Some(name),
             Self::Agent(agent @ Agent::Ssh) => Some(agent.variable()),
             _ => None,
         }
@@ -105,6 +149,8 @@ impl fmt::Display for Permission {
             Self::Socket(path) => write!(formatter, "socket:{}", path.display()),
             Self::Device(path) => write!(formatter, "device:{}", path.display()),
             Self::Secret(name) => write!(formatter, "secret:{name}"),
+            Self::GateSecret(name, place) => write!(formatter, "secret:{name}@{place}"),
+            Self::Http(rule) => write!(formatter, "http:{rule}"),
             Self::Agent(agent) => write!(formatter, "agent:{agent}"),
             Self::UserNamespaces => write!(formatter, "kernel:userns"),
         }
@@ -142,7 +188,8 @@ mod tests {
     fn every_form_prints_as_it_parses() {
         let all = "read:.env write:~/data net:a.example net:a.example:22 net:*.example net:* net:*:22 net:localhost:5432 \
             net:192.0.2.1:22 net:[2001:db8::1]:22 port:3000 socket:/run/a.sock device:/dev/kvm secret:API_TOKEN \
-            agent:ssh agent:gpg kernel:userns";
+            agent:ssh agent:gpg kernel:userns secret:T@a.example secret:T@localhost:8443 http:GET,HEAD:a.example/repos/acme \
+            http:*:*.example:8443/ http:POST:[2001:db8::1]:80/a%2Fb";
         for text in all.split(' ') {
             assert_eq!(text.parse::<Permission>().unwrap().to_string(), text);
         }
@@ -164,6 +211,13 @@ mod tests {
             ("read:", "missing"),
             ("read:*.pem", "pattern"),
             ("secret:A=b", "without the value"),
+            ("secret:A@*.example", "one host"),
+            ("secret:A@https://a.example", "not a URL"),
+            ("http://a.example/b", "http:METHODS:HOST/PATH"),
+            ("http:a.example:443/b", "http:METHODS:HOST/PATH"),
+            ("http:DELTE:a.example", "known ones"),
+            ("http:GET:a.example/b/*", "no pattern"),
+            ("http:GET:a.example/%2e%2e", "disguise"),
             ("agent:pgp", "ssh and gpg"),
             ("kernel:bpf", "userns"),
         ] {

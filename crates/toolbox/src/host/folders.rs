@@ -57,6 +57,7 @@ impl Options {
             image: self.image.clone(),
             widest: None,
             allow: self.allow.iter().map(|permission| permission.parse()).collect::<Result<_, _>>()?,
+            deny: Vec::new(),
         })
     }
 }

@@ -10,10 +10,14 @@ use super::Toolbox;
 
 impl Toolbox {
     pub(crate) fn grounds(&self, Verdict { config, request, .. }: &Verdict) -> Grounds {
-        let Sources { user_folder, explicit_file, mode, widest, allow, .. } = self.inputs.sources.clone();
+        let Sources { user_folder, explicit_file, mode, widest, allow, deny, .. } =
+            self.inputs.sources.clone();
         let (user_folder, explicit_file) = (user_folder.map(Into::into), explicit_file.map(Into::into));
         Grounds {
-            config: Some((ConfigLayers { user_folder, explicit_file, mode, widest, allow }, config.digest())),
+            config: Some((
+                ConfigLayers { user_folder, explicit_file, mode, widest, allow, deny },
+                config.digest(),
+            )),
             context: request
                 .context
                 .as_ref()
@@ -27,11 +31,18 @@ impl Toolbox {
         let Question { grounds: Grounds { config, context, job_id }, approval, .. } = question;
         let session = self.in_session(&approval.session)?.session()?;
         if let Some((layers, asked)) = config {
-            let ConfigLayers { user_folder, explicit_file, mode, widest, allow } = layers.clone();
+            let ConfigLayers { user_folder, explicit_file, mode, widest, allow, deny } = layers.clone();
             let (user_folder, explicit_file) =
                 (user_folder.map(PathBuf::from), explicit_file.map(PathBuf::from));
-            let sources =
-                Sources { user_folder, explicit_file, mode, widest, allow, ..self.inputs.sources.clone() };
+            let sources = Sources {
+                user_folder,
+                explicit_file,
+                mode,
+                widest,
+                allow,
+                deny,
+                ..self.inputs.sources.clone()
+            };
             // A file that is broken now may be mended before the call is repeated.
             if load_config(&sources, |digest| trust::is_trusted(&session, digest))
                 .is_ok_and(|now| now.digest() != *asked)

@@ -20,7 +20,10 @@ impl Toolbox {
             let is_confined = config.mode != Mode::FullAccess;
             if is_confined && !uses_namespaces && !NetworkPolicy::new(&config.allow, &config.deny).is_closed()
             {
-                return Err(beyond_landlock("grant net: or port: permissions").into());
+                return Err(beyond_landlock(
+                    "grant net: or port: permissions, or others that take a network",
+                )
+                .into());
             }
             let policy = is_confined.then(|| FilePolicy::new(config, uses_namespaces));
             let layout = policy.map(|policy| {

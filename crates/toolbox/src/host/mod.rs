@@ -11,6 +11,7 @@ mod store;
 mod surroundings;
 mod view;
 mod workspace;
+mod written_secrets;
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ use stockade_jobs::Job;
 use stockade_journal::{
     DEFAULT_WORKING_FOLDER, GcExtent, GcReport, Session, collect_garbage, saved_grants, trust,
 };
-use stockade_policy::{Config, Credentials, ErrorCode, Mode, Refusal, Withheld};
+use stockade_policy::{Config, Credentials, Denials, ErrorCode, Mode, Permission, Refusal, Withheld};
 use stockade_view::{
     DEFAULT_SESSION, Inputs, Workspace, load_config, misconfigured, read_config_file, relevant_variables,
 };
@@ -165,6 +166,29 @@ impl Toolbox {
         toolbox.credentials = Credentials::find(&toolbox.environment).into();
         toolbox.inputs.variables = relevant_variables(&toolbox.environment);
         toolbox
+    }
+
+    /// The same, as if Stockade had been started with this variable.
+    #[must_use]
+    pub fn with_variable(&self, name: &str, value: &str) -> Self {
+        let mut toolbox = self.withholding(|other, _| other == name);
+        toolbox.environment.push((name.into(), value.into()));
+        toolbox.credentials = Credentials::find(&toolbox.environment).into();
+        toolbox
+    }
+
+    /// The same, with more in its `allow` and its `deny`.
+    #[must_use]
+    pub fn with_permissions(&self, allow: &[Permission], deny: &[Permission]) -> Self {
+        let mut toolbox = self.clone();
+        toolbox.inputs.sources.allow.extend_from_slice(allow);
+        toolbox.inputs.sources.deny.extend_from_slice(deny);
+        toolbox
+    }
+
+    /// Whether granting it would be in vain.
+    pub fn forbids(&self, config: &Config, permission: &Permission) -> bool {
+        Denials::new(&config.deny, self.workspace(), self.home()).forbid(permission)
     }
 
     /// The same, masking this value as it does a secret's.

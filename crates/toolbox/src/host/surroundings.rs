@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stockade_journal::list_jobs;
-use stockade_policy::{Config, Mode, Permission, Refusal, Request, Surroundings, Verdict, decide, expand};
+use stockade_policy::{
+    Config, HttpRule, Mode, Permission, Refusal, Request, Surroundings, Verdict, decide, expand,
+};
 use stockade_sandbox::{Access, Layout};
 use stockade_view::FilePolicy;
 
@@ -163,7 +165,7 @@ impl Surroundings for Files<'_> {
                     && !layout.watched.iter().any(|watched| path.starts_with(watched))
             }),
             // Only the gate looks a name up, so this shows once a job has tried.
-            Permission::Net(rule) => {
+            Permission::Net(rule) | Permission::Http(HttpRule { place: rule, .. }) => {
                 let (note, session) = (rule.host.private_address_note(), self.toolbox.session());
                 let Ok(recent) = session.and_then(|session| list_jobs(&session, RECENT_JOBS)) else {
                     return true;

@@ -95,7 +95,7 @@ pub(super) fn find(evidence: &Evidence<'_>, output: &str) -> Denials {
     }
     let seen =
         denied.iter().filter(|name| refused.iter().any(|seen| seen.to_string() == **name)).cloned().collect();
-    Denials { denied, seen, likely: likely.map(String::from) }
+    Denials { denied, seen, likely: network::distrust(evidence).or(likely.map(String::from)) }
 }
 
 fn hint(output: &str, layout: &Layout) -> Option<&'static str> {

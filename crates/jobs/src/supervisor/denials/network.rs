@@ -14,7 +14,26 @@ pub(super) fn refused(evidence: &Evidence<'_>, output: &str) -> Vec<Permission> 
         let ports = port.map_or_else(|| intended_ports(host, evidence.command, output), |port| vec![port]);
         rules.extend(ports.into_iter().map(|port| NetRule::new(host.clone(), port)));
     }
-    rules.into_iter().map(Permission::Net).collect()
+    let requests = evidence.findings.refused_requests.iter().cloned().map(Permission::Http);
+    // On another port of a secret's host, `net:` would only let the placeholder through.
+    let permission = |rule: NetRule| {
+        let secret = evidence.plan.network.requests.secrets_near(&rule.host).next().map(String::from);
+        match secret.filter(|_| rule.host != Host::Localhost && rule.port != Some(SSH_PORT)) {
+            Some(name) => Permission::GateSecret(name, rule),
+            None => Permission::Net(rule),
+        }
+    };
+    rules.into_iter().map(permission).chain(requests).collect()
+}
+
+/// Programs that succeed open connections that they never use, too.
+pub(super) fn distrust(evidence: &Evidence<'_>) -> Option<String> {
+    let host = evidence.findings.distrusted.as_ref().filter(|_| evidence.has_failed)?;
+    Some(format!(
+        "A program seems to have refused the certificate with which the gate stands in for {host}. If it has a list of \
+         authorities of its own, point it to the file in $SSL_CERT_FILE. If it pins certificates, it needs net:{host} in \
+         place of secret:NAME@HOST and http:, and secret:NAME for the value."
+    ))
 }
 
 /// An address needs no lookup, so only a message such as curl's or ssh's shows that it was tried.

@@ -177,6 +177,7 @@ fn a_url_is_refused_where_the_policy_forbids_it_or_its_variable_is_missing() {
         ("", "two\nlines", "invalid_config", "cannot be sent"),
         ("deny = ['net:127.0.0.1']", TOKEN, "not_permitted", "`deny` forbids net:127.0.0.1"),
         ("deny = ['net:*']", TOKEN, "not_permitted", "`deny` forbids net:127.0.0.1"),
+        ("deny = ['http:POST:127.0.0.1/mcp']", TOKEN, "not_permitted", "`deny` forbids http:POST:127.0.0.1"),
         ("approvals = 'always'", TOKEN, "not_permitted", "cannot be put to a person"),
     ] {
         scratch.configure(config);

@@ -1,5 +1,6 @@
 mod guards;
 mod image;
+mod secrets;
 
 use std::io;
 use std::path::Path;
@@ -53,17 +54,7 @@ pub fn sandbox_status(toolbox: &Toolbox) -> Result<SandboxStatusResult, Refusal>
                 guards::describe(&layout, confinement, &mut findings);
                 describe_agents(&layout, &mut findings);
             }
-            for permission in &config.allow {
-                match permission {
-                    Permission::Secret(name) if toolbox.variable(name).is_none() => {
-                        findings.no(format!("{permission}: Stockade has no such variable"))
-                    }
-                    Permission::Secret(_) if !config.deny.contains(permission) => {
-                        findings.yes(format!("{permission}: passed on, and masked in output"))
-                    }
-                    _ => {}
-                }
-            }
+            secrets::describe(toolbox, &config, confinement.is_some(), &mut findings);
             if let Some(confinement) = confinement.filter(|_| !toolbox.connected_clients().is_empty()) {
                 describe_client_settings(confinement, &mut findings);
             }
@@ -168,7 +159,7 @@ fn describe_walls(
 }
 
 fn describe_namespaces(confinement: Confinement, nests: bool, findings: &mut Findings) {
-    findings.yes("network: only net: and port: permissions, and a loopback that the session's jobs share");
+    findings.yes("network: only what permissions name, and a loopback that the session's jobs share");
     if nests {
         findings.yes("processes: a job sees and signals only its session's");
         findings.yes("kernel:userns: a job can make namespaces and mount in them, and cannot undo the sandbox's mounts");
