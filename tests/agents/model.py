@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -11,8 +12,13 @@ from apis import APIS, Rejected
 
 
 class Model(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, certificate=None):
+        """With a certificate it is on the port of HTTPS, to which `run` leads the vendors' names."""
+        super().__init__(("127.0.0.1", 443 if certificate else 0), Handler)
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.ids = itertools.count()
         self.rejections = []

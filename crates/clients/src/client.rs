@@ -10,7 +10,7 @@ use crate::document::{Document, Json};
 use crate::profile::{
     Profile, SERVER, SettingsFolders, Wishes, claude, codex, cursor, gemini, opencode, vscode,
 };
-use crate::{Error, Terminal};
+use crate::{Error, Terminal, Wrapping};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,6 +52,19 @@ impl Client {
 
     pub fn title(self) -> &'static str {
         self.profile().title
+    }
+
+    pub fn can_be_wrapped(self) -> bool {
+        self.profile().wrap.is_some()
+    }
+
+    /// `arguments` are its own, which can choose its model.
+    pub fn wrapping(self, terminal: &Terminal, arguments: &[String]) -> Result<Wrapping, Error> {
+        self.profile().wrap.map_or_else(|| Ok(Wrapping::default()), |wrap| wrap(terminal, arguments))
+    }
+
+    pub fn is_set_up(self, terminal: &Terminal) -> bool {
+        marker(&terminal.config_home.join("stockade"), self).exists()
     }
 
     pub(crate) fn places(self, terminal: &Terminal) -> SettingsFolders {

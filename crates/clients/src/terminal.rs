@@ -1,4 +1,4 @@
-//! The surroundings in which `setup` runs.
+//! The surroundings in which `setup` or `wrap` runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -20,6 +20,11 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// An empty one counts as unset.
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(std::ffi::OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
     /// The folder that a variable names, or else the default in the home folder.
     pub(crate) fn folder(&self, variable: &str, default: &str) -> PathBuf {
         let set = self.variables.get(std::ffi::OsStr::new(variable)).map(PathBuf::from);

@@ -13,6 +13,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts,
+    wrap: Some(crate::wrapping::claude::wrap),
 };
 
 /// Those that run programs, and those that read or write files.

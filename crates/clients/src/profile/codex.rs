@@ -13,6 +13,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts: |_, _| Vec::new(),
+    wrap: Some(crate::wrapping::codex::wrap),
 };
 
 /// Codex counts this many bytes as a token.

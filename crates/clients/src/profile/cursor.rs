@@ -15,6 +15,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts: |_, _| Vec::new(),
+    wrap: None,
 };
 
 const REFUSE: &str =

@@ -13,6 +13,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts,
+    wrap: Some(crate::wrapping::gemini::wrap),
 };
 
 /// By class. Hiding `read_file` by name would hide Stockade's tool of that name too.

@@ -35,6 +35,8 @@ pub(crate) struct Profile {
     pub wish: fn(&mut Wishes<'_>, &Document),
     /// What else in such a file would defeat the wishes, in this workspace.
     pub doubts: fn(&Document, Option<&str>) -> Vec<String>,
+    /// An editor has none.
+    pub wrap: Option<crate::wrapping::Wrap>,
 }
 
 fn lists(list: Option<&Value>, name: &str) -> Option<bool> {

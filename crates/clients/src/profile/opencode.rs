@@ -20,6 +20,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts,
+    wrap: Some(crate::wrapping::opencode::wrap),
 };
 
 /// `edit` covers every tool that writes.

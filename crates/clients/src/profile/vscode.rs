@@ -13,6 +13,7 @@ pub(crate) const PROFILE: Profile = Profile {
     places,
     wish,
     doubts: |_, _| Vec::new(),
+    wrap: None,
 };
 
 fn places(terminal: &Terminal) -> SettingsFolders {

@@ -8,7 +8,7 @@ use stockade_toolbox::{GrantScope, Options};
 use super::commands::{
     AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FORK_EXAMPLES, FlowCommand,
     IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup,
-    StoreCommand, UNDO_EXAMPLES, Undo,
+    StoreCommand, UNDO_EXAMPLES, Undo, WRAP_EXAMPLES, Wrap,
 };
 use super::progress::pull_progress;
 
@@ -21,6 +21,7 @@ const EXAMPLES: &str = "Examples:
   stockade fork try                         # a private copy of the workspace, to merge or drop
   stockade --session deb --image debian run -- apt-get update   # as root, in an image
   stockade setup claude                     # give the tools to an agent, over MCP
+  stockade wrap claude                      # or run the whole agent in the sandbox
   stockade serve                            # the same over HTTP, with a console for you";
 
 /// Runs commands for AI agents: confined by the kernel, durable across crashes, with bounded output.
@@ -92,6 +93,9 @@ pub enum Command {
     /// Connect an agent client: write its settings, and turn off its own shell and file tools
     #[command(after_help = SETUP_EXAMPLES)]
     Setup(Setup),
+    /// Run a whole agent in the sandbox. It can use its key, and never holds it
+    #[command(after_help = WRAP_EXAMPLES)]
+    Wrap(Wrap),
     /// Serve the tools over MCP on standard input and output. `setup` has a client start this
     #[command(after_help = "Example:\n  stockade mcp -C ~/src/my-project")]
     Mcp {
@@ -268,6 +272,7 @@ impl Command {
             self,
             Run(_)
                 | Call { .. }
+                | Wrap(_)
                 | Mcp { .. }
                 | Serve(_)
                 | Status

@@ -62,6 +62,7 @@ pub fn attach(toolbox: &Toolbox, id: u64) -> anyhow::Result<u8> {
         write(Stream::Stdout, terminal.screen.text.as_bytes())?;
     }
     conclude(&mut job, Default::default(), SavingHint::Plain(toolbox), false)
+        .map(|result| crate::cli::exit::of_job(&result))
 }
 
 fn relay(job: &mut Job, console: &mut Console, told_to_leave: &AtomicBool) -> io::Result<()> {

@@ -21,6 +21,7 @@ mod stop;
 mod store;
 mod trust;
 mod wait;
+mod wrap;
 
 pub use allow::{ALLOW_EXAMPLES, Allow, allow};
 pub use approvals::{Check, answer, approvals, audit, check, rules};
@@ -42,3 +43,4 @@ pub use stop::stop;
 pub use store::{STORE_EXAMPLES, StoreCommand, store};
 pub use trust::{trust, trust_remotes};
 pub use wait::wait;
+pub use wrap::{WRAP_EXAMPLES, Wrap, wrap};

@@ -19,7 +19,7 @@ pub const SETUP_EXAMPLES: &str = "Examples:
 #[derive(Debug, Args)]
 pub struct Setup {
     /// The agent to connect
-    #[arg(ignore_case = true, value_parser = clients())]
+    #[arg(ignore_case = true, value_parser = clients(|_| true))]
     client: Client,
     /// Show what would change, and change nothing
     #[arg(long)]
@@ -29,13 +29,14 @@ pub struct Setup {
     remove: bool,
 }
 
-fn clients() -> impl TypedValueParser<Value = Client> {
-    PossibleValuesParser::new(Client::ALL.map(Client::name)).try_map(|name| {
-        Client::ALL
-            .into_iter()
-            .find(|client| client.name().eq_ignore_ascii_case(&name))
-            .ok_or("no such client")
-    })
+pub(super) fn clients(is_wanted: fn(Client) -> bool) -> impl TypedValueParser<Value = Client> {
+    PossibleValuesParser::new(Client::ALL.into_iter().filter(|client| is_wanted(*client)).map(Client::name))
+        .try_map(|name| {
+            Client::ALL
+                .into_iter()
+                .find(|client| client.name().eq_ignore_ascii_case(&name))
+                .ok_or("no such client")
+        })
 }
 
 /// It works outside any workspace. In one, that workspace's `secret:` permissions count too.

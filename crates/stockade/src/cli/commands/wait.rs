@@ -16,15 +16,16 @@ pub fn wait(toolbox: &Toolbox, id: u64, json: bool) -> anyhow::Result<u8> {
         job.wait(None, None);
     }
     conclude(&mut job, CallTracking::default(), SavingHint::Plain(toolbox), json)
+        .map(|result| exit::of_job(&result))
 }
 
-/// Says what an exit code alone would not, and returns that code.
+/// Says what an exit code alone would not.
 pub(super) fn conclude(
     job: &mut Job,
     tracking: CallTracking,
     hint: SavingHint<'_>,
     json: bool,
-) -> anyhow::Result<u8> {
+) -> anyhow::Result<ToolResult> {
     let result = ToolResult::from(stockade_toolbox::summarize(job, tracking, json));
     if json {
         print_json(&result)?;
@@ -72,5 +73,5 @@ pub(super) fn conclude(
             .for_each(|hint| warn(format_args!("the sandbox may be the cause. {hint}")));
         result.notes.iter().for_each(warn);
     }
-    Ok(exit::of_job(&result))
+    Ok(result)
 }

@@ -30,6 +30,8 @@ impl SavingHint<'_> {
             && result.denied.iter().any(|permission| permission.starts_with("net:"));
         let plain = |toolbox: &Toolbox| format!("{} allow --denied", toolbox.command());
         match self {
+            // `allow --denied` saves none of those unasked.
+            _ if result.denied.iter().all(|permission| super::is_request(permission)) => None,
             Self::None => None,
             Self::Rerun { toolbox, options, run } if lacks_host => {
                 with_command(toolbox, options, run).or_else(|| Some(plain(toolbox)))
@@ -59,7 +61,7 @@ fn with_command(toolbox: &Toolbox, options: &Options, run: &Run) -> Option<Strin
 }
 
 /// Without them the pasted command could run in another workspace, or less confined.
-fn global_flags(options: &Options) -> Vec<OsString> {
+pub fn global_flags(options: &Options) -> Vec<OsString> {
     let single = [
         ("-C", options.workspace.clone().map(OsString::from)),
         ("--session", options.session.clone().map(OsString::from)),

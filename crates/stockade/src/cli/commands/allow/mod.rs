@@ -16,7 +16,7 @@ use stockade_toolbox::{
 use super::run::Run;
 use crate::cli::print::{print_json, print_line};
 use crate::cli::prompt;
-pub(super) use hint::SavingHint;
+pub(super) use hint::{SavingHint, global_flags};
 
 pub const ALLOW_EXAMPLES: &str = "Examples:
   stockade allow --denied -- uv sync        # run it, save the hosts that it is denied, and repeat
@@ -119,7 +119,8 @@ fn take<'a>(
             continue;
         }
         let question = format!(
-            "Going only by its output, job {} was denied {}.{}\nSave it? [y]es, [N]o: ",
+            "{} {} was denied {}.{}\nSave it? [y]es, [N]o: ",
+            if is_request(guess) { "Job" } else { "Going only by its output, job" },
             denial.job_id,
             printable(guess),
             warning(toolbox, guess)
@@ -137,9 +138,18 @@ fn warning(toolbox: &Toolbox, guess: &str) -> String {
     extent.map(|extent| format!(" {} is WIDE: {extent}.", printable(guess))).unwrap_or_default()
 }
 
+/// The gate has seen such a denial itself.
+fn is_request(permission: &str) -> bool {
+    permission.starts_with("http:")
+}
+
 fn how_to_save(toolbox: &Toolbox, guesses: &[&str], scope: Option<GrantScope>) -> String {
+    let doubt = match guesses.iter().all(|guess| is_request(guess)) {
+        true => "An http: permission narrows that host, so only you can widen it.",
+        false => "Only the job's output speaks for what follows, and a command can print anything.",
+    };
     format!(
-        "Only the job's output speaks for what follows, and a command can print anything.{} If it is right, run:\n  {}",
+        "{doubt}{} If it is right, run:\n  {}",
         guesses.iter().map(|guess| warning(toolbox, guess)).collect::<String>(),
         saving_command(toolbox, guesses, scope)
     )

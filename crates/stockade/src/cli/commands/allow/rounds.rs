@@ -22,9 +22,11 @@ pub(super) fn run_and_save(
     toolbox.config()?.warnings.iter().for_each(warn);
     let mut runs = 0;
     loop {
-        let (code, job) = run_once(toolbox, run.clone(), SavingHint::None, json)?;
+        let (code, ended) = run_once(toolbox, run.clone(), SavingHint::None, json)?;
         runs += 1;
-        let Some(mut job) = job.filter(|job| !was_stopped(job, code)) else { return Ok(code) };
+        let Some(mut job) = ended.map(|ended| ended.job).filter(|job| !was_stopped(job, code)) else {
+            return Ok(code);
+        };
         let Some(denial) = denial_of(toolbox, &mut job)? else { return Ok(code) };
         let hosts = new_hosts(toolbox, &denial)?;
         if hosts.is_empty() || code == 0 || runs == MAX_RUNS {

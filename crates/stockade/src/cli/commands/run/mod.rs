@@ -50,6 +50,15 @@ pub struct Run {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required_unless_present = "script", trailing_var_arg = true)]
     pub argv: Vec<OsString>,
+    /// `NAME=value` pairs, from another verb.
+    #[arg(skip)]
+    pub env: Vec<String>,
+}
+
+/// A job that this call has started and seen end.
+pub(super) struct Ended {
+    pub job: Job,
+    pub result: ToolResult,
 }
 
 fn positive_duration(text: &str) -> Result<Duration, String> {
@@ -65,13 +74,13 @@ pub fn run(toolbox: &Toolbox, options: &Options, run: Run, json: bool) -> anyhow
     run_once(toolbox, run.clone(), hint, json).map(|(code, _)| code)
 }
 
-/// Returns the exit code, and the job if this call started it and saw it end.
+/// Returns the exit code too.
 pub(super) fn run_once(
     toolbox: &Toolbox,
     run: Run,
     hint: SavingHint<'_>,
     json: bool,
-) -> anyhow::Result<(u8, Option<Job>)> {
+) -> anyhow::Result<(u8, Option<Ended>)> {
     let console = if json || run.detach { None } else { Console::for_run() };
     let program = run.script.map_or(Program::Argv(run.argv), Program::Script);
     let request = Request {
@@ -80,6 +89,7 @@ pub(super) fn run_once(
         attended: !run.detach,
         terminal: run.tty.then(Terminal::default).or(console.as_ref().map(Console::for_job)),
         timeout: run.timeout,
+        env: run.env,
         key: run.key.filter(|key| !key.is_empty()),
         ..Request::new(program, current_folder(toolbox))
     };
@@ -125,7 +135,7 @@ fn attend(
     mut console: Option<Console>,
     hint: SavingHint<'_>,
     json: bool,
-) -> anyhow::Result<(u8, Option<Job>)> {
+) -> anyhow::Result<(u8, Option<Ended>)> {
     let signals = Forwarder::install(console.is_some()).context("cannot catch signals")?;
     // It may have come between two runs.
     if was_interrupted() {
@@ -148,9 +158,11 @@ fn attend(
         let relayed = relay(&mut job, console.as_mut());
         drop(console);
         let fed = stdin.finish();
-        let code = conclude(&mut job, tracking, hint, json)?;
+        let result = conclude(&mut job, tracking, hint, json)?;
         fed.context("the command's input was cut short, since standard input cannot be read")?;
-        return relayed.map(|()| (code, Some(job))).context("cannot write the command's output");
+        return relayed
+            .map(|()| (exit::of_job(&result), Some(Ended { job, result })))
+            .context("cannot write the command's output");
     }
     drop(tracking);
     Ok((repeat(toolbox, job, json)?, None))
@@ -165,6 +177,7 @@ fn repeat(toolbox: &Toolbox, mut job: Job, json: bool) -> anyhow::Result<u8> {
         job.wait(None, None);
     }
     conclude(&mut job, CallTracking::default(), SavingHint::Plain(toolbox), json)
+        .map(|result| exit::of_job(&result))
 }
 
 /// Returns once the job has ended, with the first error that lost output.
