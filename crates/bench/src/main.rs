@@ -5,6 +5,7 @@ mod files;
 mod flood;
 mod floor;
 mod forks;
+mod gate;
 mod history;
 mod images;
 mod load;
@@ -37,7 +38,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 22] = [
+const GROUPS: [(&str, Group); 23] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -49,6 +50,7 @@ const GROUPS: [(&str, Group); 22] = [
     ("decision", calls::decision),
     ("prompt", calls::prompt),
     ("download", |scratch, _| work::download(scratch)),
+    ("inspected", |scratch, _| gate::inspected(scratch)),
     ("build", |scratch, _| work::build(scratch, "default", "A full `cargo build`")),
     ("forks", |scratch, _| forks::all(scratch)),
     ("idle-forks", |scratch, _| forks::idle(scratch)),

@@ -4,6 +4,7 @@ use crate::Target;
 
 mod diff;
 mod dns;
+mod echo;
 mod edit;
 mod emulator;
 mod excerpt;
@@ -19,6 +20,7 @@ mod permission;
 mod read;
 mod reference;
 mod render;
+mod request;
 mod watch;
 
 macro_rules! targets {
@@ -28,6 +30,6 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    diff, dns, edit, emulator, excerpt, frames, grep, json, layer, login, mask, page, patch, permission,
-    read, reference, render, watch
+    diff, dns, echo, edit, emulator, excerpt, frames, grep, json, layer, login, mask, page, patch,
+    permission, read, reference, render, request, watch
 ];

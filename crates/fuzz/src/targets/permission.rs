@@ -17,7 +17,10 @@ pub fn check(input: &[u8]) {
         assert!(shown.bytes().all(|byte| byte.is_ascii_graphic()) && shown.parse::<IpAddr>().is_err());
         assert_eq!(Host::name(&shown).as_ref(), Some(&host));
         assert!(is_within(&narrowed.ports(&host), &open.ports(&host)));
-        assert_eq!(NetworkPolicy::new(&allow, &allow).ports(&host), []);
+        // A denied `http:` stops its requests, and not the connection.
+        let closing =
+            Vec::from_iter(allow.iter().filter(|each| !matches!(each, Permission::Http(_))).cloned());
+        assert_eq!(NetworkPolicy::new(&closing, &closing).ports(&host), []);
     }
     assert!(is_within(&narrowed.fixed_destinations(), &open.fixed_destinations()));
     assert!(is_within(&narrowed.published, &open.published));
@@ -65,6 +68,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         ),
         with("2001:db8::1", ["localhost", "net:localhost:5432,net:[2001:db8::1]:22", "net:*:22"]),
         with("fd12::a00:1", ["0x7f.1", " Read: ~/a ,write:/b,socket:s,device:/dev/kvm", "secret:A_1"]),
+        with("::2", ["a.example", "secret:A@a.example:8443,http:GET:*.example/a", "secret:A,http:*:*"]),
         with("::1", ["a", "agent:ssh, Agent: GPG ,kernel:userns", "agent:gpg,Kernel:UserNS,agent:,kernel:x"]),
     ]
 }
