@@ -57,11 +57,7 @@ impl Keeper {
         // Blocked here and so in every supervisor, where a failed write must not be fatal.
         let signals = Signals::catch(&[Signal::CHILD, Signal::IO, Signal::PIPE, Signal::XFSZ])?;
         session.or_log("watch the session's folder", sys::signal_removals(session.dir.as_fd()));
-        let pid = format!("{}\n", std::process::id());
-        session.or_log(
-            "store the keeper's pid",
-            session.dir.write_atomically("keeper.pid", pid.as_bytes(), false),
-        );
+        session.or_log("store the keeper's pid", session.dir.note_own_pid("keeper.pid"));
         PreparedJob::remove_abandoned(&session);
         // Each is worked out once in a process, and so here for all supervisors.
         let _ = (stockade_disk::boot_id(), memchr::memchr(0, b""));

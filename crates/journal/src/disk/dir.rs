@@ -155,6 +155,12 @@ impl Dir {
         .and(Err(error))
     }
 
+    /// Writes this process's id, for people. If that fails the file goes, since it would name another process.
+    pub fn note_own_pid(&self, name: &str) -> io::Result<()> {
+        self.write_atomically(name, format!("{}\n", std::process::id()).as_bytes(), false)
+            .inspect_err(|_| self.remove(name))
+    }
+
     /// Gives `name` what `fill` writes, whole or not at all. No other writer may be using the name `draft`.
     pub fn replace(
         &self,
@@ -384,6 +390,17 @@ mod tests {
         assert!(NotOurs::is_cause_of(&root.open_or_create_below("link", "end").unwrap_err()));
         assert!(NotOurs::is_cause_of(&root.ensure("link").unwrap_err()));
         assert!(!NotOurs::is_cause_of(&root.open_below("between", "none").unwrap_err()));
+    }
+
+    #[test]
+    fn a_pid_that_cannot_be_written_leaves_no_older_one() {
+        let top = tempfile::tempdir().unwrap();
+        let root = Dir::root(&top.path().join("state"), &[]).unwrap();
+        root.note_own_pid("pid").unwrap();
+        assert_eq!(root.read("pid").unwrap(), Some(format!("{}\n", std::process::id()).into()));
+
+        root.make(&format!("pid.draft{}", rustix::thread::gettid().as_raw_nonzero())).unwrap();
+        assert!(root.note_own_pid("pid").is_err() && root.lacks("pid"));
     }
 
     #[test]

@@ -107,8 +107,8 @@ impl History {
     /// Waits for the one before to finish.
     pub fn become_tracker(&self) -> io::Result<File> {
         let lock = self.lock(TRACKER_LOCK, LOCK_PATIENCE)?;
-        // It is only for people.
-        let _ = self.0.write_atomically("tracker.pid", format!("{}\n", std::process::id()).as_bytes(), false);
+        // A full disk must not keep the engine from starting.
+        let _ = self.0.note_own_pid("tracker.pid");
         Ok(lock)
     }
 

@@ -6,6 +6,7 @@ use std::fs;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use super::processes;
 use crate::support::*;
 
 const FILES: [&str; 4] = ["a", "b", "c", "d"];
@@ -105,8 +106,11 @@ impl<'a> Forker<'a> {
         assert_eq!(self.scratch.shell(&format!("find {folder}/layers -mindepth 1 ! -name merges; true")), "");
         // Its keeper and its engine would count as leaks.
         assert!(self.run(HOST, &["drop", HOST]).is_some());
-        let engine = self.scratch.shell(&format!("cat {folder}/history/tracker.pid; true"));
-        engine.trim().parse().into_iter().for_each(|pid| self.scratch.kill(pid));
+        // An engine that started on a full disk has no pid file.
+        processes::all()
+            .iter()
+            .filter(|process| process.name == "stockade-engine" && process.command_line.contains("/forked\0"))
+            .for_each(|engine| self.scratch.kill(engine.pid.as_raw_pid()));
     }
 
     /// `None` unless it succeeded.
