@@ -209,9 +209,8 @@ class Secrets(SecureWorld):
         self.assertEqual(self.exec(thief).get("stdout", ""), "")
         self.assertEqual(self.exec(thief, "net:localhost:8000")["stdout"], "who?\n")
         self.assertEqual(self.requests_with_token(), [])
-        self.assertEqual(
-            self.call("write_stdin", job_id=holder, chars="\n", yield_time_ms=60_000)["stdout"], "hello\n" * 2
-        )
+        ended = self.call("write_stdin", job_id=holder, chars="\n", wait_mode="completion")
+        self.assertEqual(ended["stdout"], "hello\n" * 2)
 
     def test_a_datagram_socket_of_the_holders_does_not_vouch_for_another_job(self):
         self.write("hold.py", HOLD)
