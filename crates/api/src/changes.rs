@@ -1,9 +1,10 @@
 //! What a call did to the workspace.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The files that a call changed: the first 50 of each kind, as paths from the workspace.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Changes {
     /// Files and links that are new.
@@ -19,7 +20,7 @@ pub struct Changes {
 }
 
 /// The lengths that the lists of [`Changes`] would have, were they not cut.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct ChangeCounts {

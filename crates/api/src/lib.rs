@@ -31,6 +31,7 @@ mod status;
 mod stored_images;
 mod stream;
 mod tools;
+pub mod v1;
 mod words;
 
 pub use catalog::{INSTRUCTIONS, TOOLS, Tool, ToolCall};

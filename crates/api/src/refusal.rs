@@ -1,7 +1,8 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Why a request was refused. Nothing ran and nothing changed, unless the code is [`ErrorCode::Unconfirmed`].
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct Refusal {
@@ -24,7 +25,7 @@ impl Refusal {
 }
 
 /// The kinds of [`Refusal`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCode {
@@ -80,4 +81,12 @@ pub enum ErrorCode {
     InvalidImage,
     /// An image's registry cannot be reached, or has failed.
     RegistryUnavailable,
+    /// The request to a server has no token, or one that is wrong or has been revoked.
+    Unauthorized,
+    /// There is no such session: it was never made, has been dropped, or has expired.
+    NoSession,
+    /// A server has too many connections, or the token has made too many requests. Try again in a second.
+    TooManyRequests,
+    /// A person has to approve the request first.
+    ApprovalRequired,
 }

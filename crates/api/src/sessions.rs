@@ -1,5 +1,6 @@
 //! What forking, listing, merging and dropping sessions return.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::changes::Changes;
@@ -23,7 +24,7 @@ pub struct ForkResult {
 }
 
 /// One of a workspace's sessions.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SessionSummary {
     /// What `--session` takes.
@@ -40,7 +41,7 @@ pub struct SessionSummary {
 }
 
 /// One side of a merge.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum MergeSide {
@@ -61,7 +62,7 @@ impl std::str::FromStr for MergeSide {
 }
 
 /// What a merge did, or with `--check` would do.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MergeResult {
     /// `Completed`, or `Failed` at a conflict.
@@ -99,7 +100,7 @@ impl Default for MergeResult {
 }
 
 /// The sessions that were dropped.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DropResult {
     /// Their names.

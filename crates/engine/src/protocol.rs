@@ -11,7 +11,7 @@ use stockade_sandbox::{Stamp, own_mount_namespace};
 use stockade_view::{Query, View};
 
 /// Raise the number with any change to these messages or to the types inside them.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/8");
 
 /// Comes with every request. An engine with another steps down when it is asked to track, and declines a view.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +89,8 @@ pub enum Ask {
     Survey(Vec<PathBuf>),
     /// Ends a call whose job has no process left.
     EndWithJob,
+    /// The asker is about to exit. Unless another process has a use for the engine, that exits too, without an answer.
+    Leave,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -11,9 +11,10 @@ use stockade_blobs::Hash;
 use stockade_disk as disk;
 use stockade_journal::fork::{LayeredFolders, home_changes, manifest_of};
 use stockade_journal::{
-    DEFAULT_SESSION, Fork, Layer, SESSIONS, Session, SessionImage, SessionName, command_for, lent_secrets,
-    remotes, unusable,
+    DEFAULT_SESSION, Fork, Layer, SESSIONS, Session, SessionImage, SessionName, Terms, command_for,
+    lent_secrets, remotes, unusable,
 };
+use stockade_policy::Narrowing;
 
 use crate::layers::{Attributes, Copied, LayerStore, Manifest, OnProgress, Source, about, random};
 use crate::line::{self, Point};
@@ -32,6 +33,8 @@ pub struct Parent<'a> {
     pub hidden: Vec<PathBuf>,
     /// Does the chores, if it has an image.
     pub program: &'a Path,
+    /// What each fork is held to besides its parent's terms, and its time to live.
+    pub further: (&'a Narrowing, Option<u64>),
 }
 
 #[derive(Debug, Default)]
@@ -99,6 +102,7 @@ pub fn create(
         );
         return Err(Refusal::new(ErrorCode::TooLarge, message));
     }
+    let (inherited, (narrowing, ttl_ms)) = (Terms::ensure(&parent.session.dir)?, parent.further);
     let mut copying = Copying {
         store,
         on_progress,
@@ -116,7 +120,9 @@ pub fn create(
         may_finish().then_some(()).ok_or(io::ErrorKind::Interrupted)?;
         let start = Point::of_folders(parent.session.fork.as_ref().map(|fork| fork.id), &folders);
         let fork = Fork::new(0, parent.session.name().into(), folders, home);
-        add_sessions(store, parent.session, names, fork, &[vec![start], forebears].concat(), &roots)
+        let named = names.iter().map(|name| Ok((name, Some(inherited.of_fork(narrowing, ttl_ms)?))));
+        let named = named.collect::<io::Result<Vec<_>>>()?;
+        add_sessions(store, parent.session, &named, fork, &[vec![start], forebears].concat(), &roots)
     });
     if made.is_ok() {
         for (file, manifest) in &copying.manifests {
@@ -240,14 +246,14 @@ impl Copying<'_> {
 pub(crate) fn add_sessions(
     store: &LayerStore,
     parent: &Session,
-    names: &[SessionName],
+    named: &[(&SessionName, Option<Terms>)],
     mut fork: Fork,
     line: &[Point],
     roots: &[SessionImage],
 ) -> io::Result<()> {
     let sessions = parent.workspace_dir.open(SESSIONS)?;
     let mut drafts = Vec::new();
-    for number in 0..names.len() {
+    for (number, (_, terms)) in named.iter().enumerate() {
         let (draft, dir) = store.open_draft()?;
         for (index, (_, layers)) in fork.folders.iter().enumerate() {
             let upper = draft.path.join(Fork::upper(index));
@@ -260,6 +266,7 @@ pub(crate) fn add_sessions(
         Session::describe(&dir, &parent.identity)?;
         remotes::pass_on(parent, &dir)?;
         line::write(&dir, line)?;
+        terms.iter().try_for_each(|terms| terms.write(&dir, false))?;
         fork.write(&dir)?;
         if let Some(image) = roots.get(number) {
             image.write(&dir)?;
@@ -268,7 +275,7 @@ pub(crate) fn add_sessions(
         drafts.push(draft);
     }
     store.dir().sync()?;
-    let places = names.iter().map(|name| sessions.path().join(name.as_str()));
+    let places = named.iter().map(|(name, _)| sessions.path().join(name.as_str()));
     let mut placed = Vec::new();
     let done = drafts.iter().zip(places).try_for_each(|(draft, place)| {
         // Merely naming a session makes its folder.

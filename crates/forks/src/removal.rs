@@ -16,16 +16,22 @@ use crate::merge::records;
 /// Its processes leave once their folder does, and can write a last file on their way.
 pub(crate) const REMOVAL_ATTEMPTS: usize = 5;
 
-/// Removes it, if no job runs in it and `may_go` agrees while none can start. Returns the bytes freed.
-pub fn remove_session(
+/// Removes it, if no job runs in it and `may_go` agrees while none can start. Returns the bytes freed, and what
+/// came of `meanwhile`, which runs once the session is gone and while its files are being removed.
+pub fn remove_session<T>(
     store: &LayerStore,
     session: &Session,
     may_go: impl FnOnce() -> bool,
-) -> io::Result<Option<u64>> {
+    meanwhile: impl FnOnce() -> T,
+) -> io::Result<Option<(u64, T)>> {
     let set_aside = || may_go().then(|| store.set_aside(session.dir.path())).transpose();
     let Some(aside) = while_idle(&session.dir, set_aside)?.transpose()?.flatten() else { return Ok(None) };
-    // What stays is a draft, which the next fork or `gc` removes.
-    Ok(Some((0..REMOVAL_ATTEMPTS).find_map(|_| remove_tree(&aside.path).ok()).unwrap_or(0)))
+    let remove = || (0..REMOVAL_ATTEMPTS).find_map(|_| remove_tree(&aside.path).ok());
+    std::thread::scope(|scope| {
+        let (removal, outcome) = (std::thread::Builder::new().spawn_scoped(scope, remove), meanwhile());
+        // What stays is a draft, which the next fork or `gc` removes.
+        Ok(Some((removal.ok().and_then(|removal| removal.join().ok()?).unwrap_or(0), outcome)))
+    })
 }
 
 impl LayerStore {

@@ -11,7 +11,7 @@ use stockade_policy::{ErrorCode, Plan, Refusal};
 use stockade_sandbox::{Command, Confinement, Inherited, Layout, SessionNamespaces, SetupError, Stamp};
 
 /// Raise the number with any change to the launch messages or to the types inside them.
-pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/14");
+pub(crate) const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/15");
 /// How long one of our own processes may take to answer.
 pub(crate) const ANSWER_TIME: Duration = Duration::from_secs(20);
 

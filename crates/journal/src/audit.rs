@@ -56,6 +56,15 @@ pub enum AuditEvent<'a> {
     Drop {
         forced: bool,
     },
+    /// Without `opens`, the token opens every session.
+    TokenCreated {
+        token_id: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        opens: Option<&'a str>,
+    },
+    TokenRevoked {
+        token_id: &'a str,
+    },
     /// By a file tool, a merge or an undo.
     Write {
         cause: &'a str,

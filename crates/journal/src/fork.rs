@@ -69,7 +69,7 @@ impl Fork {
         let folder = state.join(WORKSPACES).join(workspace_hash(workspace));
         let has = |file: &str| folder.join(SESSIONS).join(name).join(file).exists();
         let has_namesake = || Self::id_of(state, NO_WORKSPACE.as_ref(), name).is_some();
-        !(has(JOB_COUNTER) || has(FORK_FILE) || has(IMAGE_FILE))
+        !(has(JOB_COUNTER) || has(FORK_FILE) || has(IMAGE_FILE) || has(crate::layout::TERMS))
             && (folder.join(LAYERS).exists() || has_namesake())
     }
 

@@ -33,6 +33,7 @@ pub const KEEPER_SOCKET: &str = "keeper.sock";
 pub(crate) const SESSION_FILE: &str = "session.json";
 pub(crate) const FORK_FILE: &str = "fork.json";
 pub(crate) const IMAGE_FILE: &str = "image.json";
+pub(crate) const TERMS: &str = "terms.json";
 pub(crate) const JOBS: &str = "jobs";
 /// Holds the next job's id. Its lock keeps admissions apart.
 pub(crate) const JOB_COUNTER: &str = "counter";

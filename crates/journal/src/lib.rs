@@ -17,11 +17,14 @@ mod history;
 pub mod home;
 pub mod image;
 mod jobs;
+pub mod keyed_requests;
 mod layout;
 pub mod lent_secrets;
 pub mod remotes;
 mod session;
 mod space;
+mod terms;
+pub mod tokens;
 
 pub use approvals::pending::LockedQuestions;
 pub use approvals::question::{Answer, Approval, ConfigLayers, Grounds, Question, Wanted};
@@ -50,3 +53,4 @@ pub use session::{DEFAULT_SESSION, DEFAULT_WORKING_FOLDER, NO_WORKSPACE, Session
 pub use space::gc::{GcExtent, GcReport, collect_garbage, while_idle};
 pub use space::prune::{Reclaimed, count_change, count_usage};
 pub use space::room::{free_room, keep_room};
+pub use terms::{Expiry, Lease, Terms};

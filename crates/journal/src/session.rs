@@ -20,7 +20,8 @@ use crate::error::unusable;
 use crate::fork::Fork;
 use crate::image::SessionImage;
 use crate::layout::{
-    CACHES, DIAGNOSTIC_LOG, JOB_COUNTER, JOBS, SESSION_FILE, SESSIONS, STORE, TMP, TOP_ENTRIES, WORKSPACES,
+    CACHES, DIAGNOSTIC_LOG, JOB_COUNTER, JOBS, SESSION_FILE, SESSIONS, STORE, TERMS, TMP, TOP_ENTRIES,
+    WORKSPACES,
 };
 
 /// Stands for the workspace of all sessions that have none on the host. No real one has a relative path.
@@ -113,6 +114,17 @@ impl Session {
         open().map_err(unusable)
     }
 
+    /// `None` if there is no such session.
+    pub fn existing(state: &Path, workspace: &Path, name: &SessionName) -> Result<Option<Self>, Refusal> {
+        let open = || {
+            let root = Dir::root(state, TOP_ENTRIES)?;
+            let workspace_dir = root.open_below(WORKSPACES, &workspace_hash(workspace))?;
+            let dir = workspace_dir.open_below(SESSIONS, name.as_str())?;
+            Self::in_folders([root, workspace_dir, dir], workspace, name.clone())
+        };
+        found(open()).map_err(unusable)
+    }
+
     /// Gives a new session's folder the file that says whose it is.
     pub fn describe(dir: &Dir, workspace: &Path) -> io::Result<()> {
         let description = SessionFile { version: 1, workspace: workspace.into() };
@@ -169,7 +181,7 @@ impl Session {
     /// Whether anything has ever run or been saved in it.
     pub fn is_used(&self) -> bool {
         self.needs_mounts()
-            || [JOB_COUNTER, "changes", "grants.json"].iter().any(|name| !self.dir.lacks(name))
+            || [JOB_COUNTER, TERMS, "changes", "grants.json"].iter().any(|name| !self.dir.lacks(name))
     }
 
     pub fn name(&self) -> &str {

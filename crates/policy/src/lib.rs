@@ -17,7 +17,8 @@ mod rule;
 
 pub use caller::Caller;
 pub use config::{
-    Approvals, BackendChoice, Config, ConfigFile, Limits, OnOutputLimit, Pipefail, Reads, StoreConfig,
+    Approvals, BackendChoice, Config, ConfigFile, Limits, Narrowing, OnOutputLimit, Pipefail, Reads,
+    StoreConfig,
 };
 pub use decision::{Clearance, Grant, Risk, Surroundings, Verdict, decide};
 pub use environment::{

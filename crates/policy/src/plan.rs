@@ -19,6 +19,8 @@ use crate::request::{Input, Program, Terminal};
 pub struct Plan {
     pub mode: Mode,
     pub program: Program,
+    pub is_builtin: bool,
+    pub user: Option<String>,
     pub shell: PathBuf,
     pub pipefail: Pipefail,
     pub workdir: PathBuf,
@@ -37,6 +39,8 @@ pub struct Plan {
     pub input: Input,
     pub background: bool,
     pub lifetime: Duration,
+    /// When what the command leaves running is ended, from the start too.
+    pub leftovers_lifetime: Duration,
     pub limits: Limits,
     pub terminal: Option<Terminal>,
     pub context: Option<ContextPlan>,
@@ -104,6 +108,7 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
     let ceiling = config.limits.max_lifetime;
     let default =
         if request.background || request.terminal.is_some() { ceiling } else { config.limits.timeout };
+    let lifetime = request.timeout.unwrap_or(default).min(ceiling);
     let mut notes = Vec::new();
     if let Some(asked) = request.timeout.filter(|&asked| asked > ceiling) {
         notes.push(format!(
@@ -140,6 +145,8 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
     Ok(AuthorizedPlan(Plan {
         mode: config.mode,
         program: request.program,
+        is_builtin: request.is_builtin,
+        user: request.user,
         shell: caller.shell.into(),
         pipefail: config.pipefail,
         workdir,
@@ -153,7 +160,8 @@ pub fn plan(clearance: &Clearance, caller: Caller<'_>) -> Result<AuthorizedPlan,
         denials: Denials::new(&config.deny, caller.workspace, caller.home),
         input: request.input,
         background: request.background,
-        lifetime: request.timeout.unwrap_or(default).min(ceiling),
+        lifetime,
+        leftovers_lifetime: if request.keeps_leftovers { ceiling } else { lifetime },
         limits: config.limits.clone(),
         terminal: request.terminal,
         context,

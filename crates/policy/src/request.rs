@@ -98,14 +98,24 @@ pub fn longest_line(input: &[u8]) -> usize {
 #[derive(Debug, Clone)]
 pub struct Request {
     pub program: Program,
+    /// Stockade does the work of that program itself, inside the sandbox.
+    pub is_builtin: bool,
+    /// Which of its image's users it runs as, in place of root.
+    pub user: Option<String>,
     /// Absolute, with its links resolved.
     pub workdir: PathBuf,
+    /// `workdir` is as it was given, and may be wherever a `cd` could lead.
+    pub starts_anywhere: bool,
     /// `NAME=value` pairs laid over the inherited environment.
     pub env: Vec<String>,
     pub input: Input,
     pub background: bool,
     pub timeout: Option<Duration>,
+    /// The timeout is only for the command, and what it leaves running lasts as a background job would.
+    pub keeps_leftovers: bool,
     pub key: Option<String>,
+    /// Its client makes up a key for each call, so an approval must hold for a repeat that has another.
+    pub is_key_for_transport: bool,
     pub terminal: Option<Terminal>,
     pub context: Option<Context>,
     /// A person runs it as if typed, so what it leaves running ends with it.
@@ -120,12 +130,17 @@ impl Request {
     pub fn new(program: Program, workdir: PathBuf) -> Self {
         Self {
             program,
+            is_builtin: false,
+            user: None,
             workdir,
+            starts_anywhere: false,
             env: Vec::new(),
             input: Input::Text(String::new()),
             background: false,
             timeout: None,
+            keeps_leftovers: false,
             key: None,
+            is_key_for_transport: false,
             terminal: None,
             context: None,
             attended: false,
@@ -217,6 +232,13 @@ impl Request {
         if self.escalate {
             field("escalate", b"");
         }
+        if self.keeps_leftovers {
+            field("leftovers", b"");
+        }
+        if self.is_builtin {
+            field("builtin", b"");
+        }
+        self.user.iter().for_each(|user| field("user", user.as_bytes()));
         hex::encode(hash.finalize())
     }
 

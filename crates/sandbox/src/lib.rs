@@ -6,6 +6,7 @@
 //! This crate is internal to `stockade` and has no stable API.
 
 mod agent;
+mod builtin;
 mod command;
 pub mod daemon;
 mod error;
@@ -25,6 +26,7 @@ mod users;
 mod walls;
 
 pub use agent::AgentAccess;
+pub use builtin::{Builtin, BuiltinReply, UploadPiece};
 pub use command::{Command, ExecError, Started};
 pub use error::SetupError;
 pub use handle::{Event, Exit, Pty, Sandbox};

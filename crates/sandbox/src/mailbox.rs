@@ -77,6 +77,12 @@ impl Mailbox {
         Some(Self { start, script, report, cue: files.next(), authorities: files.collect(), paths })
     }
 
+    /// For a job that runs as another of its image's users. The sandbox is then no longer as it was built.
+    pub fn open_to_other_users(&self) -> io::Result<()> {
+        let files = [&self.start, &self.script, &self.report].into_iter().chain(&self.cue);
+        Ok(files.into_iter().try_for_each(|file| rustix::fs::fchmod(file, 0o666.into()))?)
+    }
+
     /// Call it while the sandbox has no process.
     pub fn clear(&self) -> io::Result<()> {
         [&self.start, &self.script, &self.report].iter().try_for_each(|file| file.set_len(0))?;

@@ -1,4 +1,5 @@
-//! The toolbox as an MCP server, over stdio and over HTTP, and the console for the person who supervises it.
+//! The toolbox as an MCP server, over stdio and over HTTP; the sandbox API for programs; and the console for the
+//! person who supervises both.
 //!
 //! This crate is internal to `stockade` and has no stable API.
 
@@ -9,6 +10,6 @@ mod metrics;
 mod stdio;
 mod threads;
 
-pub use http::{HttpServer, Settings, Token};
+pub use http::{Address, HttpServer, ImagePattern, Listen, Settings, TlsFiles, Token};
 pub use limits::MAX_MESSAGE_BYTES;
 pub use stdio::{McpChoices, serve_stdio};

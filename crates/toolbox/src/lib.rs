@@ -23,7 +23,9 @@ mod observe;
 mod report;
 mod sessions;
 mod subscription;
+mod tokens;
 pub mod tools;
+pub mod v1;
 mod wait;
 
 pub use approval::{
@@ -46,13 +48,17 @@ pub use masker::holds_secret;
 pub use observe::{job_outcome, watch};
 pub use report::summarize;
 pub use sessions::{
-    check_merge, commit_image, drop_sessions, fork_session, fork_with_new_name, list_sessions, merge_fork,
+    Expired, check_merge, commit_image, create_session, describe_session, drop_expired, drop_sessions,
+    forget_old_requests, fork_on_terms, fork_session, fork_with_new_name, list_sessions, list_some_sessions,
+    merge_fork,
 };
 pub use stockade_engine::Freshness;
 pub use stockade_image::Reference;
 pub use stockade_jobs::{Delivery, Job, Passthrough, Wake};
+pub use stockade_journal::keyed_requests::Claim;
+pub use stockade_journal::tokens::StoredToken;
 pub use stockade_journal::{
-    Answer, Approval, DEFAULT_SESSION, GcExtent, GcReport, GrantScope, Question, Reclaimed, Record,
+    Answer, Approval, DEFAULT_SESSION, GcExtent, GcReport, GrantScope, Lease, Question, Reclaimed, Record,
 };
 pub use stockade_output::Size;
 pub use stockade_policy::{
@@ -60,4 +66,5 @@ pub use stockade_policy::{
 };
 pub use stockade_store as store;
 pub use subscription::{OutputEvent, Subscription, subscribe};
+pub use tokens::{create_token, find_token, list_tokens, revoke_token};
 pub use wait::DEFAULT_WAIT;

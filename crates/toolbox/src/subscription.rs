@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use stockade_api::v1::Until;
 use stockade_api::{Stream, ToolResult};
 use stockade_jobs::{Job, Wake};
 use stockade_output::{Piece, Replay};
@@ -45,7 +46,7 @@ pub struct Subscription {
     job: Job,
     replay: Replay,
     control: Option<Arc<CallControl>>,
-    follows: bool,
+    until: Until,
     stage: Stage,
 }
 
@@ -59,10 +60,18 @@ enum Stage {
 
 /// Without `follows`, it ends after what is stored now. It also ends when `control` is interrupted.
 pub fn subscribe(job: Job, follows: bool, control: Option<Arc<CallControl>>) -> Subscription {
-    Subscription { job, replay: Replay::default(), control, follows, stage: Stage::New }
+    Subscription::new(job, [0; 2], if follows { Until::End } else { Until::Now }, control)
 }
 
 impl Subscription {
+    pub(crate) fn new(job: Job, cursors: [u64; 2], until: Until, control: Option<Arc<CallControl>>) -> Self {
+        Self { job, replay: Replay::starting_at(cursors), control, until, stage: Stage::New }
+    }
+
+    pub(crate) fn into_job(self) -> Job {
+        self.job
+    }
+
     fn next_event(&mut self) -> io::Result<Option<OutputEvent>> {
         let control = self.control.as_deref();
         while self.stage != Stage::Done && !control.is_some_and(CallControl::is_interrupted) {
@@ -89,7 +98,12 @@ impl Subscription {
                 }
                 (None, _) => {}
             }
-            self.stage = if self.follows && self.job.is_live() { Stage::Live } else { Stage::LastView };
+            let goes_on = match self.until {
+                Until::Now => false,
+                Until::Exit => !self.job.has_outcome(),
+                Until::End => self.job.is_live(),
+            };
+            self.stage = if goes_on { Stage::Live } else { Stage::LastView };
             self.job.refresh(&mut self.replay)?;
         }
         Ok(None)

@@ -36,7 +36,7 @@ pub struct Settings {
     /// As JSON, since a rule leaves out the fields that it lacks.
     saved_rules: String,
     /// As text, since a resolved path may hold what a person could not write.
-    saved_grants: Vec<String>,
+    saved_grants: [Vec<String>; 2],
 }
 
 impl Settings {
@@ -54,7 +54,8 @@ impl Settings {
             trust::is_trusted(session, digest).inspect(|&answer| is_trusted = answer)
         })?;
         let saved_rules = serde_json::to_string(&saved_rules::load(session)?).map_err(garbled)?;
-        let saved_grants = saved_grants::load_all(session)?.iter().map(Permission::to_string).collect();
+        let saved_grants =
+            saved_grants::load_all(session)?.map(|saved| saved.iter().map(Permission::to_string).collect());
         Ok(Self { files, is_trusted, saved_rules, saved_grants })
     }
 
@@ -67,7 +68,8 @@ impl Settings {
         let mut config = fold(sources, read, |_| Ok(self.is_trusted))?;
         let saved: Vec<Rule> = serde_json::from_str(&self.saved_rules).map_err(garbled)?;
         config.rules.extend(saved.into_iter().map(|rule| Rule { is_exact: true, ..rule }));
-        config.add_saved(self.saved_grants.iter().flat_map(|text| Permission::granted(text)));
+        let read = |texts: &Vec<String>| texts.iter().flat_map(|text| Permission::granted(text)).collect();
+        config.add_all_saved(self.saved_grants.each_ref().map(read), &sources.narrowing);
         Ok(config)
     }
 }
@@ -101,6 +103,7 @@ fn fold(
     config.image = sources.image.clone().or(config.image);
     config.allow.extend_from_slice(&sources.allow);
     config.deny.extend_from_slice(&sources.deny);
+    sources.narrowing.apply(&mut config);
     Ok(config)
 }
 

@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use stockade_journal::{DEFAULT_SESSION, Fork, NO_WORKSPACE, Session, SessionName};
-use stockade_policy::{ErrorCode, Mode, Permission, Refusal};
+use stockade_journal::{DEFAULT_SESSION, Fork, NO_WORKSPACE, Session, SessionName, Terms};
+use stockade_policy::{ErrorCode, Mode, Narrowing, Permission, Refusal};
+
+use crate::refusals::no_session;
 
 /// A workspace's own configuration file.
 pub const CONFIG_FILE: &str = "stockade.toml";
@@ -18,6 +20,8 @@ pub struct Inputs {
     pub session: String,
     /// The id that the session had as a fork. Once that is dropped, its name must not come to mean the host's files.
     pub fork: Option<u64>,
+    /// The id in its terms, for a caller that must not make the session anew, or work in another of that name.
+    pub pinned: Option<u64>,
     pub workspace: Workspace,
     /// With its links resolved.
     pub home: Option<PathBuf>,
@@ -30,8 +34,14 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// Creates the session's folder if need be.
+    /// Creates the session's folder if need be, unless it is pinned.
     pub fn open_session(&self) -> Result<Session, Refusal> {
+        if let Some(id) = self.pinned {
+            let session = Session::existing(&self.state, self.workspace.identity(), &self.session.parse()?)?;
+            let terms = session.as_ref().map(|session| Terms::read(&session.dir)).transpose()?.flatten();
+            let is_same = terms.is_some_and(|terms| terms.id == id);
+            return session.filter(|_| is_same).ok_or_else(|| no_session(&self.session));
+        }
         let check = |now: Option<u64>| {
             let message = format!("The fork {} has been dropped. Work in another session.", self.session);
             if now == self.fork { Ok(()) } else { Err(Refusal::new(ErrorCode::NotFound, message)) }
@@ -42,10 +52,13 @@ impl Inputs {
         Ok(session)
     }
 
-    /// Names the session, and notes which fork that is now.
-    pub fn enter(&mut self, session: &SessionName) {
-        self.session = session.as_str().into();
+    /// Names the session, notes which fork that is now, and takes on what its terms narrow.
+    pub fn enter(&mut self, session: &SessionName) -> Result<Option<Terms>, Refusal> {
+        let terms = Terms::of(&self.state, self.workspace.identity(), session.as_str())?;
+        (self.session, self.pinned) = (session.as_str().into(), None);
         self.fork = self.present_fork();
+        self.sources.narrowing = terms.as_ref().map(|terms| terms.narrowing.clone()).unwrap_or_default();
+        Ok(terms)
     }
 
     /// The id of the fork that has the session's name now.
@@ -100,6 +113,8 @@ pub struct Sources {
     pub widest: Option<Mode>,
     pub allow: Vec<Permission>,
     pub deny: Vec<Permission>,
+    /// The session's own.
+    pub narrowing: Narrowing,
 }
 
 impl Sources {

@@ -18,5 +18,5 @@ pub use config::{Settings, load_config, read_config_file};
 pub use inputs::{CONFIG_FILE, Inputs, PROJECT_MARKERS, Sources, Workspace};
 pub use layout::{check_exists, draw, relevant_variables};
 pub use policy::FilePolicy;
-pub use refusals::{beyond_landlock, misconfigured};
+pub use refusals::{beyond_landlock, misconfigured, no_session};
 pub use stockade_journal::DEFAULT_SESSION;

@@ -1,4 +1,4 @@
-//! The two ways in which a configuration can be at fault.
+//! The refusals that more than one module gives.
 
 use stockade_policy::{ErrorCode, Refusal};
 
@@ -10,4 +10,11 @@ pub fn beyond_landlock(what: &str) -> Refusal {
     let message =
         format!("Nothing ran: the Landlock backend cannot {what}. Change the policy, or use namespaces.");
     Refusal::new(ErrorCode::SandboxUnavailable, message)
+}
+
+pub fn no_session(name: &str) -> Refusal {
+    let message = format!(
+        "There is no session {name}: it was never made, has been dropped, or has expired. Make a new one."
+    );
+    Refusal::new(ErrorCode::NoSession, message)
 }

@@ -1,3 +1,4 @@
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::changes::Changes;
@@ -5,7 +6,7 @@ use crate::printable::printable;
 use crate::words::{in_words, shortened};
 
 /// One entry of a session's history.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ChangeSummary {
     /// What a diff or an undo takes.

@@ -1,5 +1,6 @@
 //! The one flat form that every tool's own result takes at a door: in JSON, and in the public library.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::change_summary::ChangeSummary;
@@ -11,7 +12,7 @@ use crate::sandbox::{Backend, Mode, SandboxInfo};
 use crate::status::{Limit, Status};
 
 /// The result of any tool. In JSON, fields that say nothing are left out.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ToolResult {
     /// How the job stands, or the call if it is about no job.

@@ -74,6 +74,15 @@ impl<'a> TrackerClient<'a> {
         self.connect_or_start().map(drop)
     }
 
+    /// Has the engine exit now rather than in a minute, unless another process has a use for it.
+    pub fn dismiss_engine(&self) -> io::Result<()> {
+        let history = History::open(self.session).map_err(io::Error::other)?;
+        match Tracking::connect(&history)?.map(|mut tracking| tracking.ask(Ask::Leave, &|_| true)) {
+            Some(Err(error)) if !has_left(&error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// What undo leaves out of the workspace. It takes the snapshot, if there is none yet.
     pub fn survey(&self, hidden: &[PathBuf]) -> io::Result<Vec<String>> {
         Ok(self.ask_tracker(|| Ask::Survey(hidden.into()), &|_| true)?.1.left_out)

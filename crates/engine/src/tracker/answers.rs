@@ -34,6 +34,7 @@ impl Tracker {
             Ask::Release(written) => self.release(index, written),
             Ask::End => tracked = self.end(index, false),
             Ask::EndWithJob => tracked = self.end(index, true),
+            Ask::Leave => {}
             Ask::Sweep => tracked.freed = self.sweep(),
             Ask::Store(freshness) => self.store(freshness),
             Ask::Survey(hidden) => {

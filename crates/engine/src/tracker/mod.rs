@@ -255,7 +255,16 @@ impl Tracker {
         }
     }
 
-    /// Returns false on meeting a caller of another version, which will start its own tracker.
+    /// Whether nothing is under way, and all callers are the same process as this one.
+    fn serves_only(&self, index: usize) -> bool {
+        let process = |caller: &Caller| sys::peer_process(&caller.channel).ok();
+        let is_its = |caller: &Caller| {
+            matches!(caller.role, Role::Idle) && process(caller) == process(&self.callers[index])
+        };
+        self.jobs.is_empty() && self.callers.iter().all(is_its)
+    }
+
+    /// Returns false if the engine is to exit, as for a caller of another version, which will start its own.
     fn hear(&mut self, index: usize) -> bool {
         self.activity.note();
         // A caller that has gone shows when it is next read from.
@@ -263,6 +272,10 @@ impl Tracker {
         loop {
             match self.callers[index].channel.try_receive::<(Identity, Ask)>() {
                 Ok(None) => return true,
+                Ok(Some((_, Ask::Leave))) if self.serves_only(index) => {
+                    self.tidy(1);
+                    return false;
+                }
                 Ok(Some((identity, ask))) if identity == self.identity => {
                     self.callers[index].is_resting = false;
                     let is_first_look = !self.snapshot.is_taken();

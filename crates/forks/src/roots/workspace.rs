@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use stockade_blobs::Hash;
 use stockade_disk::{self as disk, Item, Stack};
 use stockade_journal::fork::manifest_of;
-use stockade_journal::{Fork, Layer, Session, SessionImage};
+use stockade_journal::{Fork, Layer, Session, SessionImage, Terms};
 use stockade_sandbox::chores::Chore;
 
 use super::Failure;
@@ -39,7 +39,8 @@ pub fn create_without_workspace(
     };
     image.workspace_copy = Some(layer);
     let fork = Fork::new(0, String::new(), vec![(folder.into(), vec![layer])], Vec::new());
-    add_sessions(store, unused, std::slice::from_ref(&unused.name), fork, &[], &[image])
+    let terms = Terms::read(&unused.dir).map_err(io::Error::other)?;
+    add_sessions(store, unused, &[(&unused.name, terms)], fork, &[], &[image])
 }
 
 fn copy(

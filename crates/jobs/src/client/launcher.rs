@@ -29,7 +29,8 @@ type Called = (Channel, Option<Starting>);
 /// For a caller that passes its own streams through to the job.
 #[derive(Debug, Clone, Copy)]
 pub struct Passthrough<'a> {
-    pub stdin: BorrowedFd<'a>,
+    /// For a request whose input is the caller's.
+    pub stdin: Option<BorrowedFd<'a>>,
     /// Receive all output as [`crate::Wake::Chunk`]. The job then runs no faster than it is taken.
     pub follow: bool,
     pub merge_streams: bool,
@@ -92,7 +93,7 @@ impl Launcher<'_> {
             follow: passthrough.is_some_and(|passthrough| passthrough.follow),
             merge_streams: passthrough.is_some_and(|passthrough| passthrough.merge_streams),
         }));
-        let stdin = passthrough.map(|passthrough| passthrough.stdin);
+        let stdin = passthrough.and_then(|passthrough| passthrough.stdin);
         let done = meanwhile()?;
         let (admission, supervisor) = retry(|| {
             let mut supervisor = match self.supervisor(&hello, called.take())? {

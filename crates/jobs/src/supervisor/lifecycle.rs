@@ -56,6 +56,7 @@ pub(super) struct Lifecycle {
     phase: Phase,
     started: Instant,
     deadline: Instant,
+    leftovers_deadline: Instant,
     grace: Duration,
     end_leftovers: bool,
     /// How the command ended, and after how long.
@@ -73,6 +74,7 @@ impl Lifecycle {
             phase: Phase::Running,
             started,
             deadline: started + plan.lifetime,
+            leftovers_deadline: started + plan.leftovers_lifetime,
             grace: plan.limits.grace,
             end_leftovers: plan.attended,
             exit: None,
@@ -106,6 +108,7 @@ impl Lifecycle {
                 if alone {
                     self.phase = Phase::Empty;
                 } else if matches!(self.phase, Phase::Running) {
+                    self.deadline = self.leftovers_deadline;
                     self.phase =
                         Phase::Settling { until: now + SETTLE_LIMIT, next_look: now, quiet_looks: 0 };
                 }

@@ -137,6 +137,9 @@ impl<'a, 'sandbox> Running<'a, 'sandbox> {
             // So that the image's other users can open `/dev/stdout` and `/dev/stderr`.
             streams[1..].iter().try_for_each(|pipe| rustix::fs::fchmod(pipe, 0o666.into()))?;
         }
+        if self.plan.user.is_some() {
+            self.sandbox.mailbox().open_to_other_users()?;
+        }
         self.watchdog = Watchdog::new(&self.plan.limits, cgroup, self.sandbox);
         let cgroup = self.watchdog.as_ref().and_then(|watchdog| watchdog.meter.entrance());
         let command = shell::command(&self.plan, inherited, &self.sandbox.mailbox().paths);

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stockade_policy::{Mode, Permission, Risk, Rule};
 
@@ -11,7 +12,7 @@ use crate::approvals::saved_grants::GrantScope;
 pub(super) const FORMAT: u32 = 1;
 
 /// A request that waits for a person. Its texts come from a model: escape them before they are shown.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Approval {
     /// What `stockade approve` and `stockade deny` take.

@@ -63,9 +63,9 @@ pub fn may_exist(state: &Path, workspace: &Path, session: &str) -> bool {
         .any(|each| each.join(GRANTS).symlink_metadata().is_ok())
 }
 
-/// All that apply in the session.
-pub fn load_all(session: &Session) -> Result<Vec<Permission>, Refusal> {
-    Ok([load(session, GrantScope::Workspace)?, load(session, GrantScope::Session)?].concat())
+/// The workspace's, and the session's.
+pub fn load_all(session: &Session) -> Result<[Vec<Permission>; 2], Refusal> {
+    Ok([load(session, GrantScope::Workspace)?, load(session, GrantScope::Session)?])
 }
 
 pub fn load(session: &Session, scope: GrantScope) -> Result<Vec<Permission>, Refusal> {

@@ -92,7 +92,7 @@ impl Record {
             workdir: plan.workdir.clone(),
             sandbox: SandboxInfo::new(plan.mode, backend),
             started_unix_ms: unix_ms(),
-            lifetime_ms: plan.lifetime.as_millis() as u64,
+            lifetime_ms: plan.leftovers_lifetime.as_millis() as u64,
             grace_ms: plan.limits.grace.as_millis() as u64,
             terminal: plan
                 .terminal

@@ -29,6 +29,11 @@ pub struct Replay {
 }
 
 impl Replay {
+    /// Passes over this much of each stream.
+    pub fn starting_at(cursors: [u64; 2]) -> Self {
+        Self { cursors, ..Self::default() }
+    }
+
     pub fn position(&self) -> u64 {
         self.cursors.iter().sum()
     }

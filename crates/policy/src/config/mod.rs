@@ -2,11 +2,13 @@
 
 mod file;
 mod layers;
+mod narrowing;
 mod saved;
 mod settings;
 mod units;
 
 pub use file::ConfigFile;
+pub use narrowing::Narrowing;
 pub use settings::{
     Approvals, BackendChoice, Config, Environment, Limits, OnOutputLimit, Pipefail, Reads, StoreConfig,
 };

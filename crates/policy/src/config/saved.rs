@@ -3,6 +3,7 @@
 //! They are in `allow`, so all that obeys the one obeys the other. Only approvals tell them apart: saving a grant
 //! must not void the approval of another request.
 
+use super::narrowing::Narrowing;
 use super::settings::Config;
 use crate::decision::Surroundings;
 use crate::permission::Permission;
@@ -16,6 +17,13 @@ impl Config {
                 self.saved.push(permission);
             }
         }
+    }
+
+    /// Those of the workspace, and then those of the session, which a person has given it in spite of its narrowing.
+    pub fn add_all_saved(&mut self, [of_workspace, of_session]: [Vec<Permission>; 2], narrowing: &Narrowing) {
+        self.add_saved(of_workspace);
+        narrowing.apply(self);
+        self.add_saved(of_session);
     }
 
     /// `allow` as the files and the flags have it.

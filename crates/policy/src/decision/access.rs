@@ -104,6 +104,7 @@ pub(super) fn check_workdir(
     } else if config.mode != Mode::FullAccess
         && !workdir.starts_with(resolver.workspace)
         && !config.allow.iter().any(opens_it)
+        && !request.starts_anywhere
         && !host.has_own_root()
     {
         let way = if config.approvals == Approvals::Never {

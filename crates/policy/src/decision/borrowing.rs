@@ -79,6 +79,9 @@ pub(super) fn borrower(request: &Request, script: &Script, host: &dyn Surroundin
     if let Some(name) = variables.find(|name| name != "OLDPWD" && !HARMLESS_VARIABLES.contains(&&**name)) {
         return Some(format!("the variable {name:.80} could change what runs"));
     }
+    if request.starts_anywhere {
+        return Some("its folder is not in the workspace".into());
+    }
     if request.folder() != request.workdir && !host.is_ordinary(request.folder()) {
         return Some("its context's folder is not in the workspace".into());
     }

@@ -22,7 +22,7 @@ impl Request {
         let mut identity = Identity::new("command approval", 2);
         identity
             .field("request", self.fingerprint())
-            .each("key", &self.key)
+            .each("key", self.key.iter().filter(|_| !self.is_key_for_transport))
             .each("justification", &self.justification)
             .each("context", self.context.as_ref().map(Context::digest))
             .shown("attended", self.attended)

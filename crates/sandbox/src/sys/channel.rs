@@ -188,8 +188,9 @@ pub fn accept(listener: &UnixListener) -> impl Iterator<Item = Channel> {
             std::thread::sleep(PAUSE_AFTER_ERROR);
         }
     };
-    let is_ours =
-        |stream: &UnixStream| peer_user(stream).is_ok_and(|user| user == rustix::process::geteuid().as_raw());
+    let is_ours = |stream: &UnixStream| {
+        peer(stream.as_fd()).is_ok_and(|peer| peer.uid == rustix::process::geteuid().as_raw())
+    };
     listener
         .incoming()
         .map_while(move |stream| stream.inspect_err(pause).ok())
@@ -197,8 +198,13 @@ pub fn accept(listener: &UnixListener) -> impl Iterator<Item = Channel> {
         .map(Channel::new)
 }
 
-/// `rustix` cannot give this for a peer in another pid namespace, whose pid shows as 0.
-fn peer_user(stream: &UnixStream) -> io::Result<u32> {
+/// The process that made the connection, or 0 if that is in another pid namespace.
+pub fn peer_process(channel: &Channel) -> io::Result<i32> {
+    peer(channel.as_fd()).map(|peer| peer.pid)
+}
+
+/// `rustix` cannot give this for a peer in another pid namespace.
+fn peer(stream: BorrowedFd<'_>) -> io::Result<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     let mut length = size_of_val(&peer) as libc::socklen_t;
     let (socket, place) = (stream.as_raw_fd(), (&raw mut peer).cast());
@@ -206,5 +212,5 @@ fn peer_user(stream: &UnixStream) -> io::Result<u32> {
     super::check(unsafe {
         libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &raw mut length)
     })?;
-    Ok(peer.uid)
+    Ok(peer)
 }

@@ -12,14 +12,14 @@ mod signals;
 mod spawn;
 mod trap;
 
-pub use channel::{Channel, accept};
+pub use channel::{Channel, accept, peer_process};
 pub use file::{Lease, start_writeback};
 pub(crate) use memory::read_memory;
 pub use namespace::add_loopback_address;
 pub(crate) use namespace::{bring_up_loopback, landlock_abi, set_mount_attributes, unshare};
 pub use poll::Poll;
 pub use process::{daemonize, fork};
-pub(crate) use process::{fork_helper, reap_helper, retitle};
+pub(crate) use process::{exit, fork_helper, reap_helper, retitle};
 pub use removals::{can_signal_removals, signal_removals};
 pub use signals::Signals;
 pub(crate) use signals::{block_signals, unblock_signals};

@@ -117,7 +117,7 @@ fn close_all_but(kept: &[u32]) -> io::Result<()> {
     Ok(())
 }
 
-fn exit(code: i32) -> ! {
+pub(crate) fn exit(code: i32) -> ! {
     // SAFETY: `_exit` has no preconditions. Unlike `exit`, it flushes none of the parent's buffers.
     unsafe { libc::_exit(code) }
 }

@@ -17,6 +17,17 @@ pub(crate) struct Image {
     pub environment: Vec<CString>,
 }
 
+impl Image {
+    /// Returns only if this process could not become it.
+    pub fn exec(&self) -> io::Error {
+        exec(&self.paths, &pointers(&self.argv), &pointers(&self.environment))
+    }
+}
+
+fn pointers(strings: &[CString]) -> Vec<*const c_char> {
+    strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
+}
+
 pub(crate) enum NotSpawned<E> {
     Preparing(E),
     Exec(io::Error),
@@ -28,9 +39,6 @@ pub(crate) fn spawn<E>(
     image: &Image,
     mut prepare: impl FnMut() -> Result<(), E>,
 ) -> Result<Pid, NotSpawned<E>> {
-    let pointers = |strings: &[CString]| -> Vec<*const c_char> {
-        strings.iter().map(|string| string.as_ptr()).chain([std::ptr::null()]).collect()
-    };
     let (argv, environment) = (pointers(&image.argv), pointers(&image.environment));
     // For a script with no `#!` line, the C library copies `argv` to the stack.
     let mut stack = Vec::<u128>::with_capacity((STACK_BYTES + size_of_val(&argv[..])) / size_of::<u128>());

@@ -3,6 +3,7 @@
 //! The image's other users need ids on the host that nobody else has. Root takes a range that is set aside for this,
 //! and anyone else needs **subordinate ids**. Without those there is only root inside.
 
+pub(crate) mod account;
 pub mod chores;
 pub(crate) mod id_calls;
 mod strays;

@@ -15,7 +15,7 @@ mod system_folders;
 mod view;
 
 pub use privileges::CommandsRights;
-pub(crate) use privileges::{shield, with_right_to_trace};
+pub(crate) use privileges::{keep_only_commands_rights, shield, with_right_to_trace};
 
 use std::net::IpAddr;
 use std::os::fd::{BorrowedFd, OwnedFd};

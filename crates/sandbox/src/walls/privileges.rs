@@ -85,6 +85,12 @@ pub(crate) fn with_right_to_trace<T>(action: impl FnOnce() -> std::io::Result<T>
     done
 }
 
+/// For a copy of the reaper that is to do a command's work without an `exec`.
+pub(crate) fn keep_only_commands_rights() -> rustix::io::Result<()> {
+    let held = thread::capabilities(None)?;
+    thread::set_capabilities(None, CapabilitySets { permitted: held.effective, ..held })
+}
+
 /// Commands inherit `kept`. `own` is lost at `exec`, since it leaves the bounding set.
 pub(super) fn drop_all(kept: CapabilitySet, own: CapabilitySet) -> rustix::io::Result<()> {
     let held = thread::capabilities(None)?.permitted;

@@ -1,6 +1,5 @@
 //! Accepts connections up to a limit, and lets them finish when the server closes.
 
-use std::io::Write;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -15,10 +14,12 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use stockade_toolbox::Author;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
 
+use super::listener::{Listener, Stream};
 use super::refusal::turn_away;
 use crate::metrics::Metrics;
 
@@ -28,7 +29,7 @@ pub(super) const SPARE: usize = 64;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 const SPARE_HEAD_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-const TIME_TO_FINISH: Duration = Duration::from_secs(10);
+pub(super) const TIME_TO_FINISH: Duration = Duration::from_secs(10);
 const BUSY: &str =
     "Nothing ran: the server has too many connections. Try again, or raise its --max-connections.";
 
@@ -42,7 +43,7 @@ pub(super) struct Connection {
 }
 
 pub(super) async fn serve(
-    listener: TcpListener,
+    (listener, tls): (Listener, Option<TlsAcceptor>),
     routes: Router,
     most: usize,
     metrics: &Metrics,
@@ -58,19 +59,21 @@ pub(super) async fn serve(
             Some(_) = spare.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
-        let answer = |stream, is_spare| answer(stream, routes.clone(), is_spare, for_connections.clone());
+        let answer =
+            |stream, is_spare| answer(stream, tls.clone(), routes.clone(), is_spare, for_connections.clone());
         match accepted {
-            Ok((stream, _)) if regular.len() < most => drop(regular.spawn(answer(stream, false))),
-            Ok((stream, _)) if spare.len() < SPARE => drop(spare.spawn(answer(stream, true))),
-            Ok((stream, _)) => {
+            Ok(stream) if regular.len() < most => drop(regular.spawn(answer(stream, false))),
+            Ok(stream) if spare.len() < SPARE => drop(spare.spawn(answer(stream, true))),
+            Ok((mut stream, _)) => {
                 metrics.count_status(StatusCode::SERVICE_UNAVAILABLE);
                 let head = format!(
                     "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\ncontent-length: {}",
                     BUSY.len()
                 );
-                let _ = stream
-                    .into_std()
-                    .and_then(|mut stream| stream.write(format!("{head}\r\n\r\n{BUSY}").as_bytes()));
+                // A new socket has room for it. A client of TLS could not read it.
+                if tls.is_none() {
+                    let _ = stream.write_all(format!("{head}\r\n\r\n{BUSY}").as_bytes()).await;
+                }
             }
             // Out of descriptors, most likely, and only time helps with that.
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -81,10 +84,20 @@ pub(super) async fn serve(
     let _ = tokio::time::timeout(TIME_TO_FINISH, finish).await;
 }
 
-async fn answer(stream: TcpStream, routes: Router, is_spare: bool, mut closing: watch::Receiver<bool>) {
-    let Ok(address) = stream.set_nodelay(true).and_then(|()| stream.local_addr()) else { return };
+async fn answer(
+    (mut stream, address): (Box<dyn Stream>, IpAddr),
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    is_spare: bool,
+    mut closing: watch::Receiver<bool>,
+) {
+    let head_timeout = if is_spare { SPARE_HEAD_TIMEOUT } else { HEAD_TIMEOUT };
+    if let Some(tls) = tls {
+        let Ok(Ok(secured)) = tokio::time::timeout(head_timeout, tls.accept(stream)).await else { return };
+        stream = Box::new(secured);
+    }
     let routes = TowerToHyperService::new(routes);
-    let connection = Connection { author: Author::of_connection(), address: address.ip(), is_spare };
+    let connection = Connection { author: Author::of_connection(), address, is_spare };
     let service = service_fn(|mut request: Request<_>| {
         request.extensions_mut().insert(connection.clone());
         routes.call(request)
@@ -92,10 +105,11 @@ async fn answer(stream: TcpStream, routes: Router, is_spare: bool, mut closing: 
     let mut connection = std::pin::pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(if is_spare { SPARE_HEAD_TIMEOUT } else { HEAD_TIMEOUT })
+            .header_read_timeout(head_timeout)
             .max_buf_size(MAX_HEAD_BYTES)
             .keep_alive(!is_spare)
             .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades()
     );
     tokio::select! {
         _ = connection.as_mut() => return,

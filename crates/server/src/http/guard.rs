@@ -16,11 +16,17 @@ use super::refusal::turn_away;
 use super::token::Token;
 
 pub(crate) async fn require(State(token): State<Token>, request: Request, next: Next) -> Response {
-    if only(request.headers(), AUTHORIZATION).is_some_and(|header| token.is_in(header)) {
-        return next.run(request).await;
-    }
-    let message = "The token is missing or wrong. Send `Authorization: Bearer TOKEN`: \
-        the agent's for /mcp and /metrics, and the console's own for the console.";
+    if bearer(request.headers()) == Some(token) { next.run(request).await } else { unauthorized(request) }
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<Token> {
+    let (scheme, token) = only(headers, AUTHORIZATION)?.split_once(' ')?;
+    Token::new(token).filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+}
+
+pub(super) fn unauthorized(request: Request) -> Response {
+    let message = "The token is missing or wrong, or has been revoked. Send `Authorization: Bearer TOKEN`: \
+        the agent's for /mcp, /v1 and /metrics, and the console's own for the console and for approvals.";
     (
         [(WWW_AUTHENTICATE, r#"Bearer realm="stockade""#)],
         turn_away(request, StatusCode::UNAUTHORIZED, message),

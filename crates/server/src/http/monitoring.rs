@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::access::Access;
 use super::refusal::refusal;
 use crate::metrics::Metrics;
 
@@ -21,7 +23,16 @@ pub(super) async fn count_response(
     response
 }
 
-pub(super) async fn report(State(metrics): State<Arc<Metrics>>) -> Response {
+pub(super) async fn report(
+    State(metrics): State<Arc<Metrics>>,
+    Extension(access): Extension<Access>,
+) -> Response {
+    if access.session.is_some() {
+        return refusal(
+            StatusCode::FORBIDDEN,
+            "The metrics are of all sessions, so they take a token that opens all.",
+        );
+    }
     match tokio::task::spawn_blocking(move || metrics.encode())
         .await
         .unwrap_or_else(|error| Err(error.into()))

@@ -1,25 +1,29 @@
 //! How the server says no to a request.
 
-use std::time::Duration;
-
 use axum::Json;
-use axum::body::BodyDataStream;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
 use serde_json::json;
+use stockade_api::ErrorCode;
+use stockade_api::v1::Problem;
 
-/// Reads on for a while and drops it, since a client that is still sending cannot hear a refusal.
-pub(super) fn discard(mut body: BodyDataStream) {
-    tokio::spawn(tokio::time::timeout(Duration::from_secs(5), async move {
-        while let Some(Ok(_)) = body.next().await {}
-    }));
-}
+use super::body::discard;
+use super::v1;
 
+/// In the form that the route's clients expect.
 pub(super) fn turn_away(request: Request, status: StatusCode, message: &str) -> Response {
+    let is_for_api = request.uri().path().split('/').nth(1) == Some("v1");
     discard(request.into_body().into_data_stream());
-    refusal(status, message)
+    let code = match status {
+        _ if !is_for_api => return refusal(status, message),
+        StatusCode::UNAUTHORIZED => ErrorCode::Unauthorized,
+        StatusCode::FORBIDDEN => ErrorCode::NotPermitted,
+        StatusCode::NOT_FOUND => ErrorCode::NotFound,
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => ErrorCode::TooManyRequests,
+        _ => ErrorCode::InvalidArgument,
+    };
+    v1::respond(status, Problem::new(code, message))
 }
 
 /// In the form of a JSON-RPC error, which MCP clients show.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Token(Arc<str>);
 
 impl Token {
@@ -28,16 +28,16 @@ impl Token {
         &self.0
     }
 
-    /// Whether the value of an `Authorization` header holds it.
-    pub(super) fn is_in(&self, header: &str) -> bool {
-        header.split_once(' ').is_some_and(|(scheme, given)| {
-            scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(self.0.as_bytes()).into()
-        })
-    }
-
     /// Whether a variable's value would give it away.
     pub(super) fn is_revealed_by(&self, value: &str) -> bool {
         value.trim() == &*self.0 || self.0.len() >= Self::SHORTEST && value.contains(&*self.0)
+    }
+}
+
+/// In a time that does not tell how much of it was right.
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_bytes().ct_eq(other.0.as_bytes()).into()
     }
 }
 

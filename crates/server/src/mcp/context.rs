@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::http::request::Parts;
 use rmcp::RoleServer;
 use rmcp::service::RequestContext;
-use stockade_toolbox::Toolbox;
+use stockade_toolbox::{Lease, Toolbox};
 use tokio::sync::watch;
 
 use super::cancellation::Cause;
@@ -18,6 +18,8 @@ pub(super) type Context = RequestContext<RoleServer>;
 pub(crate) struct Remote {
     /// In the session that the client has picked.
     pub toolbox: Arc<Toolbox>,
+    /// Keeps that session from expiring meanwhile.
+    pub _lease: Option<Arc<Lease>>,
     /// Set if the client cancels the request in so many words.
     pub canceled: watch::Receiver<Option<Cause>>,
     pub metrics: Arc<Metrics>,

@@ -8,7 +8,7 @@ use stockade_toolbox::{GrantScope, Options};
 use super::commands::{
     AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FORK_EXAMPLES, FlowCommand,
     IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup,
-    StoreCommand, UNDO_EXAMPLES, Undo, WRAP_EXAMPLES, Wrap,
+    StoreCommand, TOKEN_EXAMPLES, TokenCommand, UNDO_EXAMPLES, Undo, WRAP_EXAMPLES, Wrap,
 };
 use super::progress::pull_progress;
 
@@ -106,9 +106,12 @@ pub enum Command {
         #[arg(long)]
         fork: bool,
     },
-    /// Serve the tools over MCP's streamable HTTP at /mcp, and a console for people at /
+    /// Serve the tools over MCP's streamable HTTP at /mcp, the sandbox API at /v1, and a console for people at /
     #[command(after_help = SERVE_EXAMPLES)]
     Serve(Serve),
+    /// Make, list and revoke tokens for `serve`
+    #[command(subcommand, after_help = TOKEN_EXAMPLES)]
+    Token(TokenCommand),
     /// List the session's jobs
     Ps,
     /// Print a job's stored output, each stream to its own
@@ -239,7 +242,7 @@ pub enum Command {
         after_help = "Examples:\n  stockade flow check flow.toml\n  stockade flow run flow.toml --resume"
     )]
     Flow(FlowCommand),
-    /// Prune finished jobs and changes to limits.state, clear this session's caches and the store's unused blobs, and clear sessions unused for a week
+    /// Prune finished jobs and changes to limits.state, clear this session's caches and the store's unused blobs, drop sessions that have expired, and clear those unused for a week
     Gc {
         /// Also empty this session's /tmp, if nothing runs. Jobs and undo are kept
         #[arg(long)]

@@ -56,6 +56,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
              others, and `stockade --no-workspace sessions` those that have no workspace."
         ));
     }
+    let _in_use = toolbox.as_ref().ok().map(Toolbox::lease_if_expiring).transpose()?;
     match cli.command {
         Command::Run(run) => commands::run(&toolbox?, &options, run, json),
         Command::Call { tool, arguments } => commands::call(toolbox, &tool, arguments),
@@ -63,6 +64,7 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Setup(setup) => commands::setup(toolbox, &options, setup, json),
         Command::Wrap(wrap) => commands::wrap(&toolbox?, &options, wrap, json),
         Command::Serve(serve) => commands::serve(&toolbox?, serve, json),
+        Command::Token(command) => commands::token(toolbox?, &options, command, json),
         Command::Ps => print(&tools::list_jobs_up_to(&toolbox?, usize::MAX)?.into(), json).map(|()| 0),
         Command::Logs { id, follow } => commands::logs(&toolbox?, id, follow, json),
         Command::Wait { id } => commands::wait(&toolbox?, id, json),

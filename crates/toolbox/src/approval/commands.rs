@@ -249,6 +249,9 @@ fn details(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
             Some(("input", "stays open; each line will need approval".into()))
         }
         Input::Open => Some(("input", "stays open, and the model can type to it".into())),
+        Input::Caller if request.is_builtin => {
+            Some(("by", "a program, through the sandbox API; any content is not shown".into()))
+        }
         Input::Text(_) | Input::Caller => None,
     };
     let network = verdict.needs_network().then(|| ("network", "it is likely to need the network".into()));
@@ -259,6 +262,7 @@ fn details(verdict: &Verdict) -> impl Iterator<Item = (&'static str, String)> {
         .iter()
         .map(|pair| ("variable", pair.clone()))
         .chain(carried)
+        .chain(request.user.clone().map(|user| ("as the user", user)))
         .chain(input)
         .chain(network)
         .chain(denials)

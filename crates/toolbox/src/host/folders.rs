@@ -58,6 +58,7 @@ impl Options {
             widest: None,
             allow: self.allow.iter().map(|permission| permission.parse()).collect::<Result<_, _>>()?,
             deny: Vec::new(),
+            narrowing: Default::default(),
         })
     }
 }

@@ -29,7 +29,8 @@ impl Toolbox {
     /// Why the request can no longer run, if that is known. The caller's environment cannot be seen from here.
     pub(crate) fn why_obsolete(&self, question: &Question) -> Result<Option<String>, Refusal> {
         let Question { grounds: Grounds { config, context, job_id }, approval, .. } = question;
-        let session = self.in_session(&approval.session)?.session()?;
+        let asker = self.in_session(&approval.session)?;
+        let session = asker.session()?;
         if let Some((layers, asked)) = config {
             let ConfigLayers { user_folder, explicit_file, mode, widest, allow, deny } = layers.clone();
             let (user_folder, explicit_file) =
@@ -41,7 +42,7 @@ impl Toolbox {
                 widest,
                 allow,
                 deny,
-                ..self.inputs.sources.clone()
+                ..asker.inputs.sources.clone()
             };
             // A file that is broken now may be mended before the call is repeated.
             if load_config(&sources, |digest| trust::is_trusted(&session, digest))

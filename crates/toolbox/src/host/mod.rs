@@ -9,6 +9,7 @@ mod launcher;
 pub(crate) mod steering;
 mod store;
 mod surroundings;
+mod terms;
 mod view;
 mod workspace;
 mod written_secrets;
@@ -22,7 +23,7 @@ use stockade_disk::Overlays;
 use stockade_engine::ViewClient;
 use stockade_jobs::Job;
 use stockade_journal::{
-    DEFAULT_WORKING_FOLDER, GcExtent, GcReport, Session, collect_garbage, saved_grants, trust,
+    DEFAULT_WORKING_FOLDER, GcExtent, GcReport, Session, Terms, collect_garbage, saved_grants, trust,
 };
 use stockade_policy::{Config, Credentials, Denials, ErrorCode, Mode, Permission, Refusal, Withheld};
 use stockade_view::{
@@ -77,6 +78,7 @@ pub struct Toolbox {
     on_pull: Option<PullListener>,
     /// When its session was named. Once that is dropped, the name must not come to mean the host's files.
     had_image: bool,
+    terms: Option<Terms>,
     /// Whether this machine allows them, once that has been tried.
     has_namespaces: Arc<OnceLock<bool>>,
 }
@@ -98,6 +100,7 @@ impl Toolbox {
         let inputs = Inputs {
             session: String::new(),
             fork: None,
+            pinned: None,
             workspace: workspace
                 .map_or_else(|| Workspace::in_image(DEFAULT_WORKING_FOLDER.into()), Workspace::live),
             home,
@@ -118,6 +121,7 @@ impl Toolbox {
             job_limit: None,
             on_pull: options.on_pull,
             had_image: false,
+            terms: None,
             has_namespaces: Arc::default(),
             keeper_program: options.keeper_program.unwrap_or_else(|| "/proc/self/exe".into()),
         };
@@ -260,7 +264,7 @@ impl Toolbox {
         let Inputs { sources, state, workspace, session, .. } = &self.inputs;
         let mut config = load_config(sources, |digest| trust::is_trusted(&self.session()?, digest))?;
         if saved_grants::may_exist(state, workspace.identity(), session) {
-            config.add_saved(saved_grants::load_all(&self.session()?)?);
+            config.add_all_saved(saved_grants::load_all(&self.session()?)?, &sources.narrowing);
         }
         Ok(config)
     }
@@ -311,10 +315,13 @@ impl Toolbox {
     }
 
     pub fn collect_garbage(&self, extent: GcExtent) -> Result<GcReport, Refusal> {
+        let (limits, expired) = (self.config()?.limits, crate::drop_expired(self));
         let session = self.session()?;
-        let mut report =
-            collect_garbage(&session, &self.config()?.limits, extent, stockade_engine::sweep_by_tracker);
+        let mut report = collect_garbage(&session, &limits, extent, stockade_engine::sweep_by_tracker);
+        report.reclaimed.sessions += expired.as_ref().map_or(0, |expired| expired.sessions);
         let sweeps = [
+            expired.map(|expired| expired.bytes).map_err(|refusal| refusal.message),
+            crate::forget_old_requests(self).map(|()| 0).map_err(|refusal| refusal.message),
             stockade_forks::collect_garbage(&session).map_err(|error| error.to_string()),
             stockade_forks::remove_unused_roots(self.keeper_program(), &session.root)
                 .map_err(|error| error.to_string()),

@@ -38,8 +38,8 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
     let mut result = DropResult::default();
     let mut drop_one = |name: &String| {
         let session = own.sibling(name)?;
-        let live = list_jobs(&session, 0)?.jobs.into_iter().map(|(id, _)| id);
-        let has_stopped = !stop_all(&toolbox.in_session(name)?, live)?.is_empty();
+        let live: Vec<u64> = list_jobs(&session, 0)?.jobs.into_iter().map(|(id, _)| id).collect();
+        let has_stopped = !live.is_empty() && !stop_all(&toolbox.in_session(name)?, live)?.is_empty();
         if has_stopped {
             // So that the tracker is done with their records.
             let _ = TrackerClient::new(&session, toolbox.keeper_program()).refresh_history(Freshness::Jobs);
@@ -53,18 +53,22 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
         );
         // A job or a file tool may have written since the first look.
         let mut late = None;
-        let bytes = remove_session(&store, &session, || {
+        let may_go = || {
             late = objection(&session);
             late.is_none()
-        });
+        };
+        let and_root =
+            || session.image.as_ref().map(|image| remove_root(program, session.state_path(), image));
+        let removed = remove_session(&store, &session, may_go, and_root);
         let busy = || {
             Refusal::new(
                 ErrorCode::Conflict,
                 late.unwrap_or_else(|| format!("A job runs in {name}, and has not ended.")),
             )
         };
-        result.bytes += bytes.map_err(unusable)?.ok_or_else(busy)?;
-        match session.image.as_ref().map(|image| remove_root(program, session.state_path(), image)) {
+        let (bytes, root) = removed.map_err(unusable)?.ok_or_else(busy)?;
+        result.bytes += bytes;
+        match root {
             Some(Err(error)) => result
                 .notes
                 .push(format!("What {name} had changed of its image is left for `stockade gc`: {error}.")),

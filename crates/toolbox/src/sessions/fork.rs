@@ -2,13 +2,15 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use stockade_api::{ErrorCode, ForkResult, Refusal, name_some};
+use stockade_api::v1::{NewFork, SessionTerms};
+use stockade_api::{ForkResult, Refusal, name_some};
 use stockade_forks::{Copied, LayerStore, Parent, check_names, create};
 use stockade_jobs::probe::check_forks_work;
 use stockade_journal::{AuditEvent, SessionName, audit, unusable};
 use stockade_policy::BackendChoice;
 use stockade_sandbox::Access;
 
+use super::create::{new_name, read_terms};
 use crate::control::{CallControl, Progress};
 use crate::host::{Toolbox, needs_namespaces};
 
@@ -18,11 +20,33 @@ pub fn fork_session(
     names: &[String],
     control: Option<&CallControl>,
 ) -> Result<ForkResult, Refusal> {
+    make_forks(toolbox, names, &SessionTerms::default(), control)
+}
+
+/// Returns the fork's tools, which are for that very session, and the notes on it.
+pub fn fork_on_terms(
+    toolbox: &Toolbox,
+    NewFork { name, terms }: NewFork,
+    control: Option<&CallControl>,
+) -> Result<(Toolbox, Vec<String>), Refusal> {
+    let name = name.map_or_else(|| new_name("fork"), Ok)?;
+    let result = make_forks(toolbox, std::slice::from_ref(&name), &terms, control)?;
+    Ok((toolbox.existing_session(&name)?, result.notes))
+}
+
+fn make_forks(
+    toolbox: &Toolbox,
+    names: &[String],
+    terms: &SessionTerms,
+    control: Option<&CallControl>,
+) -> Result<ForkResult, Refusal> {
+    let (narrowing, ttl_ms) = read_terms(terms)?;
     let parse =
         |name: &String| name.parse().map_err(|why| Refusal::invalid(format!("No fork was made: {why}")));
     let parsed: Vec<SessionName> = names.iter().map(parse).collect::<Result<_, _>>()?;
     let (session, config) = toolbox.working_session()?;
     check_names(&session, &parsed)?;
+    narrowing.check(&config)?;
     if config.backend == BackendChoice::Landlock {
         return Err(needs_namespaces());
     }
@@ -35,7 +59,13 @@ pub fn fork_session(
     let in_workspace =
         toolbox.hidden(&config, Some(&layout))?.into_iter().map(|path| toolbox.workspace().join(path));
     let hidden = in_workspace.chain(in_repository).collect();
-    let parent = Parent { session: &session, repository, hidden, program: toolbox.keeper_program() };
+    let parent = Parent {
+        session: &session,
+        repository,
+        hidden,
+        program: toolbox.keeper_program(),
+        further: (&narrowing, ttl_ms),
+    };
     let store = LayerStore::lock(&session.workspace_dir).map_err(unusable)?;
     let (scratch, verdict) = (store.draft().map_err(unusable)?, OnceLock::new());
     let check = || verdict.get_or_init(|| check_forks_work(toolbox.keeper_program(), &scratch.path));
@@ -81,9 +111,7 @@ pub fn fork_with_new_name(
     toolbox: &Toolbox,
     control: Option<&CallControl>,
 ) -> Result<(Toolbox, ForkResult), Refusal> {
-    let random = getrandom::u32()
-        .map_err(|error| Refusal::new(ErrorCode::Internal, format!("No fork was made: {error}.")))?;
-    let name = format!("fork-{random:08x}");
+    let name = new_name("fork")?;
     let result = fork_session(toolbox, std::slice::from_ref(&name), control)?;
     Ok((toolbox.in_session(&name)?, result))
 }

@@ -5,8 +5,15 @@ use crate::host::Toolbox;
 
 /// In the order of their names.
 pub fn list_sessions(toolbox: &Toolbox) -> Result<Vec<SessionSummary>, Refusal> {
+    list_some_sessions(toolbox, |_| true)
+}
+
+pub fn list_some_sessions(
+    toolbox: &Toolbox,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<SessionSummary>, Refusal> {
     let (own, mut all) = (toolbox.session()?, Vec::new());
-    for (name, _) in own.siblings()? {
+    for (name, _) in own.siblings()?.into_iter().filter(|(name, _)| is_wanted(name)) {
         let session = match own.sibling(&name) {
             Err(dropped) if dropped.code == ErrorCode::NotFound => continue,
             opened => opened?,

@@ -68,7 +68,7 @@ pub fn exec_command(
     Ok(Approvable::Done(result))
 }
 
-fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusal> {
+pub(crate) fn request_of(toolbox: &Toolbox, command: ExecCommand) -> Result<Request, Refusal> {
     let (workspace, escalate) = (toolbox.workspace(), command.is_escalated());
     let context =
         command.context.map(|name| load_context(toolbox, &name, command.workdir.is_some())).transpose()?;

@@ -73,7 +73,7 @@ fn stopped(job: &mut Job) -> JobResult {
     without_output(job, notes)
 }
 
-pub(super) fn stop(job: &mut Job, notes: &mut Vec<String>) {
+pub(crate) fn stop(job: &mut Job, notes: &mut Vec<String>) {
     job.request_stop();
     let grace = Duration::from_millis(job.record().map_or(0, |record| record.grace_ms));
     let deadline = Instant::now().checked_add(grace + WAIT_AFTER_KILL);

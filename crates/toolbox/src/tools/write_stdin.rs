@@ -18,6 +18,16 @@ pub fn write_stdin(
     write: WriteStdin,
     control: Option<&CallControl>,
 ) -> Result<Approvable<JobResult>, Refusal> {
+    write_stdin_from(toolbox, write, [0; 2], control)
+}
+
+/// Without input, `wait_for` searches each stream from these offsets.
+pub fn write_stdin_from(
+    toolbox: &Toolbox,
+    write: WriteStdin,
+    offsets: [u64; 2],
+    control: Option<&CallControl>,
+) -> Result<Approvable<JobResult>, Refusal> {
     let mut report = Report::default();
     let wait = CheckedWait::new(&write.wait, &mut report.notes)?;
     let budget = wait.budget;
@@ -34,10 +44,10 @@ pub fn write_stdin(
     let sends = write.eof || !write.chars.is_empty();
     report.tracking = track_job(toolbox, &job, sends, control);
     let delivery = sends.then(|| job.send_input(write.chars.as_bytes(), write.eof));
-    let problem = delivery.map(explain).transpose()?.flatten();
+    let problem = delivery.map(explain_delivery).transpose()?.flatten();
     let typed =
         if let Some(Delivery::Typed { echoes }) = delivery { Some((&*write.chars, echoes)) } else { None };
-    let position = Position { seen, search_from: if sends { seen } else { [Some(0); 2] }, typed };
+    let position = Position { seen, search_from: if sends { seen } else { offsets.map(Some) }, typed };
     let occasion = match (sends, write.eof) {
         (false, _) => Occasion::Poll,
         (true, false) => Occasion::Input,
@@ -57,7 +67,7 @@ pub fn write_stdin(
 }
 
 /// Returns what to tell the caller if the input did not surely arrive.
-fn explain(delivery: Delivery) -> Result<Option<&'static str>, Refusal> {
+pub(crate) fn explain_delivery(delivery: Delivery) -> Result<Option<&'static str>, Refusal> {
     match delivery {
         Delivery::Accepted | Delivery::Typed { .. } => Ok(None),
         Delivery::Unconfirmed => Ok(Some("The job's supervisor did not confirm the input.")),

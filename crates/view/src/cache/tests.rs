@@ -74,6 +74,7 @@ impl Fixture {
         };
         let inputs = Inputs {
             fork: None,
+            pinned: None,
             session: "default".into(),
             workspace: Workspace::live(top.join("work")),
             home: Some(top.join("home")),

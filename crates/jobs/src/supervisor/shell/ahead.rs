@@ -31,7 +31,7 @@ pub(in crate::supervisor) fn predictable(launch: &Launch, layout: Option<&Layout
     let Plan { limits, environment, .. } = plan;
     let is_plain = layout.uses_namespaces
         && matches!(plan.program, Program::Script(_))
-        && (super::is_bash(plan) && plan.context.is_none())
+        && (super::is_bash(plan) && plan.context.is_none() && plan.user.is_none())
         && (plan.input != Input::Caller && plan.terminal.is_none() && !merge_streams)
         && (limits.memory, limits.cpu, limits.processes) == (None, None, None)
         // No secret or grant outlives its call, and only the workspace itself is sure to be the same folder.

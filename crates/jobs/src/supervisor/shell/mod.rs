@@ -71,6 +71,8 @@ pub(super) fn command(plan: &Plan, inherited: Inherited, paths: &Paths) -> Comma
     Command {
         program,
         argv,
+        is_builtin: plan.is_builtin,
+        user: plan.user.clone(),
         environment,
         workdir,
         inherited,

@@ -28,7 +28,7 @@ impl fmt::Debug for PullListener {
 
 impl Toolbox {
     pub(super) fn enter(&mut self, name: &SessionName) -> Result<(), Refusal> {
-        self.inputs.enter(name);
+        self.terms = self.inputs.enter(name)?;
         if !self.has_host_workspace() {
             let folder =
                 self.inputs.fork.map(|_| self.session()).transpose()?.map(|session| session.workspace);

@@ -144,7 +144,7 @@ fn attend(
     let is_typed = cleared.clearance.request().terminal.is_some_and(|terminal| terminal.streams[0]);
     let mut stdin = Stdin::open().context("cannot pass standard input on")?;
     let passthrough =
-        Passthrough { stdin: stdin.as_fd(), follow: !json, merge_streams: !json && streams_are_one() };
+        Passthrough { stdin: Some(stdin.as_fd()), follow: !json, merge_streams: !json && streams_are_one() };
     let control = signals.able_to_cancel(snapshot_progress()?)?;
     let Launched { mut job, notes, tracking } = launch(toolbox, cleared, Some(passthrough), Some(&control))?;
     notes.iter().for_each(warn);
