@@ -1,4 +1,4 @@
-"""The four model APIs that the clients speak: what each refuses, and how it streams a reply."""
+"""The four model APIs that the clients speak: what each refuses, and how it replies."""
 
 import json
 import re
@@ -121,7 +121,7 @@ class Responses:
                 tools[tool.get("name", tool["type"])] = None
         return Request(tools, [text_of(item["output"]) for item in outputs])
 
-    def reply(self, id, call):
+    def whole_reply(self, id, call):
         if call:
             namespace, _, name = call[0].rpartition(".")
             item = {"type": "function_call", "call_id": f"call_{id}", "name": name}
@@ -129,10 +129,12 @@ class Responses:
         else:
             text = {"type": "output_text", "text": "Done.", "annotations": []}
             item = {"type": "message", "role": "assistant", "content": [text]}
-        response = {
-            "id": f"resp_{id}",
-            "usage": {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20},
-        }
+        usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
+        return {"id": f"resp_{id}", "output": [item], "usage": usage}
+
+    def reply(self, id, call):
+        response = self.whole_reply(id, call)
+        (item,) = response.pop("output")
         return named_events(
             [
                 {"type": "response.created", "response": {"id": response["id"]}},
@@ -160,15 +162,21 @@ class ChatCompletions:
                 waiting = {call["id"] for call in message.get("tool_calls") or []}
         return Request(check_openai_tools([tool["function"] for tool in body.get("tools", [])]), results)
 
-    def reply(self, id, call):
-        delta = {"role": "assistant", "content": "Done."}
+    def whole_reply(self, id, call):
+        message = {"role": "assistant", "content": "Done."}
         if call:
             function = {"name": call[0], "arguments": json.dumps(call[1])}
             use = {"index": 0, "id": f"call_{id}", "type": "function", "function": function}
-            delta = {"role": "assistant", "tool_calls": [use]}
-        choice = {"index": 0, "delta": delta, "finish_reason": "tool_calls" if call else "stop"}
+            message = {"role": "assistant", "tool_calls": [use]}
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if call else "stop"}
         usage = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
-        chunk = {"id": f"chat_{id}", "object": "chat.completion.chunk", "choices": [choice], "usage": usage}
+        about = {"id": f"chat_{id}", "object": "chat.completion", "created": 1, "model": "scripted"}
+        return about | {"choices": [choice], "usage": usage}
+
+    def reply(self, id, call):
+        chunk = self.whole_reply(id, call) | {"object": "chat.completion.chunk"}
+        (choice,) = chunk["choices"]
+        choice["delta"] = choice.pop("message")
         return f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
 
 

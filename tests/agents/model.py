@@ -43,19 +43,20 @@ class Model(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
+        text = self.rfile.read(int(self.headers["content-length"]))
         api = next((api for api in APIS if re.fullmatch(api.path, urlsplit(self.path).path)), None)
         if api is None:
             return self.answer(404, "application/json", '{"error": {"message": "not found"}}')
         try:
-            request = api.read(self.headers, json.loads(body))
+            request = api.read(self.headers, body := json.loads(text))
         except Rejected as rejection:
             self.server.rejections.append(str(rejection))
             error = {"type": "invalid_request_error", "code": 400, "message": str(rejection)}
             return self.answer(400, "application/json", json.dumps({"type": "error", "error": error}))
-        self.answer(
-            200, "text/event-stream", api.reply(next(self.server.ids), self.server.next_call(request))
-        )
+        turn = next(self.server.ids), self.server.next_call(request)
+        if hasattr(api, "whole_reply") and not body.get("stream"):
+            return self.answer(200, "application/json", json.dumps(api.whole_reply(*turn)))
+        self.answer(200, "text/event-stream", api.reply(*turn))
 
     def answer(self, status, kind, text):
         self.send_response(status)
