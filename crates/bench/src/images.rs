@@ -16,7 +16,7 @@ use crate::scratch::Scratch;
 /// Names an OCI layout, as in `oci:DIR:latest`.
 const IMAGE: &str = "STOCKADE_BENCH_IMAGE";
 const SESSIONS: usize = 200;
-const CONTAINER: [&str; 6] =
+pub const CONTAINER: [&str; 6] =
     ["--network", "none", "--ulimit", "nofile=1024:1024", "--ulimit", "nproc=1024:1024"];
 
 fn output(command: &mut Command) -> Result<String> {
@@ -31,7 +31,7 @@ fn says_hello(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-fn podman(scratch: &Scratch) -> Command {
+pub fn podman(scratch: &Scratch) -> Command {
     let mut podman = scratch.command("podman");
     podman.env("PATH", "/usr/sbin:/usr/bin:/bin").arg("--root").arg(scratch.path("podman"));
     podman.arg("--runroot").arg(scratch.path("run"));
@@ -40,14 +40,14 @@ fn podman(scratch: &Scratch) -> Command {
 }
 
 /// Debian's registry on loopback, with the image in it. It also clears Podman's mounts away.
-struct Registry<'a> {
+pub struct Registry<'a> {
     scratch: &'a Scratch,
     server: Child,
-    image: String,
+    pub image: String,
 }
 
 impl<'a> Registry<'a> {
-    fn start(scratch: &'a Scratch) -> Result<Self> {
+    pub fn start(scratch: &'a Scratch) -> Result<Self> {
         let layout =
             std::env::var(IMAGE).with_context(|| format!("{IMAGE} is not set. scripts/bench sets it"))?;
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
@@ -77,7 +77,7 @@ impl<'a> Registry<'a> {
         output(podman(self.scratch).args(["pull", "--quiet", "--tls-verify=false", &self.image])).map(drop)
     }
 
-    fn pull_both(&self) -> Result<()> {
+    pub fn pull_both(&self) -> Result<()> {
         output(&mut self.our_pull()).and_then(|_| self.podman_pull()).and_then(|()| sync(self.scratch))
     }
 }

@@ -13,6 +13,7 @@ mod mcp;
 mod measure;
 mod processes;
 mod scratch;
+mod sdk;
 mod store;
 mod subjects;
 mod work;
@@ -38,7 +39,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 23] = [
+const GROUPS: [(&str, Group); 24] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -58,6 +59,7 @@ const GROUPS: [(&str, Group); 23] = [
     ("image-calls", images::calls),
     ("image-pull", |scratch, _| images::pull(scratch)),
     ("image-sessions", |scratch, _| images::live_sessions(scratch)),
+    ("sdk", sdk::from_python),
     ("search", |scratch, _| files::search(scratch)),
     ("tracking", files::tracking),
     ("rewind", |scratch, _| history::rewind(scratch)),
