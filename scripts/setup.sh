@@ -3,6 +3,7 @@
 
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 venv="$target/venv"
+frameworks="$target/frameworks"
 
 # Each argument is PROGRAM:PACKAGE. Installs the Debian packages of the programs that are missing.
 install_programs() {
@@ -54,6 +55,14 @@ install_python_tools() {
     python3 -m venv "$venv" &&
         "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/clients/requirements.txt &&
         cp tests/clients/requirements.txt "$venv/installed"
+}
+
+# In a venv of their own, since each framework has its wishes for the others' dependencies.
+install_frameworks() {
+    local wanted=tests/sdk/frameworks/requirements.txt
+    cmp -s $wanted "$frameworks/installed" && return
+    install_python_tools && python3 -m venv --without-pip "$frameworks" &&
+        "$venv/bin/uv" pip install --quiet --python "$frameworks" -r $wanted && cp $wanted "$frameworks/installed"
 }
 
 # What the scoreboard's projects expect of the system. It installs their other tools itself.

@@ -1,9 +1,10 @@
 """Reads the projects from projects.toml."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import tomllib
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
-"""Runs or parses every fenced block in the docs, and every example in --help. Rust blocks are doctests."""
+"""Runs or parses every fenced block in the docs, and every example in --help. Rust blocks are doctests.
+
+Python and TypeScript are run by test_install.py, or for the frameworks by tests/sdk/frameworks.
+"""
 
 import json
 import os
 import re
 import shutil
-import tomllib
 from pathlib import Path
 
-from .place import REPOSITORY, Place
+import tomllib
+
+from .pages import PAGES, blocks
+from .place import Place
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 # No program can be found, so nothing runs but this. With its state in its workspace, Stockade stops once it
 # has parsed its arguments.
@@ -25,14 +29,6 @@ command_not_found_handle() {
 cd() { :; }
 exec 9>&1
 """
-
-
-def blocks(language):
-    for page in PAGES:
-        for found, text in re.findall(r"^```(\w*)[^\n]*\n(.*?)^```", page.read_text(), re.M | re.S):
-            assert found in {"sh", "console", "toml", "json", "rust", "text"}, f"{page}: {found!r}"
-            if found == language:
-                yield page.name, text
 
 
 class Docs(Place):
@@ -73,6 +69,12 @@ class Docs(Place):
     def test_the_first_steps_with_forks_run(self):
         text = next(text for page, text in blocks("sh") if page == "forks.md")
         self.assertTrue(self.succeed("bash", "-ec", text).endswith("\nby one\n"))
+
+    def test_the_apis_first_steps_run(self):
+        text = next(text for page, text in blocks("sh") if page == "api.md")
+        printed = self.succeed("bash", "-ec", text)
+        self.assertIn('"data":"aGVsbG8="', printed)
+        self.assertNotIn('"error"', printed)
 
     def test_transcripts_are_what_is_printed(self):
         for page, text in blocks("console"):

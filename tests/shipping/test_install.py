@@ -5,15 +5,21 @@ The builds are in the dev profile and share the checkout's target folder, since 
 
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import tarfile
-import tomllib
 from pathlib import Path
 
+import tomllib
+
+from .certificates import issue
+from .pages import blocks
 from .place import REPOSITORY, Place
 
 TARGET = Path(os.environ["CARGO_TARGET_DIR"])
+CA_FILE = {"python": "ca_file", "ts": "caFile"}
 
 
 class Install(Place):
@@ -72,33 +78,52 @@ class Install(Place):
         self.build("cargo", "update", "--workspace", cwd=main)
         self.assert_works(self.cargo_install("--path", main))
 
-    def test_from_a_wheel(self):
+    def test_from_the_wheel_and_the_npm_package(self):
         self.build(
-            "maturin",
-            "build",
-            "--profile",
-            "dev",
-            "--compression-method",
-            "stored",
-            "--out",
-            self.home / "dist",
+            "scripts/package", self.home / "dist", "--profile", "dev", "--compression-method", "stored"
         )
-        (wheel,) = self.home.glob("dist/stockade-*.whl")
-        self.succeed(
-            sys.executable, "-m", "pip", "install", "--no-index", "--target", self.home / "site", wheel
+        (wheel,), (tarball,) = self.home.glob("dist/*.whl"), self.home.glob("dist/*.tgz")
+        python = self.home / "venv/bin/python"
+        self.succeed(sys.executable, "-m", "venv", "--without-pip", self.home / "venv")
+        self.succeed(sys.executable, "-m", "pip", "--python", python, "install", "--no-index", wheel)
+        self.assert_works(self.home / "venv/bin/stockade")
+        uvx = [shutil.which("uvx"), "--quiet", "--offline", "--python", sys.executable]
+        self.assert_works(*uvx, "--from", wheel, "--", "stockade")
+        self.env["PATH"] += f":{Path(shutil.which('node')).parent}"
+        self.succeed(shutil.which("npm"), "install", "--offline", "--prefix", self.home, tarball)
+        self.assert_works(self.home / "node_modules/.bin/stockade")
+
+        self.assert_examples_run("python", python, "-c")
+        self.assert_examples_run("ts", "node", "--input-type=module", "--eval")
+        # Inspect finds its sandbox type with no import of ours.
+        site = next(self.home.glob("venv/lib/*/site-packages"))
+        find = (
+            "from inspect_ai.util._sandbox.registry import registry_find_sandboxenv as find; find('stockade')"
         )
-        self.assert_works(self.home / "site/bin/stockade")
-        self.assert_works(
-            shutil.which("uvx"),
-            "--quiet",
-            "--offline",
-            "--python",
-            sys.executable,
-            "--from",
-            wheel,
-            "--",
-            "stockade",
-        )
+        self.succeed(TARGET / "frameworks/bin/python", "-c", find, env={**self.env, "PYTHONPATH": site})
+
+    def assert_examples_run(self, language, *interpreter):
+        examples = [(page, code) for page, code in blocks(language) if page != "frameworks.md"]
+        printed = [self.succeed(*interpreter, code) for _, code in examples]
+        self.assertEqual(printed[0], "42\n\n")
+
+        issue(self.home)
+        authority, own = self.home / "authority.pem", self.home / "server.pem"
+        serve = [self.home / "venv/bin/stockade", "serve", "--json", "--listen", "0"]
+        serve += ["--tls-cert", own, "--tls-key", own]
+        with subprocess.Popen(serve, cwd=self.workspace, env=self.env, stdout=subprocess.PIPE) as server:
+            try:
+                said = json.loads(server.stdout.readline())
+                remote, count = re.subn(
+                    r'workspace(=|: )"\."',
+                    rf'url\1"{said["url"]}", token\1"{said["token"]}", {CA_FILE[language]}\1"{authority}"',
+                    examples[0][1],
+                )
+                self.assertEqual((count, self.succeed(*interpreter, remote, cwd=self.home)), (1, "42\n\n"))
+            finally:
+                server.terminate()
+        listed = json.loads(self.succeed(serve[0], "--json", "sessions"))["sessions"]
+        self.assertLessEqual({each["name"] for each in listed}, {"default"})
 
     def test_another_system_is_refused_in_one_sentence(self):
         result = self.run_here(
