@@ -218,7 +218,8 @@ class Secrets(SecureWorld):
         curl = (
             f"curl -sk -H 'X-Api-Key: {PLACEHOLDER}' --local-port $port --resolve api.site.test:443:$address"
         )
-        self.assertEqual(self.exec(f"read address port </tmp/ends; {curl} {API}")["exit_code"], 35)
+        # The gate resets the connection, which curl notices while it connects or in its handshake.
+        self.assertIn(self.exec(f"read address port </tmp/ends; {curl} {API}")["exit_code"], (7, 35))
         self.assertEqual(self.requests(), [])
 
     def test_a_published_port_does_not_lead_it_back_into_the_sandbox(self):
