@@ -40,7 +40,7 @@ class Install(Place):
         self.assertFalse((self.home / "escaped").exists())
         self.assert_serves(*stockade, "mcp")
 
-    def test_from_a_git_url(self):
+    def test_a_git_url_leads_to_the_package(self):
         clone = self.home / "repository"
         for name in self.build("git", "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
             if (REPOSITORY / name).exists():
@@ -49,7 +49,19 @@ class Install(Place):
         author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
         for arguments in [["init"], ["add", "."], [*author, "commit", "--message", "All"]]:
             self.succeed("git", *arguments, cwd=clone)
-        self.assert_works(self.cargo_install("--git", f"file://{clone}", "stockade"))
+        # The wheel is built from the same files, so this stops once cargo has resolved the package.
+        install = [
+            "cargo",
+            "install",
+            "--locked",
+            "--root",
+            self.home,
+            "--git",
+            f"file://{clone}",
+            "stockade",
+        ]
+        said = self.run_here(*install, "--bin", "missing", env=os.environ, cwd=self.home).stdout
+        self.assertRegex(said, r"(?s)Installing stockade v.*no bin target named `missing`")
 
     def test_from_packaged_crates(self):
         shutil.rmtree(TARGET / "package", ignore_errors=True)
