@@ -10,6 +10,7 @@ mod driver;
 mod index;
 mod links;
 mod location;
+mod objects;
 mod path;
 mod progress;
 mod site;
@@ -19,6 +20,7 @@ mod upload;
 
 pub use index::{Maker, StoredFile};
 pub use links::{Expected, Link};
+pub use objects::{OPEN_RUNS, Objects, generation_at};
 pub use progress::Transfer;
 pub use site::{Access, Site};
 pub use storage::{Problem, Synced};

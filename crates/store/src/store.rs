@@ -7,12 +7,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use stockade_blobs::Hashing;
-use stockade_policy::{Refusal, StoreConfig};
+use stockade_policy::{ErrorCode, Refusal, StoreConfig};
 
 use crate::access::{StoreAccess, local_failure, missing};
 use crate::index::{Maker, StoredFile};
 use crate::links::{self, Expected, Link};
 use crate::location::Location;
+use crate::objects::Objects;
 use crate::path::StorePath;
 use crate::progress::Transfer;
 use crate::site::Site;
@@ -152,6 +153,25 @@ impl Store {
     /// Like [`Self::push`], but in a conflict the workspace's file wins, and one that the store has dropped returns.
     pub fn force_push(&self) -> Result<Synced, Refusal> {
         push(&self.access, true, &|_| false)
+    }
+
+    #[doc(hidden)]
+    pub fn address(&self) -> &str {
+        &self.access.location.address
+    }
+
+    #[doc(hidden)]
+    pub fn objects(&self) -> Result<&dyn Objects, Refusal> {
+        self.access.driver().objects().ok_or_else(|| {
+            let message = "A flow's files travel between machines through a bucket, and the store is a folder. \
+                Set store.url to the same s3://bucket/prefix on each.";
+            Refusal::new(ErrorCode::InvalidConfig, message)
+        })
+    }
+
+    #[doc(hidden)]
+    pub fn failure(&self, error: std::io::Error) -> Refusal {
+        self.access.failure(error)
     }
 
     #[doc(hidden)]

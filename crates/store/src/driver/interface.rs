@@ -8,6 +8,7 @@ use stockade_blobs::Hash;
 use stockade_policy::{ErrorCode, Refusal};
 
 use crate::index::Blob;
+use crate::objects::Objects;
 
 /// Gets the index as it is, and returns it as it is to be, or `None` to leave it. It may be called again.
 pub(crate) type Rewrite<'a> = &'a mut dyn FnMut(Option<&[u8]>) -> Result<Option<Vec<u8>>, Refusal>;
@@ -44,6 +45,10 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Removes the blobs that no record names. Returns the bytes freed.
     fn sweep(&self) -> io::Result<Result<u64, Refusal>>;
+
+    fn objects(&self) -> Option<&dyn Objects> {
+        None
+    }
 
     fn links(&self) -> Option<&dyn Presigner> {
         None

@@ -2,6 +2,7 @@
 
 mod client;
 mod endpoint;
+mod objects;
 mod runtime;
 mod send_queues;
 mod stall;
@@ -21,6 +22,7 @@ use stockade_policy::Refusal;
 
 use super::interface::{Driver, Presigner, Received, Rewrite, random, unconfirmed};
 use crate::index::{Blob, Index};
+use crate::objects::Objects;
 use client::BucketClient;
 use runtime::Runtime;
 use transfer::Transport;
@@ -193,6 +195,7 @@ impl Driver for Bucket {
             .into_iter()
             .filter(|object| !needed.contains(&object.location))
             .filter(|object| released.contains(&object.location) || is_old(object))
+            .chain(self.spent_objects()?)
             .collect();
         let client = self.transport.client()?;
         let deletions = futures_util::stream::iter(&garbage)
@@ -207,6 +210,10 @@ impl Driver for Bucket {
             Ok((index.released.len() < before).then(|| index.written_by(id).ok()).flatten())
         })?;
         Ok(forgotten.map(|()| garbage.iter().map(|object| object.size).sum()))
+    }
+
+    fn objects(&self) -> Option<&dyn Objects> {
+        Some(self)
     }
 
     fn links(&self) -> Option<&dyn Presigner> {
