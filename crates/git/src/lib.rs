@@ -4,6 +4,8 @@
 
 mod config;
 mod harmless;
+mod logins;
 
 pub use config::{BadConfig, Change, Key, Settings, Values, edit, read_past_errors};
 pub use harmless::{Vetting, is_destination, is_preference};
+pub use logins::without_logins;
