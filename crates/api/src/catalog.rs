@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
-use crate::parameter::{Parameter, Presence, check_arguments, parameters_of};
+use crate::parameter::{Parameter, check_arguments, parameters_of, schema_of};
 use crate::refusal::{ErrorCode, Refusal};
 use crate::tools::{
     ApplyPatch, EditFile, ExecCommand, ListChanges, ListCommands, ReadFile, ReadOutput, SandboxStatus,
@@ -64,21 +64,8 @@ impl Tool {
         Self { name: T::NAME, description: T::DESCRIPTION, read_only: T::READ_ONLY, parameters, read }
     }
 
-    /// A flat JSON Schema: some model APIs reject unions and references.
     pub fn input_schema(&self, can_widen: bool) -> Map<String, Value> {
-        let listed =
-            self.parameters.iter().filter(|parameter| can_widen || parameter.presence != Presence::Widening);
-        let properties: Map<_, _> =
-            listed.map(|parameter| (parameter.name.clone(), parameter.schema())).collect();
-        let required = self.parameters.iter().filter(|parameter| parameter.presence == Presence::Required);
-        let required: Vec<_> = required.map(|parameter| &*parameter.name).collect();
-
-        let mut schema =
-            Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
-        if !required.is_empty() {
-            schema.insert("required".into(), required.into());
-        }
-        schema
+        schema_of(&self.parameters, can_widen)
     }
 }
 

@@ -38,6 +38,7 @@ pub use catalog::{INSTRUCTIONS, TOOLS, Tool, ToolCall};
 pub use changes::{CallChanges, ChangeCounts, Changes};
 pub use image::Image;
 pub use json_size::check_json_size;
+pub use parameter::{flat_schema, read_arguments};
 pub use printable::{printable, printable_lines};
 pub use refusal::{ErrorCode, Refusal};
 pub use results::{

@@ -3,6 +3,7 @@
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::json_size::check_json_size;
@@ -15,6 +16,7 @@ enum Kind {
     /// A number for which 0 has a meaning.
     Position,
     Port,
+    Amount,
     Flag,
     List,
     OneOf(Vec<String>),
@@ -29,6 +31,7 @@ impl Kind {
             _ if schema["format"] == "uint16" => Self::Port,
             _ if schema["x-takes-zero"] == true => Self::Position,
             _ if is("integer") => Self::Count,
+            _ if is("number") => Self::Amount,
             _ if is("boolean") => Self::Flag,
             _ if is("array") => Self::List,
             _ => Self::Text,
@@ -81,11 +84,39 @@ pub(crate) fn parameters_of<T: JsonSchema>() -> Vec<Parameter> {
     schema["properties"].as_object().into_iter().flatten().map(parameter).collect()
 }
 
+/// A JSON Schema with no unions and no references, which some model APIs reject.
+pub(crate) fn schema_of(parameters: &[Parameter], can_widen: bool) -> Map<String, Value> {
+    let listed = parameters.iter().filter(|parameter| can_widen || parameter.presence != Presence::Widening);
+    let properties: Map<_, _> =
+        listed.map(|parameter| (parameter.name.clone(), parameter.schema())).collect();
+    let required = parameters.iter().filter(|parameter| parameter.presence == Presence::Required);
+    let required: Vec<_> = required.map(|parameter| &*parameter.name).collect();
+
+    let mut schema =
+        Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);
+    if !required.is_empty() {
+        schema.insert("required".into(), required.into());
+    }
+    schema
+}
+
+/// For a tool that is not in the catalog, whose arguments are `T`.
+pub fn flat_schema<T: JsonSchema>() -> Map<String, Value> {
+    schema_of(&parameters_of::<T>(), false)
+}
+
+/// Takes the arguments of such a tool as a model wrote them.
+pub fn read_arguments<T: JsonSchema + DeserializeOwned>(tool: &str, arguments: Value) -> Result<T, Refusal> {
+    let checked = check_arguments(tool, &parameters_of::<T>(), arguments)?;
+    serde_json::from_value(checked.into()).map_err(|error| Refusal::invalid(format!("{tool}: {error}.")))
+}
+
 impl Parameter {
-    pub fn schema(&self) -> Value {
+    fn schema(&self) -> Value {
         let mut schema = match &self.kind {
             Kind::Text => json!({"type": "string"}),
             Kind::Count | Kind::Position | Kind::Port => json!({"type": "integer"}),
+            Kind::Amount => json!({"type": "number"}),
             Kind::Flag => json!({"type": "boolean"}),
             Kind::List => json!({"type": "array", "items": {"type": "string"}}),
             Kind::OneOf(choices) => json!({"type": "string", "enum": choices}),
@@ -110,7 +141,10 @@ impl Parameter {
             (_, value) => value,
         };
         let value = match (&self.kind, value) {
-            (Kind::Count | Kind::Position | Kind::Port | Kind::Flag | Kind::List, Value::String(text)) => {
+            (
+                Kind::Count | Kind::Position | Kind::Port | Kind::Amount | Kind::Flag | Kind::List,
+                Value::String(text),
+            ) => {
                 check_json_size(text.as_bytes())?;
                 serde_json::from_str(&text).unwrap_or(Value::String(text))
             }
@@ -135,6 +169,8 @@ impl Parameter {
                 Some(number) => return Ok(Some(number.into())),
                 None => "a port, from 1 to 65535".into(),
             },
+            (Kind::Amount, _) if value.as_f64() > Some(0.0) => return Ok(Some(value)),
+            (Kind::Amount, _) => "a number above zero".into(),
             (Kind::Text, _) => "a string".into(),
             (Kind::Flag, _) => "true or false".into(),
             (Kind::List, _) => "a list of strings".into(),

@@ -69,6 +69,8 @@ pub enum ErrorCode {
     FileSystem,
     /// The file store cannot be reached, or has failed.
     StoreUnavailable,
+    /// Temporal cannot be reached, or no worker listens there.
+    TemporalUnavailable,
     /// The file store's quota is used up.
     QuotaExceeded,
     /// The file store's driver cannot do that.

@@ -11,6 +11,7 @@ use stockade_api::{ErrorCode, Refusal};
 use stockade_policy::{Approvals, Config, Denials, Permission};
 use stockade_toolbox::Toolbox;
 
+use crate::destinations::{Destinations, objection};
 use crate::secrets::Secrets;
 use crate::spec::variables::{self, Piece};
 use crate::{Flow, McpServer, http};
@@ -27,6 +28,7 @@ impl Remote {
     pub fn all_in(
         flow: &Flow,
         toolbox: &Toolbox,
+        destinations: &Destinations,
         secrets: &mut Secrets,
     ) -> Result<BTreeMap<String, Self>, Refusal> {
         let mut remotes = BTreeMap::new();
@@ -36,8 +38,20 @@ impl Remote {
             let Some(url) = &spec.url else { continue };
             let refusal =
                 |code, cause| Refusal::new(code, format!("Nothing ran: for the MCP server {name}, {cause}."));
+            // By its URL as written, which holds no secret.
+            let check = |filled: Option<&Url>| {
+                let mut needed = spec.variables().map(Some).chain([None]);
+                let lacking = needed.find(|&variable| !destinations.allow(filled, variable));
+                let server =
+                    http::parse_url(url).map_or("URL".into(), |url| url.origin().ascii_serialization());
+                lacking.map_or(Ok(()), |variable| {
+                    Err(refusal(ErrorCode::NotPermitted, objection(&server, variable)))
+                })
+            };
+            check(None)?;
             let remote = Self::new(url, spec, toolbox, secrets)
                 .map_err(|cause| refusal(ErrorCode::InvalidConfig, cause))?;
+            check(Some(&remote.url))?;
             if let Some(cause) = remote.objection(&toolbox.config()?, toolbox) {
                 return Err(refusal(ErrorCode::NotPermitted, secrets.mask(&cause)));
             }

@@ -10,7 +10,7 @@ use crate::Usage;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StepStatus {
-    /// The model finished, and every check passed.
+    /// The model or the script finished, every check passed, and any fork was merged.
     Completed,
     /// `error` says why.
     Failed,
@@ -22,7 +22,7 @@ pub enum StepStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FlowReport {
-    /// Completed only if every step is.
+    /// Completed only if every step is, and its files have reached the session.
     pub status: StepStatus,
     /// The id to resume it by, which is also the provenance of its files.
     pub run: String,
@@ -32,6 +32,9 @@ pub struct FlowReport {
     pub steps: Vec<StepReport>,
     /// Its JSON Lines trace.
     pub trace: std::path::PathBuf,
+    /// After a run on other machines, the forks with results that were not merged and that no step names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_forks: Vec<String>,
     /// Whatever else a person should know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -45,7 +48,7 @@ pub struct StepReport {
     pub name: String,
     /// How it ended.
     pub status: StepStatus,
-    /// All the text that the model wrote.
+    /// All the text that the model wrote, or what the script printed.
     pub result: String,
     /// The last block of it.
     pub conclusion: String,
@@ -60,19 +63,36 @@ pub struct StepReport {
     /// With `each`, the outcome of each item.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub items: Vec<StepReport>,
+    /// The forks that hold work of its own that was not merged. They stay until they are dropped.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_forks: Vec<String>,
     /// Whatever else a person should know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
 
 impl StepReport {
-    pub(crate) fn new(name: &str, status: StepStatus, error: Option<String>) -> Self {
-        let (result, conclusion, data, cost_usd, usage, items, notes) = Default::default();
-        Self { name: name.into(), status, result, conclusion, data, cost_usd, usage, error, items, notes }
+    #[doc(hidden)]
+    pub fn new(name: &str, status: StepStatus, error: Option<String>) -> Self {
+        let (result, conclusion, data, cost_usd, usage, items, kept_forks, notes) = Default::default();
+        Self {
+            name: name.into(),
+            status,
+            result,
+            conclusion,
+            data,
+            cost_usd,
+            usage,
+            error,
+            items,
+            kept_forks,
+            notes,
+        }
     }
 
     /// An earlier cause stays first.
-    pub(crate) fn fail(&mut self, cause: String) {
+    #[doc(hidden)]
+    pub fn fail(&mut self, cause: String) {
         self.status = StepStatus::Failed;
         self.error = Some(self.error.take().map_or(cause.clone(), |earlier| format!("{earlier}; {cause}")));
     }

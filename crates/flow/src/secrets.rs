@@ -8,7 +8,7 @@ const SHORTEST: usize = 8;
 
 /// Each is a variable's name and its value.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<(String, String)>);
+pub struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
     /// Returns the variable's value, which is empty if it is not set.
@@ -33,12 +33,18 @@ impl Secrets {
             .fold(text.into(), |text, (name, value)| text.replace(value, &format!("[secret:{name}]")))
     }
 
-    /// Masks each string in it.
+    /// Masks each string in it, and the names of its fields.
     pub fn mask_within(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.mask(text),
             Value::Array(elements) => elements.iter_mut().for_each(|value| self.mask_within(value)),
-            Value::Object(fields) => fields.values_mut().for_each(|value| self.mask_within(value)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.mask_within(field));
+                *fields = std::mem::take(fields)
+                    .into_iter()
+                    .map(|(name, field)| (self.mask(&name), field))
+                    .collect();
+            }
             _ => {}
         }
     }

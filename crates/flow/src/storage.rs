@@ -11,21 +11,28 @@ use crate::StepReport;
 
 const MAX_NAMED: usize = 10;
 
-pub(crate) struct Storage<'a> {
-    /// `None` when the mode lets nothing change.
-    toolbox: Option<&'a Toolbox>,
+#[derive(Default)]
+pub struct Storage {
+    /// `None` where nothing is to be pushed: on a worker, and when the mode lets nothing change.
+    toolbox: Option<Toolbox>,
     /// The running task that last changed each file. Another's push leaves it to that one.
     claims: Mutex<HashMap<String, String>>,
 }
 
-impl<'a> Storage<'a> {
+impl Storage {
+    /// For a run that has pulled already.
+    pub fn of(toolbox: &Toolbox) -> Result<Self, Refusal> {
+        let may_write = toolbox.config()?.mode != Mode::ReadOnly;
+        Ok(Self { toolbox: may_write.then(|| toolbox.clone()), claims: Mutex::default() })
+    }
+
     /// Also returns notes for the report. `changes` gets a line if any file was brought, even after an error.
-    pub fn pull(toolbox: &'a Toolbox, changes: &mut Vec<String>) -> Result<(Self, Vec<String>), Refusal> {
-        let (store, claims) = (toolbox.store()?, Mutex::default());
-        if toolbox.config()?.mode == Mode::ReadOnly {
+    pub fn pull(toolbox: &Toolbox, changes: &mut Vec<String>) -> Result<(Self, Vec<String>), Refusal> {
+        let (store, storage) = (toolbox.store()?, Self::of(toolbox)?);
+        if storage.toolbox.is_none() {
             let note = (!store.list("")?.is_empty())
                 .then(|| "storage/ was not pulled: the mode is read-only.".into());
-            return Ok((Self { toolbox: None, claims }, note.into_iter().collect()));
+            return Ok((storage, note.into_iter().collect()));
         }
         let pulled = store.pull()?;
         if !pulled.transferred.is_empty() {
@@ -40,7 +47,7 @@ impl<'a> Storage<'a> {
             .iter()
             .take(MAX_NAMED)
             .map(|path| format!("storage/{path} differs from the store, and was kept."));
-        Ok((Self { toolbox: Some(toolbox), claims }, notes.collect()))
+        Ok((storage, notes.collect()))
     }
 
     /// `paths` start at the workspace.
@@ -54,7 +61,7 @@ impl<'a> Storage<'a> {
 
     /// A step whose files could not be kept has failed. A file that is not known to be its own is only noted.
     pub fn push(&self, run: &str, report: &mut StepReport) {
-        let Some(toolbox) = self.toolbox else { return };
+        let Some(toolbox) = &self.toolbox else { return };
         let claims = || self.claims.lock().unwrap_or_else(PoisonError::into_inner);
         let maker = Maker::Step { run: run.into(), step: report.name.clone() };
         let is_anothers = |path: &str| claims().get(path).is_some_and(|task| *task != report.name);

@@ -18,7 +18,8 @@ pub use create::{Created, Parent, check_names, create};
 pub use layers::{Copied, LayerStore, OnProgress};
 pub use line::depth;
 pub use merge::{
-    Branch, Delivery, Destination, ForkNames, Merge, MergeConflict, Work, doubt_merges, unmerged_work,
+    Branch, Delivery, Destination, ForkNames, Merge, MergeConflict, Work, doubt_merges, merge_file,
+    unmerged_work,
 };
 pub use removal::{collect_garbage, remove_session};
 pub use roots::{

@@ -18,7 +18,7 @@ mod rule;
 pub use caller::Caller;
 pub use config::{
     Approvals, BackendChoice, Config, ConfigFile, Limits, Narrowing, OnOutputLimit, Pipefail, Reads,
-    StoreConfig,
+    StoreConfig, image_named_in,
 };
 pub use decision::{Clearance, Grant, Risk, Surroundings, Verdict, decide};
 pub use environment::{

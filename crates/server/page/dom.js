@@ -59,7 +59,7 @@ export function keyedList(parent, keyOf, create) {
 }
 
 /** @type {Record<string, string | undefined>} */
-const TONES = { running: "busy", completed: "good", canceled: "quiet", skipped: "quiet", unknown: "warn", interrupted: "warn" };
+const TONES = { running: "busy", submitted: "busy", completed: "good", canceled: "quiet", skipped: "quiet", unknown: "warn", interrupted: "warn" };
 
 /**
  * @param {string} status

@@ -10,6 +10,6 @@ mod metrics;
 mod stdio;
 mod threads;
 
-pub use http::{Address, HttpServer, ImagePattern, Listen, Settings, TlsFiles, Token};
+pub use http::{Address, HttpServer, Listen, Settings, TlsFiles, Token};
 pub use limits::MAX_MESSAGE_BYTES;
 pub use stdio::{McpChoices, serve_stdio};

@@ -18,6 +18,11 @@
 
 #![deny(missing_docs)]
 
+// Shared with `stockade-worker`, and no part of the stable API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,6 +1,4 @@
-mod cli;
-
 fn main() -> std::process::ExitCode {
     stockade::init();
-    cli::main()
+    stockade::cli::main(None)
 }

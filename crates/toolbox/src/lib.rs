@@ -42,18 +42,18 @@ pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial,
 pub use history::{CallTracking, DiffSummary, change_list, diff_changes, written_paths};
 pub use host::steering::trust_remotes;
 pub use host::{Folders, Options, PullListener, Toolbox};
-pub use images::{export_image, list_images, pull_image, remove_image};
+pub use images::{check_image_allowed, export_image, list_images, pull_image, remove_image};
 pub use launch::{Cleared, Launched, launch};
 pub use masker::holds_secret;
 pub use observe::{job_outcome, watch};
 pub use report::summarize;
 pub use sessions::{
-    Expired, check_merge, commit_image, create_session, describe_session, drop_expired, drop_sessions,
-    forget_old_requests, fork_on_terms, fork_session, fork_with_new_name, list_sessions, list_some_sessions,
-    merge_fork,
+    Arrival, Expired, check_merge, commit_image, create_session, describe_session, drop_expired,
+    drop_sessions, forget_old_requests, fork_on_terms, fork_session, fork_with_new_name, hidden_paths,
+    list_sessions, list_some_sessions, merge_fork, portable_denials, write_into_fork,
 };
 pub use stockade_engine::Freshness;
-pub use stockade_image::Reference;
+pub use stockade_image::{ImagePattern, Reference};
 pub use stockade_jobs::{Delivery, Job, Passthrough, Wake};
 pub use stockade_journal::keyed_requests::Claim;
 pub use stockade_journal::tokens::StoredToken;
@@ -62,7 +62,8 @@ pub use stockade_journal::{
 };
 pub use stockade_output::Size;
 pub use stockade_policy::{
-    Clearance, Config, Host, Identity, Input, NetRule, Permission, Program, Request, Risk, Terminal,
+    Approvals, Clearance, Config, Host, Identity, Input, NetRule, Permission, Program, Request, Risk,
+    Terminal,
 };
 pub use stockade_store as store;
 pub use subscription::{OutputEvent, Subscription, subscribe};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use stockade_api::Image;
 
@@ -21,7 +22,7 @@ pub(crate) struct ToolSpec {
     pub schema: Map<String, Value>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ToolOutput {
     pub call_id: String,
     pub text: String,
@@ -31,14 +32,14 @@ pub(crate) struct ToolOutput {
     pub stub: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Message {
     User(String),
     Assistant(Vec<Block>),
     Outputs(Vec<ToolOutput>),
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Size {
     bytes: u64,
     images: u64,
@@ -57,9 +58,10 @@ impl Size {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Conversation {
     pub system: Option<String>,
+    #[serde(skip)]
     pub tools: Vec<ToolSpec>,
     pub effort: Option<String>,
     pub messages: Vec<Message>,

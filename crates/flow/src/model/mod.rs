@@ -18,6 +18,7 @@ use sse_stream::SseStream;
 use stockade_api::{ErrorCode, Refusal};
 use stockade_toolbox::Toolbox;
 
+use crate::destinations::{Destinations, objection};
 use crate::http::{self, root_cause};
 use crate::secrets::Secrets;
 use crate::{Api, Model};
@@ -58,15 +59,20 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub fn new(model: &Model, toolbox: &Toolbox) -> Result<Self, Refusal> {
+    pub fn new(model: &Model, toolbox: &Toolbox, destinations: &Destinations) -> Result<Self, Refusal> {
         let misconfigured = |message: String| Refusal::new(ErrorCode::InvalidConfig, message);
         let (usual, header, prefix) = match model.api {
             Api::Anthropic => ("ANTHROPIC_API_KEY", "x-api-key", ""),
             Api::OpenAi | Api::OpenAiResponses => ("OPENAI_API_KEY", "authorization", "Bearer "),
         };
         let (key_name, mut key) = (model.key_env.as_deref().unwrap_or(usual).to_owned(), Secrets::default());
+        let url = endpoint(model).ok_or_else(|| misconfigured("The model's URL is unusable.".into()))?;
+        if !destinations.allow(Some(&url), model.key_env.as_deref()) {
+            let cause = objection(&url.origin().ascii_serialization(), model.key_env.as_deref());
+            return Err(Refusal::new(ErrorCode::NotPermitted, format!("Nothing ran: {cause}.")));
+        }
         let (value, mut headers) = (key.read(toolbox, &key_name), HeaderMap::new());
-        if !value.is_empty() {
+        if !value.is_empty() && destinations.allow(Some(&url), Some(&key_name)) {
             let mut value = HeaderValue::from_str(&format!("{prefix}{value}")).map_err(|_| {
                 misconfigured(format!("{key_name} holds a character that cannot be sent. Set it again."))
             })?;
@@ -81,7 +87,6 @@ impl Client {
         if model.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let url = endpoint(model).ok_or_else(|| misconfigured("The model's URL is unusable.".into()))?;
         // A redirect would take the key elsewhere.
         let http = http::client(&url, headers, Policy::none()).map_err(|cause| misconfigured(cause + "."))?;
         Ok(Self { model: model.clone(), key, key_name, http, url })

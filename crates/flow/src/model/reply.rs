@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::Usage;
@@ -37,7 +38,7 @@ pub(crate) enum Stop {
 
 /// Providers put reasoning in blocks of its own, beside the text, or on a call, and each wants it back. So a
 /// block keeps whatever came with it, known to Stockade or not.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Block {
     pub content: Content,
     /// The fields that `content` does not hold. They go back as they came.
@@ -48,7 +49,7 @@ pub(crate) struct Block {
     pub(super) is_stale: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Content {
     Text(String),
     Call(Call),
@@ -56,7 +57,7 @@ pub(crate) enum Content {
     Opaque,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub id: String,
     pub name: String,

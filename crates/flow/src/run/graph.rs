@@ -13,7 +13,7 @@ use crate::{Flow, Step, StepReport, StepStatus};
 const MAX_ITEMS: usize = 10_000;
 
 /// A step's position, and a task's within it.
-pub(super) type TaskPosition = (usize, usize);
+pub type TaskPosition = (usize, usize);
 
 enum State {
     Waiting,
@@ -21,26 +21,26 @@ enum State {
     Ended(Box<StepReport>),
 }
 
-pub(super) struct Graph<'a> {
-    flow: &'a Flow,
-    positions: HashMap<&'a str, usize>,
+pub(super) struct Graph {
+    flow: Arc<Flow>,
+    positions: HashMap<String, usize>,
     states: Vec<State>,
     /// A step has ended since the last look for ready ones.
     has_news: bool,
 }
 
-impl<'a> Graph<'a> {
-    pub fn new(flow: &'a Flow) -> Self {
+impl Graph {
+    pub fn new(flow: Arc<Flow>) -> Self {
         let positions =
-            flow.steps.iter().enumerate().map(|(position, step)| (&*step.name, position)).collect();
-        Self { flow, positions, states: flow.steps.iter().map(|_| State::Waiting).collect(), has_news: true }
+            flow.steps.iter().enumerate().map(|(position, step)| (step.name.clone(), position)).collect();
+        Self { positions, states: flow.steps.iter().map(|_| State::Waiting).collect(), flow, has_news: true }
     }
 
     /// Each is returned once.
     pub fn take_ready(&mut self) -> Vec<(TaskPosition, Task)> {
-        let mut ready = Vec::new();
+        let (mut ready, flow) = (Vec::new(), Arc::clone(&self.flow));
         while std::mem::take(&mut self.has_news) {
-            for (position, step) in self.flow.steps.iter().enumerate() {
+            for (position, step) in flow.steps.iter().enumerate() {
                 if !matches!(self.states[position], State::Waiting)
                     || step.waits_for().any(|name| self.report(name).is_none())
                 {
@@ -65,7 +65,7 @@ impl<'a> Graph<'a> {
     }
 
     pub fn finish(&mut self, (position, index): TaskPosition, report: StepReport) {
-        let step = &self.flow.steps[position];
+        let step = &Arc::clone(&self.flow).steps[position];
         if step.each.is_none() {
             return self.end(position, report);
         }
@@ -101,10 +101,15 @@ impl<'a> Graph<'a> {
         let inputs = needed().filter(|report| Some(&report.name) != step.each.as_ref());
         let inputs: BTreeMap<_, _> = inputs.map(|report| (report.name.clone(), report.value())).collect();
         let asked = (&inputs, &step.prompt, &step.system, step.output, &step.schema, &step.verify);
+        // Added only where they are set, so that the digests in earlier traces still match.
+        let further = [("run", step.run.as_deref()), ("image", self.flow.image_of(step))];
+        let further =
+            further.into_iter().filter_map(|(key, value)| Some(format!("{key} {}", Value::from(value?))));
+        let asked = serde_json::to_string(&asked).unwrap_or_default() + &further.collect::<String>();
         let task = Task {
             name: step.name.clone(),
             identity: step.name.clone(),
-            digest: Hash::of(&serde_json::to_vec(&asked).unwrap_or_default()).to_string(),
+            digest: Hash::of(asked.as_bytes()).to_string(),
             step: Arc::new(step.clone()),
             item: None,
             inputs: Arc::new(inputs),

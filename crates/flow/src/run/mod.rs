@@ -1,6 +1,8 @@
 //! One run of a flow, from its checks to its report.
 
 mod graph;
+mod images;
+mod local;
 mod schedule;
 
 use std::fmt;
@@ -8,17 +10,18 @@ use std::io;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use stockade_api::{ErrorCode, Refusal, ToolResult};
-use stockade_toolbox::{CallControl, Toolbox, tools};
+use stockade_api::{ErrorCode, Refusal, ToolResult, name_some};
+use stockade_toolbox::{CallControl, Toolbox, drop_sessions, tools};
 use tokio::sync::watch;
 
-use crate::context::RunContext;
-use crate::model::Client;
-use crate::money::Usd;
-use crate::remote::Remote;
+use crate::context::{Connections, RunContext};
+use crate::destinations::Destinations;
+use crate::spec::Placement;
 use crate::storage::Storage;
 use crate::trace::{Listener, Past, Trace, open_run};
 use crate::{Event, Flow, FlowReport, Step, StepReport, StepStatus};
+pub use images::image_session;
+pub use schedule::{Launch, Schedule};
 
 /// How a flow is run.
 #[derive(Default)]
@@ -58,77 +61,84 @@ pub fn run(
     options: RunOptions,
     control: Option<Arc<CallControl>>,
 ) -> Result<FlowReport, Refusal> {
-    let faults: Vec<String> =
-        crate::spec::faults(flow, toolbox.config()?.mode).into_iter().map(|(_, message)| message).collect();
-    if !faults.is_empty() {
-        return Err(Refusal::new(ErrorCode::InvalidConfig, format!("Nothing ran: {}.", faults.join("; "))));
-    }
-    let client = Client::new(&flow.model, toolbox)?;
-    let mut secrets = client.key.clone();
-    let remotes = Remote::all_in(flow, toolbox, &mut secrets)?;
+    crate::spec::check(flow, toolbox.config()?.mode, Placement::Here)?;
+    let connections = Arc::new(Connections::new(flow, toolbox, &Destinations::Any)?);
     let finished = Arc::new(CallControl::new().map_err(failed)?);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().map_err(failed)?;
-    let (mut trace, past) = open_run(toolbox, flow.file.as_deref(), options.resume, options.run.as_deref())?;
-    let scrubber = secrets.clone();
-    trace.scrub = Box::new(move |text| scrubber.mask(text));
-    trace.listener = options.listener;
-    let mut changes = Vec::new();
-    let (storage, mut notes) = match prepare(toolbox, flow, &trace, &past, &mut changes) {
+    let (mut trace, past) = open_trace(toolbox, flow, &options)?;
+    (trace.secrets, trace.listener) = (connections.secrets.clone(), options.listener);
+    let hidden = connections.secrets.hidden_from(toolbox);
+    let mut notes = Vec::new();
+    let prepared = images::open_all(&hidden, flow, &trace.run).and_then(|images| {
+        let storage = prepare(toolbox, flow, &trace, &past, &mut notes);
+        Ok((
+            storage.inspect_err(|_| drop(images::close_all(toolbox, &images, past.started.is_empty())))?,
+            images,
+        ))
+    });
+    let ((storage, mut notes), images) = match prepared {
         Ok(prepared) => prepared,
-        Err(refusal) if changes.is_empty() => {
+        Err(refusal) if notes.is_empty() => {
             trace.discard_if_empty();
             return Err(refusal);
         }
-        Err(refusal) => return Ok(not_started(flow, &trace, &past, &refusal, changes)),
+        Err(refusal) => return Ok(not_started(flow, &trace, &past, &refusal, notes)),
     };
-    let run = RunContext {
-        flow,
-        toolbox: secrets.hidden_from(toolbox),
-        secrets,
-        client,
-        remotes,
+    let run = Arc::new(RunContext {
+        flow: Arc::new(flow.clone()),
+        toolbox: hidden,
+        images,
+        connections,
         trace: Arc::new(trace),
         storage,
         runtime: runtime.handle().clone(),
         interrupted: relay_interrupt(control, Arc::clone(&finished)),
         waits_for_approval: options.waits_for_approval,
-    };
-    let (id, budget_usd) = (run.trace.run.clone(), flow.budget_usd);
+    });
 
-    let (steps, spent) = schedule::run_all(&run, &past);
-    if spent > Usd::of(budget_usd).max(past.total()) {
-        notes.push(
-            "The run is OVER its budget: the server reported more tokens than its requests allowed.".into(),
-        );
-    }
-    for report in steps.iter().filter(|step| step.status == StepStatus::Skipped) {
-        let (step, identity, report) = (report.name.clone(), report.name.clone(), report.clone().into());
-        run.trace.note(Event::StepEnded { step, identity, digest: String::new(), report });
-    }
-    let is_completed = steps.iter().all(|step| step.status == StepStatus::Completed);
-    let (status, cost_usd) =
-        (if is_completed { StepStatus::Completed } else { StepStatus::Failed }, spent.dollars());
-    run.trace.note(Event::RunEnded { status, cost_usd });
-    notes.extend(run.trace.loss());
+    let mut schedule = Schedule::new(Arc::clone(&run.flow), past);
+    local::run_all(&run, &mut schedule);
+    let mut report = FlowReport::of(schedule, &run.trace);
+    notes.extend(images::close_all(toolbox, &run.images, report.status == StepStatus::Completed));
+    report.notes.splice(..0, notes);
+    run.trace.note(Event::RunEnded { status: report.status, cost_usd: report.cost_usd, report: None });
+    report.notes.extend(run.trace.loss());
     finished.interrupt();
     runtime.shutdown_background();
-    Ok(FlowReport { status, run: id, cost_usd, steps, trace: run.trace.path.clone(), notes })
+    Ok(report)
+}
+
+/// Starts the run's trace, or takes over that of the run to resume.
+pub fn open_trace(toolbox: &Toolbox, flow: &Flow, options: &RunOptions) -> Result<(Trace, Past), Refusal> {
+    let (trace, past) = open_run(toolbox, flow.file.as_deref(), options.resume, options.run.as_deref())?;
+    if past.submission.is_some() {
+        let message = format!(
+            "Nothing ran: the run {0} is on Temporal, and its result has not been collected. Run `{1} flow status {0}` first.",
+            trace.run,
+            toolbox.command()
+        );
+        return Err(Refusal::new(ErrorCode::Conflict, message));
+    }
+    Ok((trace, past))
 }
 
 /// All that comes before the first step. `changes` gets a line for each thing that it has changed.
-fn prepare<'a>(
-    toolbox: &'a Toolbox,
+pub fn prepare(
+    toolbox: &Toolbox,
     flow: &Flow,
     trace: &Trace,
     past: &Past,
     changes: &mut Vec<String>,
-) -> Result<(Storage<'a>, Vec<String>), Refusal> {
-    let pulled = Storage::pull(toolbox, changes)?;
+) -> Result<(Storage, Vec<String>), Refusal> {
+    let (storage, mut notes) = Storage::pull(toolbox, changes)?;
     for (session, job) in past.jobs.values().flatten() {
-        for stopped in
-            tools::stop_all(&toolbox.in_session(session)?, [*job])?.into_iter().map(ToolResult::from)
-        {
+        // Naming a fork that has been dropped would make a session of that name.
+        let session = match toolbox.existing_session(session) {
+            Err(gone) if gone.code == ErrorCode::NotFound => continue,
+            session => session?,
+        };
+        for stopped in tools::stop_all(&session, [*job])?.into_iter().map(ToolResult::from) {
             changes.push(format!("Job {job}, which the run had left, was told to stop."));
             if stopped.is_live() {
                 let message =
@@ -137,6 +147,17 @@ fn prepare<'a>(
             }
         }
     }
+    let has_work = |fork: &&String| {
+        drop_sessions(toolbox, &[(*fork).clone()], false)
+            .is_err_and(|refusal| refusal.code != ErrorCode::NotFound)
+    };
+    let kept: Vec<&String> = past.forks.values().flatten().filter(has_work).collect();
+    notes.extend((!kept.is_empty()).then(|| {
+        format!(
+            "Steps that were cut off have left work that is not merged, in these forks: {}.",
+            name_some(&kept)
+        )
+    }));
     let started = Event::RunStarted {
         run: trace.run.clone(),
         flow: flow.file.clone(),
@@ -144,7 +165,7 @@ fn prepare<'a>(
         budget_usd: flow.budget_usd,
         cost_usd: past.total().dollars(),
     };
-    trace.write(started).map(|()| pulled).map_err(failed)
+    trace.write(started).map(|()| (storage, notes)).map_err(failed)
 }
 
 /// The report of a run that had changed something by the time it could not go on, and so is no refusal.
@@ -156,7 +177,34 @@ fn not_started(flow: &Flow, trace: &Trace, past: &Past, cause: &Refusal, notes: 
         cost_usd: past.total().dollars(),
         steps: flow.steps.iter().map(skipped).collect(),
         trace: trace.path.clone(),
+        kept_forks: Vec::new(),
         notes,
+    }
+}
+
+impl FlowReport {
+    /// For a schedule that has run out. The steps that never started are added to the trace.
+    #[doc(hidden)]
+    pub fn of(schedule: Schedule, trace: &Trace) -> Self {
+        let over = "The run is OVER its budget: the server reported more tokens than its requests allowed.";
+        let (notes, cost_usd) =
+            (Vec::from_iter(schedule.is_over_budget().then(|| over.into())), schedule.spent().dollars());
+        let steps = schedule.into_reports();
+        for report in steps.iter().filter(|step| step.status == StepStatus::Skipped) {
+            let (step, identity, report) = (report.name.clone(), report.name.clone(), report.clone().into());
+            trace.note(Event::StepEnded { step, identity, digest: String::new(), report });
+        }
+        let is_completed = steps.iter().all(|step| step.status == StepStatus::Completed);
+        let status = if is_completed { StepStatus::Completed } else { StepStatus::Failed };
+        Self {
+            status,
+            run: trace.run.clone(),
+            cost_usd,
+            steps,
+            trace: trace.path.clone(),
+            kept_forks: Vec::new(),
+            notes,
+        }
     }
 }
 
@@ -165,7 +213,10 @@ fn failed(error: io::Error) -> Refusal {
 }
 
 /// Its thread ends once `finished` is interrupted.
-fn relay_interrupt(control: Option<Arc<CallControl>>, finished: Arc<CallControl>) -> watch::Receiver<bool> {
+pub fn relay_interrupt(
+    control: Option<Arc<CallControl>>,
+    finished: Arc<CallControl>,
+) -> watch::Receiver<bool> {
     let control = control.unwrap_or_else(|| Arc::clone(&finished));
     let (sender, receiver) = watch::channel(control.is_interrupted());
     std::thread::spawn(move || {

@@ -1,141 +1,156 @@
-//! Launches ready tasks, each with a share of the money that no other holds.
+//! Decides which tasks start when, each with a share of the money that no other holds.
+//!
+//! It does no I/O, so the same endings in the same order give the same decisions on any machine.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::mpsc;
+use std::sync::Arc;
 
 use super::graph::{Graph, TaskPosition};
-use crate::context::RunContext;
 use crate::money::Usd;
-use crate::step::{Ended, perform};
 use crate::task::Task;
 use crate::trace::Past;
-use crate::{Event, StepReport, StepStatus};
+use crate::{Flow, StepReport, StepStatus, Usage};
 
 const DEFAULT_PARALLEL: usize = 4;
 
-struct Launch {
-    position: TaskPosition,
-    task: Task,
-    share: Usd,
+pub struct Launch {
+    pub position: TaskPosition,
+    pub task: Task,
+    pub share: Usd,
     /// Other tasks held money when it began, so starting it later may get it a larger share.
-    may_wait: bool,
+    pub may_wait: bool,
+    /// What its earlier tries have cost.
+    earlier: (Usd, Usage),
 }
 
-/// Returns each step's report, and all that the run has spent.
-pub(super) fn run_all(run: &RunContext<'_>, past: &Past) -> (Vec<StepReport>, Usd) {
-    let (mut graph, mut queue) = (Graph::new(run.flow), VecDeque::<(TaskPosition, Task)>::new());
-    let (budget, most) = (Usd::of(run.flow.budget_usd), run.flow.parallel.unwrap_or(DEFAULT_PARALLEL));
-    let (mut spent, mut held, mut running, mut awaits_money) = (past.total(), Usd::ZERO, 0, false);
-    // Fewer are launched together while an equal share pays for nothing.
-    let (mut width, mut started) = (most, past.started.clone());
-    let (sender, endings) = mpsc::channel();
-    std::thread::scope(|scope| {
-        loop {
-            if *run.interrupted.borrow() {
-                for (position, task) in queue.drain(..) {
-                    let report = StepReport::new(
-                        &task.name,
-                        StepStatus::Skipped,
-                        Some("the run was interrupted".into()),
-                    );
-                    graph.finish(position, with_past(report, &task, past));
-                }
-            }
-            let ready = graph.take_ready();
-            if !ready.is_empty() {
-                for (position, task) in ready {
-                    // What it needs may have left other files, even with the same words.
-                    let stands = |(asked, line, _): &&(String, usize, _)| {
-                        *asked == task.digest && task.inputs.keys().all(|need| started.get(need) < Some(line))
-                    };
-                    match past.completed.get(&task.identity).filter(stands) {
-                        Some((.., report)) => {
-                            graph.finish(position, StepReport { name: task.name, ..report.clone() })
-                        }
-                        None => {
-                            started.insert(task.step.name.clone(), usize::MAX);
-                            queue.push_back((position, task));
-                        }
-                    }
-                }
-                continue;
-            }
+impl Launch {
+    pub fn with_earlier_cost(&self, mut report: StepReport) -> StepReport {
+        report.cost_usd = (Usd::of(report.cost_usd) + self.earlier.0).dollars();
+        report.usage += self.earlier.1;
+        report
+    }
+}
 
-            let count =
-                if awaits_money && running > 0 { 0 } else { queue.len().min(most - running).min(width) };
-            let may_wait = running + count > 1;
-            width = if running == 0 { count.div_ceil(2).max(1) } else { width };
-            let share = (budget - spent - held).split(count);
-            for (position, task) in queue.drain(..count) {
-                let (sender, launch) = (sender.clone(), Launch { position, task, share, may_wait });
-                scope.spawn(move || {
-                    drop(
-                        sender
-                            .send(catch_unwind(AssertUnwindSafe(|| (carry_out(run, &launch, past), launch)))),
-                    )
-                });
-                (held, running) = (held + share, running + 1);
-            }
-            if running == 0 {
-                break;
-            }
-            awaits_money = true;
-            for ending in endings.recv().into_iter().chain(endings.try_iter()) {
-                let (ended, Launch { position, task, share, .. }) =
-                    ending.unwrap_or_else(|panic| resume_unwind(panic));
-                (held, running) = (held - share, running - 1);
-                match ended {
-                    Some(Ended { report, spent: cost, .. }) => {
-                        (spent, awaits_money, width) = (spent + cost, false, most);
-                        graph.finish(position, report);
-                    }
-                    None => queue.push_front((position, task)),
+pub struct Schedule {
+    graph: Graph,
+    past: Past,
+    /// Ready tasks, with no share yet.
+    queue: VecDeque<Launch>,
+    budget: Usd,
+    spent: Usd,
+    held: Usd,
+    running: usize,
+    most: usize,
+    /// Fewer are launched together while an equal share pays for nothing.
+    width: usize,
+    /// No task has ended since the last launch, so there is no money to hand out.
+    awaits_money: bool,
+}
+
+impl Schedule {
+    pub fn new(flow: Arc<Flow>, past: Past) -> Self {
+        let (budget, most) = (Usd::of(flow.budget_usd), flow.parallel.unwrap_or(DEFAULT_PARALLEL));
+        let (spent, (queue, held, running, awaits_money)) = (past.total(), Default::default());
+        Self {
+            graph: Graph::new(flow),
+            past,
+            queue,
+            budget,
+            spent,
+            held,
+            running,
+            most,
+            width: most,
+            awaits_money,
+        }
+    }
+
+    /// The tasks to start now. Each has to come back through [`Self::end`] or [`Self::put_back`].
+    pub fn launch(&mut self, is_interrupted: bool) -> Vec<Launch> {
+        while self.take_ready(is_interrupted) {}
+        let is_blocked = self.awaits_money && self.running > 0;
+        let count =
+            if is_blocked { 0 } else { self.queue.len().min(self.most - self.running).min(self.width) };
+        let mut launches: Vec<Launch> = self.queue.drain(..count).collect();
+        let spenders = launches.iter().filter(|launch| launch.task.step.uses_model()).count();
+        let (share, may_wait) =
+            ((self.budget - self.spent - self.held).split(spenders), self.running + count > 1);
+        for launch in &mut launches {
+            (launch.share, launch.may_wait) =
+                (if launch.task.step.uses_model() { share } else { Usd::ZERO }, may_wait);
+            self.held += launch.share;
+        }
+        self.width = if self.running == 0 { count.div_ceil(2).max(1) } else { self.width };
+        (self.running, self.awaits_money) = (self.running + count, true);
+        launches
+    }
+
+    /// `spent` is of this launch alone, and `report` has the earlier cost too.
+    pub fn end(&mut self, launch: Launch, report: StepReport, spent: Usd) {
+        self.release(&launch, spent);
+        self.make_room();
+        self.graph.finish(launch.position, report);
+    }
+
+    /// For one that is to start again. Unless [`Self::make_room`] follows, it waits until another has ended.
+    pub fn put_back(&mut self, mut launch: Launch, spent: Usd, usage: Usage) {
+        self.release(&launch, spent);
+        launch.earlier.0 += spent;
+        launch.earlier.1 += usage;
+        self.queue.push_front(launch);
+    }
+
+    pub fn make_room(&mut self) {
+        (self.awaits_money, self.width) = (false, self.most);
+    }
+
+    /// After [`Self::launch`], whether the run is over.
+    pub fn is_idle(&self) -> bool {
+        self.running == 0
+    }
+
+    pub fn spent(&self) -> Usd {
+        self.spent
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.spent > self.budget.max(self.past.total())
+    }
+
+    pub fn into_reports(self) -> Vec<StepReport> {
+        self.graph.into_reports()
+    }
+
+    fn release(&mut self, launch: &Launch, spent: Usd) {
+        (self.held, self.spent, self.running) =
+            (self.held - launch.share, self.spent + spent, self.running - 1);
+    }
+
+    /// Returns whether there were any.
+    fn take_ready(&mut self, is_interrupted: bool) -> bool {
+        for launch in self.queue.drain(..if is_interrupted { self.queue.len() } else { 0 }) {
+            let cause = Some("the run was interrupted".into());
+            let report = StepReport::new(&launch.task.name, StepStatus::Skipped, cause);
+            self.graph.finish(launch.position, launch.with_earlier_cost(report));
+        }
+        let ready = self.graph.take_ready();
+        let has_any = !ready.is_empty();
+        for (position, task) in ready {
+            match self.past.standing_report(&task).cloned() {
+                Some(report) => self.graph.finish(position, StepReport { name: task.name, ..report }),
+                None => {
+                    self.past.started.insert(task.step.name.clone(), usize::MAX);
+                    let earlier = self.past.spent_on(&task);
+                    self.queue.push_back(Launch {
+                        position,
+                        task,
+                        share: Usd::ZERO,
+                        may_wait: false,
+                        earlier,
+                    });
                 }
             }
         }
-    });
-    (graph.into_reports(), spent)
-}
-
-/// `None` if it has spent nothing, and is to start again when money has come back.
-fn carry_out(run: &RunContext<'_>, launch: &Launch, past: &Past) -> Option<Ended> {
-    let Launch { task, share, may_wait, .. } = launch;
-    // Without this line, a resume would keep the results of the steps that need this one.
-    if let Err(error) =
-        run.trace.write(Event::StepStarted { step: task.name.clone(), share_usd: share.dollars() })
-    {
-        let cause = format!("its start cannot be recorded: {error}");
-        let report = with_past(StepReport::new(&task.name, StepStatus::Failed, Some(cause)), task, past);
-        return Some(Ended { report, spent: Usd::ZERO, was_starved: false });
+        has_any
     }
-    let mut ended = perform(run, task, *share);
-    if ended.was_starved && *may_wait {
-        return None;
-    }
-    run.storage.push(&run.trace.run, &mut ended.report);
-    ended.report = with_past(ended.report, task, past);
-    let event = Event::StepEnded {
-        step: task.name.clone(),
-        identity: task.identity.clone(),
-        digest: task.digest.clone(),
-        report: ended.report.clone().into(),
-    };
-    if let Err(error) = run.trace.write(event) {
-        ended
-            .report
-            .notes
-            .push(format!("Its end could not be recorded ({error}), so a resume would repeat it."));
-    }
-    Some(ended)
-}
-
-/// Adds what its earlier attempts cost.
-fn with_past(mut report: StepReport, task: &Task, past: &Past) -> StepReport {
-    let keys = [Some(&task.name), task.item.as_ref().map(|_| &task.identity)];
-    for (spent, usage) in keys.into_iter().flat_map(|key| past.spent.get(key?)) {
-        report.cost_usd = (Usd::of(report.cost_usd) + *spent).dollars();
-        report.usage += *usage;
-    }
-    report
 }

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
-use stockade_api::{Mode, TOOLS};
+use stockade_api::{ErrorCode, Mode, Refusal, TOOLS};
+use stockade_toolbox::Reference;
 
-use super::{Flow, McpServer, Step, Verify, template, variables};
+use super::{AGENTS, Flow, McpServer, Script, Step, Verify, template, variables};
 use crate::http::parse_url;
 
 const MAX_STEPS: usize = 1000;
 /// In one list. The message for each lists the choices.
 const MAX_UNKNOWN_NAMES: usize = 10;
-const MAX_PARALLEL: usize = 64;
+const MAX_ATTEMPTS: usize = 16;
 const MAX_DOLLARS: f64 = 1e6;
 const LONGEST: Duration = Duration::from_secs(7 * 86_400);
 const VARIABLE_FORM: &str = "a variable is written ${NAME}, with letters, digits and `_`";
@@ -20,8 +21,23 @@ const VARIABLE_FORM: &str = "a variable is written ${NAME}, with letters, digits
 /// Each is a place, such as `steps/0/tools/1`, and a message.
 type Faults = Vec<(String, String)>;
 
+/// Where a flow's steps are to run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Placement {
+    Here,
+    OnWorkers,
+}
+
+pub fn check(flow: &Flow, mode: Mode, placement: Placement) -> Result<(), Refusal> {
+    let faults: Vec<String> = faults(flow, mode, placement).into_iter().map(|(_, message)| message).collect();
+    match faults.is_empty() {
+        true => Ok(()),
+        false => Err(Refusal::new(ErrorCode::InvalidConfig, format!("Nothing ran: {}.", faults.join("; ")))),
+    }
+}
+
 /// `mode` is the host's.
-pub(crate) fn faults(flow: &Flow, mode: Mode) -> Faults {
+pub(super) fn faults(flow: &Flow, mode: Mode, placement: Placement) -> Faults {
     let mut faults = Faults::new();
     let mut require = |holds: bool, place: &str, message: &str| {
         faults.extend((!holds).then(|| (place.into(), message.into())))
@@ -29,12 +45,16 @@ pub(crate) fn faults(flow: &Flow, mode: Mode) -> Faults {
     let (model, is_money) = (&flow.model, |dollars: &f64| (0.0..=MAX_DOLLARS).contains(dollars));
     require(is_money(&flow.budget_usd), "budget_usd", "the budget must be from 0 to 1,000,000 dollars");
     require(
-        (1..=MAX_PARALLEL).contains(&flow.parallel.unwrap_or(1)),
+        (1..=if placement == Placement::Here { 64 } else { 1000 }).contains(&flow.parallel.unwrap_or(1)),
         "parallel",
-        "`parallel` must be from 1 to 64",
+        "`parallel` must be from 1 to 64, or to 1,000 with --temporal",
     );
     require((1..=MAX_STEPS).contains(&flow.steps.len()), "steps", "a flow has from 1 to 1,000 steps");
-    require(!model.name.trim().is_empty(), "model/name", "the model needs a name");
+    require(
+        !model.name.trim().is_empty() || !flow.uses_model(),
+        "model/name",
+        "the model needs a name. A step with a `prompt` or a judge takes a [model] with `api` and `name`",
+    );
     require(
         model.price.unwrap_or_default().rates().iter().all(is_money),
         "model/price",
@@ -60,6 +80,7 @@ pub(crate) fn faults(flow: &Flow, mode: Mode) -> Faults {
         "model/endpoint",
         "`endpoint` is the request's whole URL, in place of `base_url`. Give only one of them",
     );
+    faults.extend(in_image(flow.image.as_deref()));
     for (name, server) in &flow.mcp {
         let own = in_server(name, server).into_iter();
         faults.extend(own.map(|(key, message)| (format!("mcp/{name}/{key}"), message)));
@@ -78,7 +99,12 @@ pub(crate) fn faults(flow: &Flow, mode: Mode) -> Faults {
         }
     }
     for (index, step) in flow.steps.iter().enumerate() {
-        let own = [in_settings(step, mode), in_references(step, flow, &positions), in_templates(step)];
+        let own = [
+            in_settings(step, mode),
+            in_isolation(step, flow, placement),
+            in_references(step, flow, &positions),
+            in_templates(step),
+        ];
         let place =
             |(key, message)| (format!("steps/{index}/{key}"), format!("step {:?}: {message}", step.name));
         faults.extend(own.into_iter().flatten().map(place));
@@ -151,7 +177,27 @@ fn in_settings(step: &Step, mode: Mode) -> Faults {
             (1..=100).contains(&step.name.len()) && step.name.chars().all(is_plain),
             "a name is 1 to 100 bytes, with no brackets",
         ),
-        ("prompt", !step.prompt.trim().is_empty(), "the prompt is empty"),
+        (
+            "prompt",
+            step.run.is_some() || !step.prompt.trim().is_empty(),
+            "the prompt is empty. Give a `prompt`, or a script as `run`",
+        ),
+        (
+            "run",
+            step.run.is_none() || step.prompt.is_empty(),
+            "`run` is in place of `prompt`. Give only one of them",
+        ),
+        ("run", step.run.as_ref().is_none_or(|script| !script.trim().is_empty()), "the script is empty"),
+        (
+            "run",
+            step.run.is_none()
+                || step.tools.is_empty()
+                    && step.mcp.is_empty()
+                    && step.system.is_none()
+                    && step.effort.is_none()
+                    && step.max_turns.is_none(),
+            "a script has no model, so remove `tools`, `mcp`, `system`, `effort` and `max_turns`",
+        ),
         ("max_turns", step.max_turns != Some(0), "`max_turns` must be above zero"),
         (
             "timeout",
@@ -172,8 +218,25 @@ fn in_settings(step: &Step, mode: Mode) -> Faults {
     faults
 }
 
+fn in_isolation(step: &Step, flow: &Flow, placement: Placement) -> Faults {
+    let mut faults = Faults::from_iter(in_image(step.image.as_deref()));
+    if !(1..=MAX_ATTEMPTS).contains(&step.attempts.unwrap_or(1)) {
+        faults.push(("attempts".into(), format!("`attempts` must be from 1 to {MAX_ATTEMPTS}")));
+    }
+    let is_isolated = step.is_forked() || flow.image_of(step).is_some() || placement == Placement::OnWorkers;
+    if is_isolated && step.mode == Some(Mode::FullAccess) {
+        let message = "a step in a fork, in an image or on a worker cannot have full access. Remove `mode`";
+        faults.push(("mode".into(), message.into()));
+    }
+    faults
+}
+
+fn in_image(image: Option<&str>) -> Option<(String, String)> {
+    Some(("image".into(), image?.parse::<Reference>().err()?.message.trim_end_matches('.').into()))
+}
+
 fn in_references(step: &Step, flow: &Flow, positions: &HashMap<&str, usize>) -> Faults {
-    let tools: Vec<&str> = TOOLS.iter().map(|tool| tool.name).collect();
+    let tools: Vec<&str> = TOOLS.iter().map(|tool| tool.name).chain([AGENTS]).collect();
     let servers: Vec<&str> = flow.mcp.keys().map(String::as_str).collect();
     let steps: Vec<&str> = flow.steps.iter().map(|step| &*step.name).collect();
     let mut faults = Faults::new();
@@ -207,6 +270,10 @@ fn in_templates(step: &Step) -> Faults {
     let mut texts = vec![("prompt".to_owned(), &step.prompt)];
     texts.extend(step.system.iter().map(|system| ("system".into(), system)));
     let mut faults = Faults::new();
+    if let Some(script) = &step.run {
+        faults.extend(Script::parse(script, None).err().map(|message| ("run".into(), message)));
+        texts.push(("run".into(), script));
+    }
     for (index, text) in step.verify.iter().enumerate() {
         faults.extend(Verify::check(text).err().map(|message| (format!("verify/{index}"), message)));
         texts.push((format!("verify/{index}"), text));

@@ -7,10 +7,11 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::Value;
 use stockade_api::{ErrorCode, Mode, Refusal};
+use stockade_policy::image_named_in;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::Flow;
+use super::{Flow, Placement};
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -23,7 +24,7 @@ pub struct Fault {
 impl Flow {
     /// Reads and checks a flow file. A refusal names each fault with its line.
     pub fn load(file: impl AsRef<Path>) -> Result<Self, Refusal> {
-        read_flow(file.as_ref(), Mode::FullAccess).map_err(|faults| {
+        read_flow(file.as_ref(), Mode::FullAccess, Placement::Here).map_err(|faults| {
             let lines: Vec<String> = faults.iter().map(|fault| fault.in_file(file.as_ref())).collect();
             Refusal::new(ErrorCode::InvalidConfig, lines.join("\n"))
         })
@@ -38,7 +39,7 @@ impl Fault {
 }
 
 /// `mode` is the host's.
-pub fn read_flow(file: &Path, mode: Mode) -> Result<Flow, Vec<Fault>> {
+pub fn read_flow(file: &Path, mode: Mode, placement: Placement) -> Result<Flow, Vec<Fault>> {
     let text = read_text(file)
         .map_err(|error| vec![Fault { line: None, message: format!("it cannot be read: {error}") }])?;
     let line_of = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
@@ -59,11 +60,18 @@ pub fn read_flow(file: &Path, mode: Mode) -> Result<Flow, Vec<Fault>> {
             step.schema = Some(schema.unwrap_or(true.into()));
         }
     }
-    faults.extend(super::faults(&flow, mode));
+    let whole_path = flow.file.clone().unwrap_or_else(|| file.into());
+    for image in flow.steps.iter_mut().map(|step| &mut step.image).chain([&mut flow.image]).flatten() {
+        *image = image_named_in(&whole_path, image.trim());
+    }
+    let document = Spanned::new(0..0, DeValue::Table(DeTable::parse(&text).map_err(malformed)?.into_inner()));
+    if flow.uses_model() && document.get_ref().get("budget_usd").is_none() {
+        faults.push((String::new(), "missing field `budget_usd`: a flow with a model needs a budget".into()));
+    }
+    faults.extend(super::faults(&flow, mode, placement));
     if faults.is_empty() {
         return Ok(flow);
     }
-    let document = Spanned::new(0..0, DeValue::Table(DeTable::parse(&text).map_err(malformed)?.into_inner()));
     let locate = |(place, message): (String, String)| {
         let nearest = place.split('/').fold(&document, |value, key| {
             value

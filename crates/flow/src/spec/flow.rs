@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stockade_api::{Mode, keyword};
 
+use super::variables::{self, Piece};
 use crate::Price;
+
+/// In `tools`, it stands for all four that handle sub-agents.
+pub(crate) const AGENTS: &str = "agents";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// Steps, and the model and the money that they share.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,11 +21,16 @@ use crate::Price;
 #[non_exhaustive]
 pub struct Flow {
     /// The most that a run may cost, over all its resumptions.
+    #[serde(default)]
     pub budget_usd: f64,
     /// The most steps and items that run at once: 4 by default.
     pub parallel: Option<usize>,
-    /// The model of every step and judge.
+    /// The model of every step and judge. A flow of scripts alone needs none, and then its name is empty.
+    #[serde(default = "Model::none")]
     pub model: Model,
+    /// The image that steps run in, unless they name their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// Each starts once those that it needs have completed.
     pub steps: Vec<Step>,
     /// The servers that steps can be granted, by name.
@@ -33,7 +43,16 @@ pub struct Flow {
 impl Flow {
     /// With the defaults for all else.
     pub fn new(model: Model, steps: Vec<Step>, budget_usd: f64) -> Self {
-        Self { budget_usd, parallel: None, model, steps, mcp: BTreeMap::new(), file: None }
+        Self { budget_usd, parallel: None, model, image: None, steps, mcp: BTreeMap::new(), file: None }
+    }
+
+    #[doc(hidden)]
+    pub fn image_of<'a>(&'a self, step: &'a Step) -> Option<&'a str> {
+        step.image.as_deref().or(self.image.as_deref())
+    }
+
+    pub(crate) fn uses_model(&self) -> bool {
+        self.steps.iter().any(Step::uses_model)
     }
 }
 
@@ -96,6 +115,10 @@ impl Model {
             max_completion_tokens,
         }
     }
+
+    fn none() -> Self {
+        Self::new(Api::Anthropic, "")
+    }
 }
 
 /// What a step gives besides its text.
@@ -110,7 +133,7 @@ pub enum Output {
     Json,
 }
 
-/// One task for the model.
+/// One task, for the model or for a script.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -118,10 +141,23 @@ pub struct Step {
     /// Unique in its flow.
     pub name: String,
     /// What to do.
+    #[serde(default)]
     pub prompt: String,
+    /// A script, in place of `prompt`. Its standard output is the conclusion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// It works in a fork, which is merged when its checks pass.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fork: bool,
+    /// This many forks try at once, on one share of the budget. Only the first to pass is merged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<usize>,
+    /// The image that it runs in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// The system prompt.
     pub system: Option<String>,
-    /// The tools that the model gets.
+    /// The tools that the model gets. `agents` stands for the four that handle sub-agents.
     #[serde(default)]
     pub tools: Vec<String>,
     /// The flow's MCP servers whose tools it also gets.
@@ -140,7 +176,7 @@ pub struct Step {
     /// Checks such as `run: cargo test`.
     #[serde(default)]
     pub verify: Vec<String>,
-    /// How often a failed check goes back to the model.
+    /// How often a failed check or a conflict goes back to the model, or the script runs again.
     #[serde(default)]
     pub retries: u32,
     /// The most replies, retries included: 50 by default.
@@ -159,6 +195,23 @@ impl Step {
     /// With no tools and no checks.
     pub fn new(name: impl Into<String>, prompt: impl Into<String>) -> Self {
         Self { name: name.into(), prompt: prompt.into(), ..Self::default() }
+    }
+
+    #[doc(hidden)]
+    pub fn time_limit(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub(crate) fn uses_model(&self) -> bool {
+        self.run.is_none() || self.verify.iter().any(|check| super::Verify::is_judge(check))
+    }
+
+    pub(crate) fn is_forked(&self) -> bool {
+        self.fork || self.attempts.is_some()
+    }
+
+    pub(crate) fn delegates(&self) -> bool {
+        self.tools.iter().any(|tool| tool == AGENTS)
     }
 
     pub(crate) fn gives_json(&self) -> bool {
@@ -192,6 +245,13 @@ pub struct McpServer {
     /// Sent to `url`. In both, `${NAME}` stands for that variable, which is then kept as secret as the API key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
+}
+
+impl McpServer {
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        let pieces = self.url.iter().chain(self.headers.values()).filter_map(|text| variables::split(text));
+        pieces.flatten().filter_map(|piece| if let Piece::Variable(name) = piece { Some(name) } else { None })
+    }
 }
 
 mod duration {

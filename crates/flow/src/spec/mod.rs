@@ -7,7 +7,9 @@ pub(crate) mod template;
 pub(crate) mod variables;
 mod verify;
 
-pub(crate) use check::faults;
+use check::faults;
+pub use check::{Placement, check};
 pub use file::{Fault, read_flow, read_schema};
+pub(crate) use flow::AGENTS;
 pub use flow::{Api, Flow, McpServer, Model, Output, Step};
-pub(crate) use verify::Verify;
+pub(crate) use verify::{Script, Verify};

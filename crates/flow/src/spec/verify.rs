@@ -11,13 +11,37 @@ pub(crate) enum Verify {
     NotContains(String),
     Matches(Regex),
     File(String),
-    Run { script: String, env: Vec<String> },
+    Run(Script),
     Judge(String),
 }
 
+/// A script of the flow's. The item reaches it only through variables.
+#[derive(Debug)]
+pub(crate) struct Script {
+    pub text: String,
+    pub env: Vec<String>,
+}
+
+impl Script {
+    /// With no item, it only checks where the placeholders stand.
+    pub fn parse(template: &str, item: Option<&Value>) -> Result<Self, String> {
+        let (text, placeholders) = bind_in_script(template)?;
+        let variable = |(index, name): (usize, &String)| {
+            Ok(format!("STOCKADE_ITEM_{index}={}", fill(name, item, |text| text)?))
+        };
+        let mut env = placeholders.iter().enumerate().map(variable).collect::<Result<Vec<_>, String>>()?;
+        env.extend(item.map(|item| format!("STOCKADE_ITEM={}", as_text(item))));
+        Ok(Self { text, env })
+    }
+}
+
 impl Verify {
+    pub fn is_judge(text: &str) -> bool {
+        text.split_once(':').is_some_and(|(kind, _)| kind.trim().eq_ignore_ascii_case("judge"))
+    }
+
     pub fn check(text: &str) -> Result<(), String> {
-        Self::read(text, &|template, escape| match super::template::mentions_item(template) {
+        Self::read(text, None, &|template, escape| match super::template::mentions_item(template) {
             true => Ok(escape("item")),
             false => Ok(template.into()),
         })
@@ -25,14 +49,10 @@ impl Verify {
     }
 
     pub fn parse(text: &str, item: Option<&Value>) -> Result<Self, String> {
-        let mut verify = Self::read(text, &|template, escape| fill(template, item, |text| escape(&text)))?;
-        if let Self::Run { env, .. } = &mut verify {
-            env.extend(item.map(|item| format!("STOCKADE_ITEM={}", as_text(item))));
-        }
-        Ok(verify)
+        Self::read(text, item, &|template, escape| fill(template, item, |text| escape(&text)))
     }
 
-    fn read(text: &str, fill: &Fill<'_>) -> Result<Self, String> {
+    fn read(text: &str, item: Option<&Value>, fill: &Fill<'_>) -> Result<Self, String> {
         let (kind, operand) = text.split_once(':').map_or((text, ""), |(kind, rest)| (kind, rest.trim()));
         let plain = |template: &str| fill(template, str::to_owned);
         let verify = match &*kind.trim().to_lowercase() {
@@ -50,15 +70,7 @@ impl Verify {
             ),
             "file" => Self::File(plain(operand)?),
             "judge" => Self::Judge(plain(operand)?),
-            "run" => {
-                let (script, placeholders) = bind_in_script(operand)?;
-                let variable =
-                    |(index, name): (usize, &String)| Ok(format!("STOCKADE_ITEM_{index}={}", plain(name)?));
-                Self::Run {
-                    script,
-                    env: placeholders.iter().enumerate().map(variable).collect::<Result<_, String>>()?,
-                }
-            }
+            "run" => Self::Run(Script::parse(operand, item)?),
             _ => {
                 let kinds = "contains:, not-contains:, matches:, file:, run: or judge:";
                 return Err(format!("unknown check `{text:.100}`. Start it with {kinds}"));

@@ -1,12 +1,10 @@
-//! A step's share of the budget, and the only way to the model.
+//! The only way to the model. No request goes out unless its actor's funds cover the worst that it could cost.
 
 use std::time::Duration;
 
-use super::halt::Halt;
-use crate::context::RunContext;
-use crate::model::{Block, Conversation, Failure, Remedy, Reply, Stop};
-use crate::money::Usd;
-use crate::{Event, Price, Usage};
+use super::actor::Actor;
+use crate::model::{Block, Client, Conversation, Failure, Remedy, Reply, Stop};
+use crate::{Event, Usage};
 
 const DEFAULT_OUTPUT: u64 = 8192;
 const DEFAULT_CONTEXT: u64 = 128_000;
@@ -15,45 +13,24 @@ const LEAST_OUTPUT: u64 = 16;
 const RETRIES: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) struct Allowance<'a> {
-    pub run: &'a RunContext<'a>,
-    step: &'a str,
-    halt: &'a Halt,
-    price: Price,
-    share: Usd,
-    pub spent: Usd,
-    pub usage: Usage,
-    pub was_starved: bool,
-    has_asked: bool,
-    /// The part of `spent` that no server confirmed.
-    assumed: Usd,
+/// Gets one reply. What had arrived of one that failed is returned too.
+pub(super) fn ask(actor: &Actor, conversation: &mut Conversation) -> (Vec<Block>, Result<(), String>) {
+    let mut reply = Reply::default();
+    let client = actor.run.connections.client.as_ref().ok_or_else(|| "the flow has no model".to_owned());
+    let outcome =
+        client.and_then(|client| Allowance { actor, client }.ask_patiently(conversation, &mut reply));
+    (reply.blocks, outcome)
 }
 
-impl<'a> Allowance<'a> {
-    pub fn new(run: &'a RunContext<'a>, step: &'a str, halt: &'a Halt, share: Usd) -> Self {
-        let (price, (spent, usage, was_starved, has_asked, assumed)) =
-            (run.client.model.price.unwrap_or_default(), Default::default());
-        Self { run, step, halt, price, share, spent, usage, was_starved, has_asked, assumed }
-    }
+struct Allowance<'a> {
+    actor: &'a Actor,
+    client: &'a Client,
+}
 
-    pub fn note(&self) -> Option<String> {
-        let dollars = self.assumed.dollars();
-        (dollars > 0.0).then(|| {
-            format!("${dollars:.4} of the cost is a worst case: the server never reported that usage.")
-        })
-    }
-
-    /// Gets one reply. What had arrived of one that failed is returned too.
-    pub fn ask(&mut self, conversation: &mut Conversation) -> (Vec<Block>, Result<(), String>) {
-        let mut reply = Reply::default();
-        let outcome = self.ask_patiently(conversation, &mut reply);
-        (reply.blocks, outcome)
-    }
-
-    fn ask_patiently(&mut self, conversation: &mut Conversation, reply: &mut Reply) -> Result<(), String> {
-        let context = self.run.client.model.context_tokens.unwrap_or(DEFAULT_CONTEXT);
-        let longest =
-            self.run.client.model.max_output_tokens.unwrap_or(DEFAULT_OUTPUT.min(context.div_ceil(4)));
+impl Allowance<'_> {
+    fn ask_patiently(&self, conversation: &mut Conversation, reply: &mut Reply) -> Result<(), String> {
+        let context = self.client.model.context_tokens.unwrap_or(DEFAULT_CONTEXT);
+        let longest = self.client.model.max_output_tokens.unwrap_or(DEFAULT_OUTPUT.min(context.div_ceil(4)));
         // Shedding spoils the cache, so it is done seldom and in bulk.
         let room = (context / 10 * 9).saturating_sub(longest);
         if conversation.likely_tokens() > room {
@@ -78,7 +55,7 @@ impl<'a> Allowance<'a> {
                 Remedy::Retry(asked) if retries < RETRIES => asked,
                 Remedy::Retry(_) => return Err(format!("{cause}, after {RETRIES} retries")),
                 Remedy::Revise(complaint)
-                    if retries < RETRIES && self.run.client.revise(conversation, &complaint) =>
+                    if retries < RETRIES && self.client.revise(conversation, &complaint) =>
                 {
                     first_complaint.get_or_insert_with(|| cause.clone());
                     Some(Duration::ZERO)
@@ -94,15 +71,15 @@ impl<'a> Allowance<'a> {
             };
             let jitter = 1.0 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX) / 2.0;
             let pause = asked.unwrap_or(FIRST_PAUSE.mul_f64(f64::from(1 << retries) * jitter));
-            if pause > self.halt.time_left() {
+            if pause > self.actor.halt.time_left() {
                 return Err(format!("{cause}, and the wait to retry would pass the step's timeout"));
             }
-            self.run.trace.note(Event::Retry {
-                step: self.step.into(),
+            self.actor.run.trace.note(Event::Retry {
+                step: self.actor.name.clone(),
                 cause,
                 wait_ms: pause.as_millis() as u64,
             });
-            self.halt.allow(async { tokio::time::sleep(pause).await })?;
+            self.actor.halt.allow(async { tokio::time::sleep(pause).await })?;
             retries += 1;
         }
     }
@@ -110,36 +87,44 @@ impl<'a> Allowance<'a> {
     fn shed(&self, conversation: &mut Conversation, target: u64) -> bool {
         let outputs = conversation.shed(target);
         if outputs > 0 {
-            self.run.trace.note(Event::Shed { step: self.step.into(), outputs });
+            self.actor.run.trace.note(Event::Shed { step: self.actor.name.clone(), outputs });
         }
         outputs > 0
     }
 
-    /// Reserves the worst case, on disk, before anything is sent. Also returns the cap on output.
+    /// Records the worst case, so that it outlasts a crash, before anything is sent. Also returns the cap on output.
     fn request(
-        &mut self,
+        &self,
         conversation: &mut Conversation,
         longest: u64,
         reply: &mut Reply,
     ) -> Result<(u64, Result<(), Failure>), String> {
-        self.halt.check()?;
-        let (client, price, left) = (&self.run.client, self.price, self.share - self.spent);
+        self.actor.halt.check()?;
+        let (client, price, funds) =
+            (self.client, self.client.model.price.unwrap_or_default(), &self.actor.funds);
         let input = price.worst_input(conversation.most_tokens(client.model.api));
+        let left = funds.available(input + price.of_output(longest));
         let cap = price.output_within(left - input).min(longest);
         if input > left || cap < LEAST_OUTPUT.min(longest) {
-            self.was_starved = !self.has_asked;
+            funds.note_shortfall();
             let (least, left) = ((input + price.of_output(LEAST_OUTPUT)).dollars(), left.dollars());
             return Err(format!(
                 "it is out of budget: the next request could cost ${least:.4} or more, and ${left:.4} of its share is left"
             ));
         }
-        let (step, reserved) = (self.step.to_owned(), input + price.of_output(cap));
+        let (step, reserved) = (self.actor.name.clone(), input + price.of_output(cap));
         let event =
             Event::Request { step: step.clone(), reserved_usd: reserved.dollars(), max_output_tokens: cap };
-        self.run.trace.write(event).map_err(|error| format!("its spending cannot be recorded: {error}"))?;
-        self.has_asked = true;
+        self.actor.run.trace.write(event).map_err(|error| {
+            self.actor
+                .halt
+                .check()
+                .err()
+                .unwrap_or_else(|| format!("its spending cannot be recorded: {error}"))
+        })?;
 
         let sent = self
+            .actor
             .halt
             .allow(client.send(conversation, cap, reply))
             .unwrap_or_else(|cause| Err(Failure::midway(cause)));
@@ -150,14 +135,12 @@ impl<'a> Allowance<'a> {
             Some(usage) => price.of(Usage { output_tokens: cap.max(usage.output_tokens), ..usage }),
             None => reserved,
         };
-        self.spent += cost;
-        self.assumed += cost - reported;
-        self.usage += usage;
+        funds.charge(cost, cost - reported, usage);
         if reply.is_counted {
             conversation.note_usage(usage);
         }
         let text = reply.blocks.iter().filter_map(Block::text).collect::<Vec<_>>().join("\n\n");
-        self.run.trace.note(Event::Reply { step, cost_usd: cost.dollars(), usage, text });
+        self.actor.run.trace.note(Event::Reply { step, cost_usd: cost.dollars(), usage, text });
         Ok((cap, sent))
     }
 }

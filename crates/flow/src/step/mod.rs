@@ -1,135 +1,109 @@
-//! The one loop: ask the model, run its tools, check its answer.
+//! Carries out one task, by one attempt or by several at once.
 
+mod actor;
+mod agents;
 mod allowance;
+mod attempt;
+mod dialog;
 mod extract;
+mod fork;
+mod funds;
 mod halt;
 mod scope;
+mod script;
 mod servers;
 mod tools;
 mod verify;
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
 use crate::context::RunContext;
-use crate::model::{Content, Conversation, Message};
 use crate::money::Usd;
-use crate::spec::{Verify, template};
 use crate::task::Task;
 use crate::{StepReport, StepStatus};
-use allowance::Allowance;
+use actor::Actor;
+use attempt::{Finish, attempt};
+pub use attempt::{Progress, describe_conflict};
+pub use fork::fork_name;
+use funds::Funds;
 use halt::Halt;
-use tools::Tools;
-use verify::{Answer, Verifier, add_paragraph};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-const DEFAULT_TURNS: u32 = 50;
-
-pub(crate) struct Ended {
+pub struct Ended {
     pub report: StepReport,
     pub spent: Usd,
     /// Its share could not pay for a first request.
     pub was_starved: bool,
+    pub progress: Progress,
 }
 
-pub(crate) fn perform(run: &RunContext<'_>, task: &Task, share: Usd) -> Ended {
-    let halt = Halt::new(run, task.step.timeout.unwrap_or(DEFAULT_TIMEOUT));
-    let (mut allowance, mut report) = (
-        Allowance::new(run, &task.name, &halt, share),
-        StepReport::new(&task.name, StepStatus::Completed, None),
-    );
-    let outcome = Tools::new(run, task, &halt).and_then(|mut tools| {
-        let outcome = converse(task, &mut allowance, &mut tools, &mut report);
-        outcome.and(tools.end_jobs())
+/// With `earlier`, the attempt that had come so far goes on alone.
+pub fn perform(run: &Arc<RunContext>, task: &Task, share: Usd, earlier: Option<Progress>) -> Ended {
+    let (started, used) =
+        (Instant::now(), earlier.as_ref().map(|earlier| earlier.elapsed).unwrap_or_default());
+    let halt = Halt::new(run, task.step.time_limit(), used);
+    let actor = Actor::new(run, &task.name, &task.step, halt, Funds::new(share));
+    let (outcome, mut progress) = match (task.step.attempts.unwrap_or(1), earlier) {
+        (count @ 2.., None) => race(&actor, task, count),
+        (_, earlier) => {
+            let mut progress = earlier.unwrap_or_default();
+            (attempt(&actor, task, &mut progress, &Finish::default()), progress)
+        }
+    };
+    progress.elapsed = used + started.elapsed();
+
+    let (mut report, record, spending) =
+        (actor.report(outcome), std::mem::take(&mut *actor.task()), actor.funds.spending());
+    progress.fill(&mut report);
+    if let Some(cause) = record.survivor.map(|cause| run.secrets().mask(&cause))
+        && !report.error.as_ref().is_some_and(|error| error.contains(&cause))
+    {
+        report.fail(cause);
+    }
+    (report.kept_forks, report.notes) = (record.kept_forks, record.notes);
+    report.notes.dedup();
+    report.notes.extend((spending.assumed > Usd::ZERO).then(|| {
+        let dollars = spending.assumed.dollars();
+        format!("${dollars:.4} of the cost is a worst case: the server never reported that usage.")
+    }));
+    // A script has run by the time that its judge is asked.
+    let was_starved = report.status == StepStatus::Failed
+        && spending.fell_short
+        && !spending.has_asked
+        && task.step.run.is_none();
+    Ended { report, spent: spending.cost, was_starved, progress }
+}
+
+/// Returns the attempt that was merged, or else the first with the causes of all.
+fn race(actor: &Actor, task: &Task, count: usize) -> (Result<(), String>, Progress) {
+    let (halt, others) = actor.halt.with_switch("another attempt was merged first");
+    let finish = Finish::new(Some(others));
+    let run_one = |number: usize, funds| {
+        let (own, mut progress) =
+            (actor.start_child(&format!("attempt {number}"), halt.clone(), funds), Progress::default());
+        let outcome = attempt(&own, task, &mut progress, &finish);
+        own.end(outcome.clone());
+        (outcome, progress)
+    };
+    let mut all: Vec<_> = std::thread::scope(|scope| {
+        let parts = (1..).zip(actor.funds.split(count));
+        let threads: Vec<_> =
+            parts.map(|(number, funds)| scope.spawn(move || run_one(number, funds))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
     });
-    if let Err(cause) = outcome {
-        report.fail(run.secrets.mask(&cause));
+    if let Some(winner) = all.iter().position(|(outcome, _)| outcome.is_ok()) {
+        actor.task().notes.insert(0, format!("Attempt {} of {count} was the first to pass.", winner + 1));
+        return all.swap_remove(winner);
     }
-    (report.cost_usd, report.usage) = (allowance.spent.dollars(), allowance.usage);
-    report.notes.extend(allowance.note());
-    Ended { report, spent: allowance.spent, was_starved: allowance.was_starved }
-}
-
-fn converse(
-    task: &Task,
-    allowance: &mut Allowance<'_>,
-    tools: &mut Tools<'_>,
-    report: &mut StepReport,
-) -> Result<(), String> {
-    let (step, item) = (&task.step, task.item.as_ref());
-    let checks = step
-        .verify
-        .iter()
-        .map(|text| Ok((&**text, Verify::parse(text, item)?)))
-        .collect::<Result<_, String>>()?;
-    let system = step.system.as_ref().map(|system| template::fill(system, item, |text| text)).transpose()?;
-    let (prompt, system) = (prompt(task)?, system.filter(|system| !system.trim().is_empty()));
-    let verifier = Verifier { step, prompt: &prompt, checks };
-    let mut conversation = Conversation::new(system, tools.connect()?, step.effort.clone(), prompt.clone());
-
-    let (turns, mut retries, mut answer) =
-        (step.max_turns.unwrap_or(DEFAULT_TURNS), step.retries, Answer::default());
-    let (mut last_failure, mut has_worked) = (String::new(), false);
-    for turn in 1..=turns {
-        let (mut blocks, outcome) = allowance.ask(&mut conversation);
-        let (mut texts, mut calls) = (Vec::new(), Vec::new());
-        for (index, block) in blocks.iter_mut().enumerate() {
-            match &mut block.content {
-                Content::Text(text) if !text.trim().is_empty() => {
-                    report.conclusion = allowance.run.secrets.mask(text.trim());
-                    add_paragraph(&mut report.result, &report.conclusion);
-                    texts.push(report.conclusion.clone());
-                }
-                Content::Call(call) => {
-                    if call.id.is_empty() {
-                        call.id = format!("call_{turn}_{index}");
-                    }
-                    calls.push(call.clone());
-                }
-                _ => {}
-            }
-        }
-        outcome.map_err(|cause| cause + &last_failure)?;
-        answer.add_reply(&texts);
-        conversation.messages.push(Message::Assistant(blocks));
-        if !calls.is_empty() {
-            has_worked = true;
-            // Nobody would read what the last turn's tools return.
-            if turn < turns {
-                conversation.messages.push(Message::Outputs(tools.call_all(&calls)));
-            }
-            continue;
-        }
-        // An earlier attempt's text must not pass for this one's.
-        let answer = std::mem::take(&mut answer);
-        report.conclusion.clone_from(&answer.conclusion);
-        let verdict = match !std::mem::take(&mut has_worked) && answer.all.is_empty() {
-            true => Err("the reply was empty".into()),
-            false => verifier.verify(&answer, &mut report.data, allowance, &tools.scope)?,
-        };
-        let Err(failure) = verdict else { return Ok(()) };
-        let Some(left) = retries.checked_sub(1) else { return Err(failure) };
-        let advice = "Fix that, then give your whole answer again.";
-        conversation
-            .messages
-            .push(Message::User(format!("Your work was not accepted: {failure}\n\n{advice}")));
-        (retries, last_failure) = (left, format!(". Before that, {failure}"));
-    }
-    Err(format!("it reached max_turns ({turns}) before it was done{last_failure}"))
-}
-
-fn prompt(task: &Task) -> Result<String, String> {
-    let step = &task.step;
-    let mut prompt = template::fill(&step.prompt, task.item.as_ref(), |text| text)?;
-    // As JSON, so that no text in them can pass for part of the prompt.
-    if let Some(item) = task.item.as_ref().filter(|_| !template::mentions_item(&step.prompt)) {
-        prompt += &format!("\n\nThe item to work on, as JSON:\n{item}");
-    }
-    for (name, value) in task.inputs.iter() {
-        prompt += &format!("\n\nThe result of the step {name:?}, as JSON:\n{value}");
-    }
-    if step.gives_json() {
-        prompt += "\n\nEnd your answer with one JSON value in a fenced json block.";
-        prompt.extend(step.schema.iter().map(|schema| format!(" It must fit this JSON Schema:\n{schema}")));
-    }
-    Ok(prompt)
+    let mut causes: Vec<(usize, &String)> = (1..)
+        .zip(&all)
+        .filter_map(|(number, (outcome, _))| Some((number, outcome.as_ref().err()?)))
+        .collect();
+    causes.dedup_by_key(|(_, cause)| *cause);
+    let causes: String =
+        causes.iter().map(|(number, cause)| format!("\nAttempt {number}: {cause}")).collect();
+    (Err(format!("none of its {count} attempts passed.{causes}")), all.swap_remove(0).1)
 }

@@ -1,14 +1,14 @@
-//! What a step's tools, servers and checks make their calls with.
+//! What an actor's tools, servers and checks make their calls with.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use stockade_api::{PendingApproval, Refusal, Status, ToolResult};
-use stockade_toolbox::{CallControl, Toolbox};
+use stockade_toolbox::{CallControl, Toolbox, written_paths};
 
-use super::halt::Halt;
+use super::actor::Actor;
 use crate::Event;
-use crate::context::RunContext;
-use crate::task::Task;
+use crate::task::task_of;
 
 /// An outcome that may be a wait for a person.
 pub(super) trait Pending {
@@ -27,12 +27,19 @@ impl Pending for Result<Option<PendingApproval>, Refusal> {
     }
 }
 
+/// An actor in one session.
 pub(super) struct StepScope<'a> {
-    pub run: &'a RunContext<'a>,
-    pub task: &'a Task,
-    pub halt: &'a Halt,
+    pub actor: &'a Actor,
     pub toolbox: Toolbox,
     pub control: Arc<CallControl>,
+}
+
+impl Deref for StepScope<'_> {
+    type Target = Actor;
+
+    fn deref(&self) -> &Actor {
+        self.actor
+    }
 }
 
 impl StepScope<'_> {
@@ -41,10 +48,19 @@ impl StepScope<'_> {
         loop {
             let result = call();
             let Some(approval_id) = result.approval_id() else { return result };
-            self.run.trace.note(Event::Approval { step: self.task.name.clone(), approval_id });
+            self.run.trace.note(Event::Approval { step: self.name.clone(), approval_id });
             if !self.run.waits_for_approval || self.halt.check().is_err() {
                 return result;
             }
+        }
+    }
+
+    /// So that what the call wrote in `storage/` is stored under its task's name.
+    pub fn claim_files(&self, result: &ToolResult) {
+        if let Some(changes) = &result.changes {
+            let recorded = result.change_id.and_then(|id| written_paths(&self.toolbox, id).ok());
+            let written = recorded.unwrap_or_else(|| [&changes.added[..], &changes.modified].concat());
+            self.run.storage.claim(task_of(&self.name), &written);
         }
     }
 }

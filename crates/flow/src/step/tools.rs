@@ -1,4 +1,4 @@
-//! The tools that one step may call, and the jobs that it has started.
+//! The tools that one actor may call, and the jobs that it has started.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,64 +7,79 @@ use std::time::Instant;
 use serde_json::{Map, Value};
 use stockade_api::{ErrorCode, Refusal, Status, TOOLS, ToolResult};
 use stockade_toolbox::tools::stop_all;
-use stockade_toolbox::{CallControl, Program, Request, Risk, check_request, written_paths};
+use stockade_toolbox::{Author, CallControl, Program, Request, Risk, Toolbox, check_request};
 
-use super::halt::Halt;
+use super::actor::Actor;
+use super::agents::{self, Agents};
 use super::scope::StepScope;
 use super::servers::Server;
 use crate::Event;
-use crate::context::RunContext;
 use crate::model::{Call, ToolOutput, ToolSpec};
-use crate::task::Task;
 
 const SIDE_BY_SIDE: usize = 8;
 
 pub(super) struct Tools<'a> {
     pub scope: StepScope<'a>,
+    pub agents: Agents,
     own_jobs: Arc<Mutex<BTreeSet<u64>>>,
-    /// Keeps its keys and contexts apart from every other attempt's.
+    /// Keeps its keys and contexts apart from every other actor's.
     salt: u64,
     servers: Vec<Server>,
-    watchdog: tokio::task::JoinHandle<()>,
+    /// Of all that the model can call, in the order in which the step lists them.
+    names: Vec<String>,
 }
 
 impl<'a> Tools<'a> {
-    pub fn new(run: &'a RunContext<'a>, task: &'a Task, halt: &'a Halt) -> Result<Self, String> {
+    /// Starts the actor's servers for `work`. Afterwards it ends them, with its jobs and its sub-agents.
+    pub fn with(
+        actor: &'a Actor,
+        toolbox: &Toolbox,
+        work: impl FnOnce(&Self) -> Result<(), String>,
+    ) -> Result<(), String> {
         let own_jobs = Arc::<Mutex<BTreeSet<u64>>>::default();
-        let (jobs, trace, step) = (Arc::clone(&own_jobs), Arc::clone(&run.trace), task.name.clone());
+        let (jobs, trace, step) = (Arc::clone(&own_jobs), Arc::clone(&actor.run.trace), actor.name.clone());
+        let session = Some(toolbox.session_name().to_owned());
         let control =
             Arc::new(CallControl::new().map_err(|error| error.to_string())?.on_launch(move |job_id| {
                 jobs.lock().unwrap_or_else(PoisonError::into_inner).insert(job_id);
-                trace.note(Event::Job { step: step.clone(), job_id });
+                trace.note(Event::Job { step: step.clone(), job_id, session: session.clone() });
             }));
-        let (reached, calls) = (halt.clone().reached(), Arc::clone(&control));
-        let watchdog = run.runtime.spawn(async move {
-            reached.await;
-            calls.cancel();
-        });
-        let toolbox = task.step.mode.map_or_else(|| run.toolbox.clone(), |mode| run.toolbox.within(mode));
-        let toolbox = toolbox.with_author(stockade_toolbox::Author::unique());
+        let _guard = actor.halt.guard(&control);
         let salt = getrandom::u64().map_err(|error| error.to_string())?;
-        let scope = StepScope { run, task, halt, toolbox, control };
-        Ok(Self { scope, own_jobs, salt, servers: Vec::new(), watchdog })
+        let scope = StepScope { actor, toolbox: toolbox.with_author(Author::unique()), control };
+        let mut tools =
+            Self { scope, agents: Agents::default(), own_jobs, salt, servers: Vec::new(), names: Vec::new() };
+        let outcome = tools.start_servers().and_then(|()| work(&tools));
+        tools.agents.recall_all();
+        let ended = tools.end_jobs().inspect_err(|cause| actor.task().survivor = Some(cause.clone()));
+        outcome.and(ended)
     }
 
-    /// Starts the step's servers, and returns all that the model is offered.
-    pub fn connect(&mut self) -> Result<Vec<ToolSpec>, String> {
-        for (name, spec) in
-            self.scope.run.flow.mcp.iter().filter(|(name, _)| self.scope.task.step.mcp.contains(name))
-        {
+    fn start_servers(&mut self) -> Result<(), String> {
+        let Actor { run, step, .. } = self.scope.actor;
+        for (name, spec) in run.flow.mcp.iter().filter(|(name, _)| step.mcp.contains(name)) {
             let server = Server::start(&self.scope, name, spec, &self.servers)
                 .map_err(|cause| format!("the MCP server {name} failed: {cause}"))?;
             self.servers.push(server);
         }
+        let mut offered = self.offered();
+        offered.sort_by_key(|tool| {
+            step.tools.iter().position(|named| *named == tool.name).unwrap_or(usize::MAX)
+        });
+        self.names = offered.into_iter().map(|tool| tool.name).collect();
+        Ok(())
+    }
+
+    /// All that the model can call.
+    pub fn offered(&self) -> Vec<ToolSpec> {
         let can_widen = self.scope.toolbox.can_widen();
         let own = TOOLS.iter().filter(|tool| self.has(tool.name)).map(|tool| ToolSpec {
             name: tool.name.into(),
             description: tool.description.into(),
             schema: tool.input_schema(can_widen),
         });
-        Ok(own.chain(self.servers.iter().flat_map(Server::tools).cloned()).collect())
+        let for_agents = self.scope.step.delegates().then(agents::specs).unwrap_or_default();
+        own.chain(for_agents).chain(self.servers.iter().flat_map(Server::tools).cloned()).collect()
     }
 
     /// In order, but those that only read run side by side with their like.
@@ -85,8 +100,7 @@ impl<'a> Tools<'a> {
         batches.flat_map(run).collect()
     }
 
-    pub fn end_jobs(&mut self) -> Result<(), String> {
-        self.watchdog.abort();
+    fn end_jobs(&mut self) -> Result<(), String> {
         self.servers.drain(..).for_each(|server| server.close(&self.scope.run.runtime));
         let jobs = std::mem::take(&mut *self.own_jobs());
         let stopped = stop_all(&self.scope.toolbox, jobs)
@@ -102,7 +116,7 @@ impl<'a> Tools<'a> {
     }
 
     fn has(&self, tool: &str) -> bool {
-        self.scope.task.step.tools.iter().any(|named| named == tool)
+        self.scope.step.tools.iter().any(|named| named == tool)
     }
 
     fn only_reads(&self, call: &Call) -> bool {
@@ -124,14 +138,14 @@ impl<'a> Tools<'a> {
     }
 
     fn call(&self, call: &Call) -> ToolOutput {
-        let (step, call_id, tool) = (self.scope.task.name.clone(), call.id.clone(), call.name.clone());
+        let (step, call_id, tool) = (self.scope.name.clone(), call.id.clone(), call.name.clone());
         let arguments = call.parsed().map_or_else(|_| call.arguments.clone().into(), Value::Object);
         let started = Instant::now();
         let event =
             Event::ToolCall { step: step.clone(), call_id: call_id.clone(), tool: tool.clone(), arguments };
         self.scope.run.trace.note(event);
         let output = self.dispatch(call).unwrap_or_else(|refusal| self.present(refusal.into()));
-        let (result, is_error) = (self.scope.run.secrets.mask(&output.text), output.is_error);
+        let (result, is_error) = (self.scope.run.secrets().mask(&output.text), output.is_error);
         let duration_ms = started.elapsed().as_millis() as u64;
         self.scope.run.trace.note(Event::ToolResult {
             step,
@@ -144,7 +158,7 @@ impl<'a> Tools<'a> {
         ToolOutput {
             call_id: call.id.clone(),
             text: result,
-            stub: self.scope.run.secrets.mask(&output.stub),
+            stub: self.scope.run.secrets().mask(&output.stub),
             ..output
         }
     }
@@ -152,11 +166,8 @@ impl<'a> Tools<'a> {
     fn dispatch(&self, call: &Call) -> Result<ToolOutput, Refusal> {
         let not_run = |cause: String| Refusal::new(ErrorCode::NotPermitted, format!("Nothing ran: {cause}."));
         self.scope.halt.check().map_err(not_run)?;
-        let server = self.servers.iter().find(|server| server.tools().any(|tool| tool.name == call.name));
-        if server.is_none() && !self.has(&call.name) {
-            let offered = self.servers.iter().flat_map(Server::tools).map(|tool| &*tool.name);
-            let names: Vec<&str> =
-                self.scope.task.step.tools.iter().map(String::as_str).chain(offered).collect();
+        let names = &self.names;
+        if !names.contains(&call.name) {
             let advice = if names.is_empty() {
                 "It has none, so answer in text".into()
             } else {
@@ -167,18 +178,21 @@ impl<'a> Tools<'a> {
         let mut arguments = call.parsed().map_err(|error| {
             not_run(format!("the arguments are not a JSON object ({error}). Call it again"))
         })?;
-        if let Some(server) = server {
+        if let Some(server) =
+            self.servers.iter().find(|server| server.tools().any(|tool| tool.name == call.name))
+        {
             return server.call(&self.scope, &call.name, arguments);
+        }
+        if !self.has(&call.name) {
+            let stub = "[This result was dropped to save context.]".into();
+            let text = self.agents.call(&self.scope, &call.name, arguments.into())?;
+            return Ok(ToolOutput { text, stub, ..ToolOutput::default() });
         }
         self.keep_to_step(&call.name, &mut arguments).map_err(not_run)?;
         let result = self.scope.once_approved(|| {
             self.scope.toolbox.call(&call.name, arguments.clone().into(), Some(&self.scope.control))
         });
-        if let Some(changes) = &result.changes {
-            let recorded = result.change_id.and_then(|id| written_paths(&self.scope.toolbox, id).ok());
-            let written = recorded.unwrap_or_else(|| [&changes.added[..], &changes.modified].concat());
-            self.scope.run.storage.claim(&self.scope.task.name, &written);
-        }
+        self.scope.claim_files(&result);
         Ok(self.present(result))
     }
 

@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{Event, Line};
-use crate::money::Usd;
-use crate::{StepReport, StepStatus, Usage};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default)]
-pub(crate) struct Past {
+use super::{Event, Line, Submission};
+use crate::money::Usd;
+use crate::task::{Task, task_of};
+use crate::{FlowReport, StepReport, StepStatus, Usage};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Past {
     /// By identity, or by name for an attempt that never ended.
     pub spent: HashMap<String, (Usd, Usage)>,
     /// By identity: those whose latest attempt completed, each with its digest and its line.
@@ -15,7 +18,19 @@ pub(crate) struct Past {
     /// By step: the line at which it, or one of its items, last began.
     pub started: HashMap<String, usize>,
     /// Those of tasks that never ended, each with its session.
+    #[serde(skip)]
     pub jobs: HashMap<String, Vec<(String, u64)>>,
+    /// Those of tasks that never ended.
+    #[serde(skip)]
+    pub forks: HashMap<String, Vec<String>>,
+    /// While other machines have the run. With it, how many of its ledger's entries the trace has.
+    #[serde(skip)]
+    pub submission: Option<(Submission, usize)>,
+    #[serde(skip)]
+    pub budget_usd: f64,
+    /// Once their results have been collected.
+    #[serde(skip)]
+    pub collected: Option<FlowReport>,
 }
 
 impl Past {
@@ -23,26 +38,39 @@ impl Past {
         let (mut past, mut session, mut reserved) = (Self::default(), String::new(), HashMap::new());
         for (line, Line { event, .. }) in lines.into_iter().enumerate() {
             match event {
-                Event::RunStarted { session: name, .. } => session = name,
+                Event::RunStarted { session: name, budget_usd, .. } => {
+                    (session, past.budget_usd, past.collected) = (name, budget_usd, None)
+                }
+                Event::Submitted(submission) => past.submission = Some((*submission, 0)),
+                Event::Followed { entries } => past.submission.iter_mut().for_each(|known| known.1 = entries),
+                Event::RunEnded { report, .. } => {
+                    (past.submission, past.collected) = (None, report.map(|it| *it))
+                }
                 Event::StepStarted { step, .. } => {
                     past.completed.remove(&step);
                     past.started.insert(step.split('[').next().unwrap_or_default().into(), line);
                 }
                 Event::Request { step, reserved_usd, .. } => {
-                    past.spent.entry(step.clone()).or_default().0 += Usd::of(reserved_usd);
+                    past.spent.entry(task_of(&step).into()).or_default().0 += Usd::of(reserved_usd);
                     reserved.insert(step, Usd::of(reserved_usd));
                 }
                 Event::Reply { step, cost_usd, usage, .. } => {
                     let released = reserved.remove(&step).unwrap_or_default();
-                    let (spent, tokens) = past.spent.entry(step).or_default();
+                    let (spent, tokens) = past.spent.entry(task_of(&step).into()).or_default();
                     *spent = *spent - released + Usd::of(cost_usd);
                     *tokens += usage;
                 }
-                Event::Job { step, job_id } => {
-                    past.jobs.entry(step).or_default().push((session.clone(), job_id))
+                Event::Lost { step, cost_usd } => past.spent.entry(step).or_default().0 += Usd::of(cost_usd),
+                // Another machine's sessions are not this one's to clear up.
+                Event::Job { .. } | Event::Fork { .. } if past.submission.is_some() => {}
+                Event::Job { step, job_id, session: own } => {
+                    let job = (own.unwrap_or_else(|| session.clone()), job_id);
+                    past.jobs.entry(task_of(&step).into()).or_default().push(job)
                 }
+                Event::Fork { step, fork } => past.forks.entry(task_of(&step).into()).or_default().push(fork),
                 Event::StepEnded { step, identity, digest, report } => {
                     past.jobs.remove(&step);
+                    past.forks.remove(&step);
                     let (spent, usage) = past.spent.remove(&step).unwrap_or_default();
                     let sum = past.spent.entry(identity.clone()).or_default();
                     sum.0 += spent;
@@ -56,6 +84,24 @@ impl Past {
             }
         }
         past
+    }
+
+    /// The task's earlier report, if it need not run again.
+    pub(crate) fn standing_report(&self, task: &Task) -> Option<&StepReport> {
+        let (digest, line, report) = self.completed.get(&task.identity)?;
+        // What it needs may have left other files, even with the same words.
+        let is_fresh = task.inputs.keys().all(|need| self.started.get(need) < Some(line));
+        (*digest == task.digest && is_fresh).then_some(report)
+    }
+
+    pub(crate) fn spent_on(&self, task: &Task) -> (Usd, Usage) {
+        let (keys, mut sum) =
+            ([Some(&task.name), task.item.as_ref().map(|_| &task.identity)], (Usd::ZERO, Usage::default()));
+        for (spent, usage) in keys.into_iter().flat_map(|key| self.spent.get(key?)) {
+            sum.0 += *spent;
+            sum.1 += *usage;
+        }
+        sum
     }
 
     pub fn total(&self) -> Usd {

@@ -4,18 +4,20 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use stockade_api::{ErrorCode, Refusal};
 use stockade_toolbox::Toolbox;
 
+use super::file::TraceFile;
 use super::{Event, FORMAT, Line, Past, Timeline, Trace};
 
 const RUNS: &str = "runs";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 /// Starts a trace, or takes over that of the run to resume.
-pub(crate) fn open_run(
+pub fn open_run(
     toolbox: &Toolbox,
     flow: Option<&Path>,
     resume: bool,
@@ -52,15 +54,20 @@ pub(crate) fn open_run(
     })?;
     let (lines, length) = read_lines(&file).map_err(unusable)?;
     file.set_len(length).and_then(|()| File::open(&folder)?.sync_all()).map_err(unusable)?;
-    let trace = Trace {
-        run: id_of(&path),
-        path,
-        file: (file, length).into(),
-        lost: None.into(),
-        scrub: Box::new(str::to_owned),
-        listener: None,
+    Ok((Trace::new(id_of(&path), path, Arc::new(TraceFile((file, length).into()))), Past::of(lines)))
+}
+
+/// What a run's trace says so far, whoever is writing it.
+pub fn read_run(toolbox: &Toolbox, run: &str) -> Result<Past, Refusal> {
+    let traces = newest_first(&toolbox.shared_folder(RUNS)?)?;
+    let Some(path) = traces.iter().find(|trace| id_of(trace) == run) else {
+        let latest: Vec<String> = traces.iter().take(3).map(|trace| id_of(trace)).collect();
+        let known = if latest.is_empty() { "none".into() } else { latest.join(", ") };
+        let message = format!("This workspace has no run {run:.80}. Its latest runs: {known}.");
+        return Err(Refusal::new(ErrorCode::NotFound, message));
     };
-    Ok((trace, Past::of(lines)))
+    let (lines, _) = File::open(path).and_then(read_lines).map_err(|error| unreadable(path, error))?;
+    Ok(Past::of(lines))
 }
 
 /// Whoever asks whether a run is alive holds its lock for an instant.
@@ -169,7 +176,11 @@ pub fn recent_runs(
 /// Returns the bytes freed.
 pub fn remove_old_runs(toolbox: &Toolbox) -> Result<u64, Refusal> {
     let age = |log: &RunLog| log.path.metadata().ok()?.modified().ok()?.elapsed().ok();
-    let old = recent_runs(toolbox)?.flatten().filter(|log| !log.is_alive && age(log) > Some(KEPT_FOR));
+    // Only its trace leads to the results of a run on other machines.
+    let is_uncollected =
+        |log: &RunLog| read_run(toolbox, &log.run).is_ok_and(|past| past.submission.is_some());
+    let old = recent_runs(toolbox)?.flatten();
+    let old = old.filter(|log| !log.is_alive && age(log) > Some(KEPT_FOR) && !is_uncollected(log));
     let remove = |log: RunLog| match fs::remove_file(&log.path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {
             let message = format!("{} cannot be removed: {error}.", log.path.display());

@@ -32,6 +32,8 @@ enum Stage {
     /// Its process ended before it did.
     #[default]
     Interrupted,
+    /// Other machines have it, and nobody here is following it.
+    Submitted,
     #[serde(untagged)]
     Ended(StepStatus),
 }
@@ -58,7 +60,16 @@ struct Span {
 
 impl Timeline {
     pub(super) fn of(run: &str, is_alive: bool, lines: Vec<Line>) -> Self {
-        let unfinished = if is_alive { Stage::Running } else { Stage::Interrupted };
+        let is_submitted = lines.iter().rev().find_map(|line| match line.event {
+            Event::Submitted(_) => Some(true),
+            Event::RunEnded { .. } => Some(false),
+            _ => None,
+        });
+        let unfinished = match (is_alive, is_submitted) {
+            (true, _) => Stage::Running,
+            (_, Some(true)) => Stage::Submitted,
+            _ => Stage::Interrupted,
+        };
         let started = lines.first().map_or(0, |line| line.unix_ms);
         let mut timeline = Self { run: run.into(), status: unfinished, started, ..Self::default() };
         let mut places = HashMap::new();
@@ -76,6 +87,8 @@ impl Timeline {
                 }
                 Event::StepStarted { step, .. }
                 | Event::StepEnded { step, .. }
+                | Event::AgentStarted { step, .. }
+                | Event::AgentEnded { step, .. }
                 | Event::ToolResult { step, .. } => step,
                 _ => continue,
             };
@@ -103,8 +116,10 @@ impl Timeline {
 impl Lane {
     fn add(&mut self, now: u64, event: &Event, unfinished: Stage) {
         match event {
-            Event::StepStarted { .. } => (self.status, self.ended, self.error) = (unfinished, None, None),
-            Event::StepEnded { report, .. } => {
+            Event::StepStarted { .. } | Event::AgentStarted { .. } => {
+                (self.status, self.ended, self.error) = (unfinished, None, None)
+            }
+            Event::StepEnded { report, .. } | Event::AgentEnded { report, .. } => {
                 (self.status, self.ended, self.cost_usd) =
                     (Stage::Ended(report.status), Some(now), report.cost_usd);
                 self.error = report.error.as_ref().map(|error| format!("{:.500}", printable(error)));

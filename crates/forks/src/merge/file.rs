@@ -26,7 +26,7 @@ pub(super) fn pick<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
 }
 
 /// Contents that have to be compared are in `blobs`, and a merged one goes there.
-pub(super) fn merge_file(nodes: [&Option<Node>; 3], blobs: &Blobs) -> io::Result<Merged> {
+pub fn merge_file(nodes: [&Option<Node>; 3], blobs: &Blobs) -> io::Result<Merged> {
     let nodes = nodes.map(file_in);
     if let Some(only) = pick(nodes) {
         return Ok(Ok(only.cloned()));

@@ -27,6 +27,7 @@ use stockade_journal::Session;
 use crate::layers::LayerStore;
 pub use commits::{Branch, Delivery};
 pub use conflict::MergeConflict;
+pub use file::merge_file;
 use records::Record;
 pub use records::doubt_merges;
 use three_way::ThreeWay;

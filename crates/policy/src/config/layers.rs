@@ -48,7 +48,7 @@ impl Config {
         }
         self.folder_renames = settings.folder_renames.unwrap_or(self.folder_renames);
         self.pipefail = settings.pipefail.unwrap_or(self.pipefail);
-        match settings.image.as_ref().map(|image| from_folder_of(&file.path, image.trim())) {
+        match settings.image.as_ref().map(|image| image_named_in(&file.path, image.trim())) {
             Some(image) if trusted => self.image = Some(image),
             Some(image) if Some(&image) != self.image.as_ref() => layer.ignored.push("image"),
             _ => {}
@@ -117,7 +117,7 @@ impl Config {
 }
 
 /// A layout or an archive that a file names is found from that file, wherever the call is made.
-fn from_folder_of(file: &Path, image: &str) -> String {
+pub fn image_named_in(file: &Path, image: &str) -> String {
     match image.split_once(':') {
         Some((kind @ ("oci" | "oci-archive" | "docker-archive"), path)) => {
             format!("{kind}:{}", file.with_file_name("").join(path).display())

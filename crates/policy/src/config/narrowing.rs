@@ -1,6 +1,7 @@
 //! How one session is held to less than the configuration gives. Nothing in it can give more.
 
 use serde::{Deserialize, Serialize};
+use stockade_api::v1::SessionTerms;
 use stockade_api::{ErrorCode, Mode, Refusal};
 
 use super::settings::Config;
@@ -12,6 +13,13 @@ pub struct Narrowing {
     /// The only ones of the configuration's permissions that stay.
     pub allow: Option<Vec<Permission>>,
     pub deny: Vec<Permission>,
+}
+
+impl From<&Narrowing> for SessionTerms {
+    fn from(Narrowing { mode, allow, deny }: &Narrowing) -> Self {
+        let written = |all: &Vec<Permission>| all.iter().map(ToString::to_string).collect();
+        Self { mode: *mode, allow: allow.as_ref().map(written), deny: written(deny), ttl_ms: None }
+    }
 }
 
 impl Narrowing {

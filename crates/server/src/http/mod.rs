@@ -23,7 +23,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use rustix::process::{Resource, Rlimit};
 use serde_json::json;
-use stockade_toolbox::Toolbox;
+use stockade_toolbox::{ImagePattern, Toolbox};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
@@ -37,7 +37,6 @@ pub use listener::{Address, Listen, TlsFiles};
 use refusal::turn_away;
 use sessions::Sessions;
 pub use token::Token;
-pub use v1::ImagePattern;
 
 /// A waiting call holds its connection, its session's folders and its job's sockets.
 const FILES_PER_CALL: usize = 12;

@@ -6,9 +6,10 @@ use stockade_api::{MergeSide, Mode};
 use stockade_toolbox::{GrantScope, Options};
 
 use super::commands::{
-    AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FORK_EXAMPLES, FlowCommand,
-    IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve, Setup,
-    StoreCommand, TOKEN_EXAMPLES, TokenCommand, UNDO_EXAMPLES, Undo, WRAP_EXAMPLES, Wrap,
+    AGENT_EXAMPLES, ALLOW_EXAMPLES, Agent, Allow, Check, DIFF_EXAMPLES, Diff, FLOW_EXAMPLES, FORK_EXAMPLES,
+    FlowCommand, IMAGE_EXAMPLES, ImageCommand, Run, SERVE_EXAMPLES, SETUP_EXAMPLES, STORE_EXAMPLES, Serve,
+    Setup, StoreCommand, TOKEN_EXAMPLES, TokenCommand, UNDO_EXAMPLES, Undo, WORKER_EXAMPLES, WRAP_EXAMPLES,
+    Worker, Wrap,
 };
 use super::progress::pull_progress;
 
@@ -236,12 +237,12 @@ pub enum Command {
     /// Let a model work on one task with Stockade's tools, within a budget
     #[command(after_help = AGENT_EXAMPLES)]
     Agent(Box<Agent>),
-    /// Check or run a file of model steps
-    #[command(
-        subcommand,
-        after_help = "Examples:\n  stockade flow check flow.toml\n  stockade flow run flow.toml --resume"
-    )]
+    /// Check or run a file of steps, on this machine or on many
+    #[command(subcommand, after_help = FLOW_EXAMPLES)]
     Flow(FlowCommand),
+    /// Serve the steps of flows that are run with --temporal
+    #[command(after_help = WORKER_EXAMPLES)]
+    Worker(Worker),
     /// Prune finished jobs and changes to limits.state, clear this session's caches and the store's unused blobs, drop sessions that have expired, and clear those unused for a week
     Gc {
         /// Also empty this session's /tmp, if nothing runs. Jobs and undo are kept

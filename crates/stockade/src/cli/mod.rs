@@ -14,13 +14,15 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use stockade_api::{Refusal, ToolResult};
+use stockade_flow::fleet::Fleet;
 use stockade_server::McpChoices;
 use stockade_toolbox::{Answer, GcExtent, Options, Toolbox, tools};
 
 use arguments::{Cli, Command};
 use print::{print, print_json, warn};
 
-pub fn main() -> ExitCode {
+/// `fleet` is what `stockade-worker` has, and `stockade` lacks.
+pub fn main(fleet: Option<&dyn Fleet>) -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
@@ -30,7 +32,7 @@ pub fn main() -> ExitCode {
         }
     };
     let json = cli.global.json;
-    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
+    ExitCode::from(dispatch(cli, fleet).unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return exit::BROKEN_PIPE;
         }
@@ -43,7 +45,7 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn dispatch(cli: Cli) -> anyhow::Result<u8> {
+fn dispatch(cli: Cli, fleet: Option<&dyn Fleet>) -> anyhow::Result<u8> {
     let json = cli.global.json;
     let may_lack_workspace = matches!(cli.command, Command::Drop { .. });
     let options = Options { may_lack_workspace, ..cli.global.into() };
@@ -100,7 +102,8 @@ fn dispatch(cli: Cli) -> anyhow::Result<u8> {
         Command::Image(command) => commands::image(toolbox, &options, command, json),
         Command::Store(command) => commands::store(&toolbox?, command, json),
         Command::Agent(agent) => commands::agent(&toolbox?, *agent, json),
-        Command::Flow(command) => commands::flow(&toolbox?, command, json),
+        Command::Flow(command) => commands::flow(fleet, &toolbox?, command, json),
+        Command::Worker(worker) => commands::worker(fleet, options, worker),
         Command::Gc { tmp, all } => {
             let extent = match (all, tmp) {
                 (true, _) => GcExtent::All,

@@ -37,7 +37,7 @@ impl From<String> for Failure {
 }
 
 pub(super) fn connect(step: &StepScope<'_>, name: &str, spec: &McpServer) -> Result<Connection, String> {
-    let attempt = |mode: ClientLifecycleMode| match step.run.remotes.get(name) {
+    let attempt = |mode: ClientLifecycleMode| match step.run.connections.remotes.get(name) {
         Some(remote) => greet(step, || remote.transport(), mode),
         None => {
             let (job_id, pipes) = local::launch(step, name, spec)?;
@@ -80,7 +80,7 @@ fn greet<T: IntoTransport<RoleClient, E, A>, E: std::error::Error + Send + Sync 
     let greeted = step.halt.allow(async { tokio::time::timeout(START_PATIENCE, work).await })?;
     let greeted = greeted.unwrap_or_else(|_| Err("it did not answer within 2 minutes".to_owned().into()));
     // It may hold a whole web page. Cutting it first could leave part of a secret.
-    let brief = |cause: &str| format!("{:.500}", step.run.secrets.mask(cause));
+    let brief = |cause: &str| format!("{:.500}", step.run.secrets().mask(cause));
     greeted.map_err(|failure: Failure| Failure { cause: brief(&failure.cause), ..failure })
 }
 

@@ -51,9 +51,9 @@ impl Server {
             };
             let offered = offered_name(name, &tool.name, server.tools.len(), is_taken);
             let schema::Adapted { mut schema, advice, renamed } = schema::adapt(&tool.input_schema);
-            schema.values_mut().for_each(|value| step.run.secrets.mask_within(value));
+            schema.values_mut().for_each(|value| step.run.secrets().mask_within(value));
             let description = tool.description.map(String::from).into_iter().chain(advice);
-            let description = step.run.secrets.mask(&description.collect::<Vec<_>>().join("\n\n"));
+            let description = step.run.secrets().mask(&description.collect::<Vec<_>>().join("\n\n"));
             let offered = ToolSpec { name: offered, description, schema };
             server.tools.push(Tool { offered, name: tool.name.into(), renamed });
         }
@@ -111,7 +111,7 @@ impl Server {
             }
         };
         // Before it is cut short, which could leave part of a secret.
-        let mut text = step.run.secrets.mask(&text);
+        let mut text = step.run.secrets().mask(&text);
         if text.len() > MAX_RESULT_BYTES {
             text.truncate(text.floor_char_boundary(MAX_RESULT_BYTES));
             text += "\n[Cut at 64 KiB. Ask for less.]";

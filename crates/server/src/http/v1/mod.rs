@@ -2,7 +2,6 @@
 
 mod call;
 mod document;
-mod images;
 mod keys;
 mod operations;
 mod problem;
@@ -18,11 +17,11 @@ use axum::extract::{RawPathParams, Request};
 use axum::http::StatusCode;
 use axum::routing::{get, on};
 use axum::{Json, Router};
+use stockade_toolbox::ImagePattern;
 use tokio::sync::{Semaphore, watch};
 
 use super::refusal::turn_away;
 use super::sessions::Sessions;
-pub use images::ImagePattern;
 pub(super) use problem::respond;
 
 pub(super) struct Api {

@@ -33,9 +33,8 @@ pub(super) fn status_of(code: ErrorCode) -> StatusCode {
         TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
         InvalidConfig | InvalidImage | Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
         TooManyJobs | TooManyRequests | QuotaExceeded => StatusCode::TOO_MANY_REQUESTS,
-        SandboxUnavailable | StateUnavailable | StoreUnavailable | RegistryUnavailable => {
-            StatusCode::SERVICE_UNAVAILABLE
-        }
+        SandboxUnavailable | StateUnavailable | StoreUnavailable | RegistryUnavailable
+        | TemporalUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }

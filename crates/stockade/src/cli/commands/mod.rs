@@ -28,7 +28,9 @@ pub use allow::{ALLOW_EXAMPLES, Allow, allow};
 pub use approvals::{Check, answer, approvals, audit, check, rules};
 pub use attach::attach;
 pub use call::call;
-pub use flow::{AGENT_EXAMPLES, Agent, FlowCommand, agent, flow};
+pub use flow::{
+    AGENT_EXAMPLES, Agent, FLOW_EXAMPLES, FlowCommand, WORKER_EXAMPLES, Worker, agent, flow, worker,
+};
 pub use gc::gc;
 pub use history::{DIFF_EXAMPLES, Diff, UNDO_EXAMPLES, Undo, changes, diff, undo};
 pub use image::{IMAGE_EXAMPLES, ImageCommand, image};

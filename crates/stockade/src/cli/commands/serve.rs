@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use clap::Args;
 use rustix::fs::FileType;
-use stockade_server::{Address, HttpServer, ImagePattern, Listen, Settings, TlsFiles, Token};
-use stockade_toolbox::{Permission, Toolbox};
+use stockade_server::{Address, HttpServer, Listen, Settings, TlsFiles, Token};
+use stockade_toolbox::{ImagePattern, Permission, Toolbox};
 
 use crate::cli::print::{print_json, print_line, warn};
 

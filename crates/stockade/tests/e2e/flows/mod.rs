@@ -1,9 +1,12 @@
 //! Agent steps and flows, against a scripted model.
 
+mod agents;
 mod budget;
+mod forks;
 mod graph;
 pub mod model;
 mod refusals;
+mod scripts;
 mod servers;
 mod services;
 mod steps;
@@ -58,6 +61,20 @@ fn run_step(scratch: &Scratch, model: &Model, service: &str, settings: &str) -> 
     let mut report = report(flow_command(scratch, &[]));
     assert!(report["steps"][0].is_object(), "{report}");
     report["steps"][0].take()
+}
+
+/// Runs a flow that has no model.
+#[track_caller]
+fn run_scripts(scratch: &Scratch, flags: &[&str], steps: &str) -> Value {
+    scratch.write("outside/flow.toml", steps);
+    report(flow_command(scratch, flags))
+}
+
+/// All but the default one.
+fn other_sessions(scratch: &Scratch) -> Vec<String> {
+    let listed: Value = serde_json::from_slice(&scratch.run(&["--json", "sessions"]).stdout).unwrap();
+    let names = listed["sessions"].as_array().unwrap().iter().map(|session| (&session["name"]).text());
+    names.filter(|name| name != "default").collect()
 }
 
 #[track_caller]

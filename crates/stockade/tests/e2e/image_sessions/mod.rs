@@ -38,7 +38,7 @@ fn build_image(scratch: &Scratch, name: &str, extra: &str, settings: Value) -> S
     format!("docker-archive:{}", scratch.path(&format!("{name}.tar")).display())
 }
 
-fn busybox(scratch: &Scratch) -> String {
+pub fn busybox(scratch: &Scratch) -> String {
     build_image(
         scratch,
         "busybox",

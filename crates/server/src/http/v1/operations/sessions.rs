@@ -3,11 +3,11 @@ use stockade_api::v1::{
 };
 use stockade_api::{DropResult, ErrorCode, MergeResult};
 use stockade_toolbox::{
-    check_merge, create_session, describe_session, fork_on_terms, list_some_sessions, merge_fork,
+    check_image_allowed, check_merge, create_session, describe_session, fork_on_terms, list_some_sessions,
+    merge_fork,
 };
 
 use crate::http::v1::call::Call;
-use crate::http::v1::images;
 use crate::http::v1::shapes::{Json, Query};
 
 pub(super) fn server(call: &mut Call, (): ()) -> Result<Json<ServerInfo>, Problem> {
@@ -26,7 +26,9 @@ pub(super) fn create(call: &mut Call, Json(new): Json<NewSession>) -> Result<Jso
         return Err(Problem::new(ErrorCode::NotPermitted, message));
     }
     let (sessions, toolbox) = (&call.api.sessions, &call.api.sessions.toolbox);
-    new.image.iter().try_for_each(|image| images::check(&call.api.images, toolbox, image))?;
+    new.image
+        .iter()
+        .try_for_each(|image| check_image_allowed(&call.api.images, toolbox, image, "this server"))?;
     let is_reuse = new.reuse && new.name.as_ref().is_some_and(|name| toolbox.existing_session(name).is_ok());
     Ok(Json(describe_session(
         &sessions.add((new.name.is_some(), is_reuse), || create_session(toolbox, new))?.toolbox,

@@ -45,7 +45,7 @@ pub struct Agent {
     /// The most dollars to spend
     #[arg(long, alias = "budget-usd", value_name = "USD", default_value_t = 2.0)]
     budget: f64,
-    /// The tools to offer, with commas between, or "none" [default: all]
+    /// The tools to offer, with commas between, or "none". "agents" lets it start sub-agents [default: all others]
     #[arg(long, alias = "tool", value_name = "NAMES", value_delimiter = ',')]
     tools: Vec<String>,
     /// A check that must pass, such as 'run: make test'; repeats
@@ -54,6 +54,12 @@ pub struct Agent {
     /// How often a failed check goes back to the model
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
+    /// Work in a fork, and merge that when the checks pass
+    #[arg(long)]
+    fork: bool,
+    /// Have this many forks try at once, and merge the first whose checks pass
+    #[arg(long, value_name = "N")]
+    attempts: Option<usize>,
     /// The system prompt
     #[arg(long, value_name = "TEXT")]
     system: Option<String>,
@@ -122,6 +128,7 @@ impl Agent {
         step.schema = self.schema.as_deref().map(read_schema).transpose().map_err(anyhow::Error::msg)?;
         (step.verify, step.retries, step.system) = (self.verify, self.retries, self.system);
         (step.effort, step.max_turns, step.timeout) = (self.effort, self.max_turns, self.timeout);
+        (step.fork, step.attempts) = (self.fork, self.attempts);
         Ok(Flow::new(model, vec![step], self.budget))
     }
 }
@@ -140,6 +147,6 @@ pub fn agent(toolbox: &Toolbox, agent: Agent, json: bool) -> anyhow::Result<u8> 
         }
         step.error.iter().chain(&step.notes).flat_map(|text| lines(text)).for_each(warn);
     }
-    warn(summary(&report, &flow));
+    warn(summary(toolbox, &report, flow.budget_usd));
     Ok(code)
 }

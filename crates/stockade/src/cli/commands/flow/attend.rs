@@ -18,18 +18,7 @@ pub(super) fn attend(
     mut options: RunOptions,
 ) -> anyhow::Result<(FlowReport, u8)> {
     toolbox.config()?.warnings.iter().for_each(warn);
-    let ending = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!ignores_hang_up()).then_some(SIGHUP));
-    let (control, mut signals) = (Arc::new(CallControl::new()?), Signals::new(ending)?);
-    let interrupter = Arc::clone(&control);
-    std::thread::spawn(move || {
-        for signal in signals.forever() {
-            // A closing terminal and its shell each send a hang-up.
-            if interrupter.is_interrupted() && signal != SIGHUP {
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            }
-            interrupter.cancel();
-        }
-    });
+    let control = interrupted_by_signals()?;
     let live = Arc::new(Live::new(toolbox.clone())?);
     let display = Arc::clone(&live);
     options.waits_for_approval = io::stderr().is_terminal();
@@ -47,4 +36,21 @@ pub(super) fn attend(
         _ => exit::FAILED,
     };
     Ok((report, code))
+}
+
+/// A second signal has its usual effect.
+pub(super) fn interrupted_by_signals() -> io::Result<Arc<CallControl>> {
+    let ending = [SIGINT, SIGQUIT, SIGTERM].into_iter().chain((!ignores_hang_up()).then_some(SIGHUP));
+    let (control, mut signals) = (Arc::new(CallControl::new()?), Signals::new(ending)?);
+    let interrupter = Arc::clone(&control);
+    std::thread::spawn(move || {
+        for signal in signals.forever() {
+            // A closing terminal and its shell each send a hang-up.
+            if interrupter.is_interrupted() && signal != SIGHUP {
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+            interrupter.cancel();
+        }
+    });
+    Ok(control)
 }

@@ -37,6 +37,12 @@ impl Live {
         Ok(Self { toolbox, screen, total, style, state: Mutex::default() })
     }
 
+    /// For a run that began earlier.
+    pub fn begin(&self, budget: f64, cost: f64) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        (state.budget, state.cost) = (budget, cost);
+    }
+
     pub fn show(&self, event: &Event) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let doing = |state: &State, step: &String, what: &str| {
@@ -46,7 +52,7 @@ impl Live {
             Event::RunStarted { budget_usd, cost_usd, .. } => {
                 (state.budget, state.cost) = (*budget_usd, *cost_usd)
             }
-            Event::StepStarted { step, .. } => {
+            Event::StepStarted { step, .. } | Event::AgentStarted { step, .. } => {
                 state.steps.entry(step.clone()).or_insert_with(|| {
                     let line = ProgressBar::new_spinner()
                         .with_style(self.style.clone())
@@ -65,7 +71,9 @@ impl Live {
                 self.log(step, &format!("{cause}; retrying in {wait_ms} ms"))
             }
             Event::ToolCall { step, tool, arguments, .. } => {
-                let subject = ["cmd", "path", "pattern"].iter().find_map(|name| arguments[name].as_str());
+                let subject = ["cmd", "path", "pattern", "agent", "prompt"]
+                    .iter()
+                    .find_map(|name| arguments[name].as_str());
                 let what = format!("{tool:.64} {:.100}", subject.unwrap_or_default());
                 doing(&state, step, &what);
                 self.log(step, &what);
@@ -83,7 +91,11 @@ impl Live {
             Event::Check { step, failure: Some(failure), .. } => {
                 self.log(step, failure.lines().next().unwrap_or_default())
             }
-            Event::StepEnded { step, report, .. } => {
+            Event::Lost { step, cost_usd, .. } => {
+                state.cost += cost_usd;
+                self.log(step, &format!("a worker was lost, which may have spent ${cost_usd:.4}"));
+            }
+            Event::StepEnded { step, report, .. } | Event::AgentEnded { step, report, .. } => {
                 state.steps.remove(step).iter().for_each(ProgressBar::finish_and_clear);
                 self.log(step, &format!("{} (${:.4})", word(report.status), report.cost_usd));
             }
@@ -101,7 +113,7 @@ impl Live {
         self.print(&printable(&format!("[{step}] {what:.300}")));
     }
 
-    fn print(&self, text: &str) {
+    pub fn print(&self, text: &str) {
         self.screen.suspend(|| drop(writeln!(io::stderr(), "{text}")));
     }
 }

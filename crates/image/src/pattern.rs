@@ -1,9 +1,11 @@
-//! The images that a request may choose.
+//! A set of images, as `--allow-image` names one.
 
+use std::fmt;
 use std::str::FromStr;
 
-use stockade_api::{ErrorCode, Refusal};
-use stockade_toolbox::{Reference, Toolbox};
+use stockade_api::Refusal;
+
+use crate::Reference;
 
 /// One image, or with a `*` at its end all whose whole reference starts like it.
 #[derive(Debug, Clone)]
@@ -28,7 +30,7 @@ impl FromStr for ImagePattern {
 }
 
 impl ImagePattern {
-    fn takes(&self, whole: &str) -> bool {
+    pub fn takes(&self, whole: &str) -> bool {
         match self.0.strip_suffix('*') {
             Some(start) => start.is_empty() || whole.starts_with(start) && !whole.contains("/.."),
             None => self.0 == whole,
@@ -36,20 +38,10 @@ impl ImagePattern {
     }
 }
 
-/// The configuration's own image is allowed too.
-pub(super) fn check(allowed: &[ImagePattern], toolbox: &Toolbox, wanted: &str) -> Result<(), Refusal> {
-    let whole = wanted.parse::<Reference>()?.to_string();
-    let configured = toolbox.config()?.image.and_then(|image| image.parse::<ImagePattern>().ok());
-    let all: Vec<&ImagePattern> = allowed.iter().chain(&configured).collect();
-    if all.iter().any(|pattern| pattern.takes(&whole)) {
-        return Ok(());
+impl fmt::Display for ImagePattern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
     }
-    let all = Vec::from_iter(all.iter().map(|pattern| &*pattern.0)).join(", ");
-    let message = format!(
-        "No session was made: this server does not allow the image {whole:.200}. It allows {:.1000}. Whoever runs it can add one with --allow-image.",
-        if all.is_empty() { "none" } else { &all }
-    );
-    Err(Refusal::new(ErrorCode::NotPermitted, message))
 }
 
 #[cfg(test)]
