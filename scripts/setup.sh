@@ -94,6 +94,11 @@ install_conda_program() {
         { command -v micromamba >/dev/null && micromamba create --quiet --yes --prefix "$target/$1" --channel conda-forge "${3:-$1}"; }
 }
 
+install_worker_tools() {
+    install_programs ip:iproute2 curl:curl && install_conda_program seaweedfs weed &&
+        install_conda_program temporal temporal temporalio-cli
+}
+
 install_small_model() {
     [ ! -e "$target/small-model.gguf" ] || return 0
     install_python_tools &&

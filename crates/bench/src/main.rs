@@ -17,6 +17,7 @@ mod sdk;
 mod store;
 mod subjects;
 mod work;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -39,7 +40,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 24] = [
+const GROUPS: [(&str, Group); 25] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -64,6 +65,7 @@ const GROUPS: [(&str, Group); 24] = [
     ("tracking", files::tracking),
     ("rewind", |scratch, _| history::rewind(scratch)),
     ("store", |scratch, _| store::put_and_pull(scratch)),
+    ("workers", |_, _| workers::three_against_one()),
 ];
 
 fn main() -> Result<()> {
