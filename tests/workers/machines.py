@@ -60,7 +60,8 @@ class Worker(Machine):
     def __init__(self, fleet, flags):
         super().__init__(fleet)
         self.flags, self.address, self.log = flags, f"10.77.{self.number}.2", self.home / "log"
-        self.env["LLM"] = KEY
+        (self.home / "login").write_text("the-workers-login")
+        self.env |= {"LLM": KEY, "AWS_SHARED_CREDENTIALS_FILE": str(self.home / "login")}
         self.network = subprocess.Popen(
             ["unshare", "--net", "sh", "-c", "echo; read _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 import unittest
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from machines import Fleet, User, over_items
 from services import HOST, KEY, wait_for
 
 GIT = "git -c user.name=test -c user.email=test@example.com"
+REQUEST = """curl -s -o /dev/null -w '%{http_code} ' -H x-amz-content-sha256:UNSIGNED-PAYLOAD \
+    --aws-sigv4 aws:amz:us-east-1:s3 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY \
+    $AWS_ENDPOINT_URL/bucket/fleet/default/flows/"""
 
 
 def setUpModule():
@@ -109,7 +113,7 @@ class Results(Case):
         self.assertEqual(report["steps"][3]["conclusion"], "b\na\n2001")
 
         # What a merge leaves behind is kept, and the merge is one change.
-        self.assertEqual(report["kept_forks"], user.forks())
+        self.assertIn(f"the fork {user.forks()[0]} is kept: build.", report["notes"][-1])
         self.assertEqual(user.shell(f"stockade --session {user.forks()[0]} run -- cat build/b"), "b\n")
         self.assertEqual(user.shell("stockade undo >&2; ls"), "gone\nold\ntool\n")
         events = [json.loads(line)["event"] for line in Path(report["trace"]).read_text().splitlines()]
@@ -192,6 +196,21 @@ class Results(Case):
             self.user.shell(f"cat file; stockade --session {self.user.forks()[0]} run -- cat file"),
             "mine\ntheirs\n",
         )
+        # Its step counts as completed, so a resume would pass without the files.
+        self.assert_refused(self.user.run("--resume"), "which is not merged")
+        self.user.stockade("merge", *report["kept_forks"], "--prefer", "fork")
+        self.assert_completed(self.user.run("--resume"))
+
+    def test_ignored_storage_is_stored_and_neither_a_cache_nor_a_closed_file_is_in_the_way(self):
+        self.user.shell(r"git init -q; printf 'storage\n__pycache__\n' >.gitignore")
+        closed = "mkdir -p __pycache__/a; touch __pycache__/a/b; chmod 0 __pycache__/a/b __pycache__/a"
+        # Enough for every worker to get one, and so also an ordinary user's.
+        self.user.write_flow(over_items(12, f"run = '{closed}'"), "parallel = 12")
+        self.assert_completed(self.user.run())
+        self.assertEqual(self.user.forks(), [])
+        self.user.write_flow("[[steps]]\nname = 's'\nrun = 'mkdir storage; echo out >storage/out'")
+        self.assert_completed(self.user.run())
+        self.assertEqual(self.user.shell("stockade store pull >&2; cat storage/out"), "out\n")
 
     def test_a_worker_fetches_each_file_once(self):
         self.user.shell("head -c 3000 /dev/urandom >data")
@@ -211,6 +230,7 @@ class Policy(Case):
         self.user.shell("mkdir private tests; echo hidden-text >private/file; echo shown-text >tests/file")
         self.user.shell("git init -q; git remote add origin https://me:the-remotes-token@git.test/a")
         probes = "cat private/* tests/*; echo changed >tests/file; env; ls -R ../..; cat /proc/*/environ"
+        probes += f" {fleet.folder}/machine-[123]/login"
         self.user.write_flow(f"[[steps]]\nname = 's'\nprompt = '{probes}'\ntools = ['exec_command']")
         fleet.model.play(
             lambda prompt, results, _: (
@@ -232,6 +252,7 @@ class Policy(Case):
         for secret in [
             "hidden-text",
             "the-remotes-token",
+            "the-workers-login",
             KEY,
             "the-users-own-token",
             self.user.env["AWS_SECRET_ACCESS_KEY"],
@@ -338,20 +359,24 @@ class Trouble(Case):
 
     def test_a_run_waits_for_the_bucket_and_repeats_nothing(self):
         asked, may_reply = self.hold_model()
-        self.user.write_flow("[[steps]]\nname = 's'\nprompt = 'touch made'\ntools = ['exec_command']")
+        self.user.write_flow(
+            "[[steps]]\nname = 's'\ntimeout = '5s'\nprompt = 'touch made'\ntools = ['exec_command']"
+        )
         following = self.user.submit()
         self.assertTrue(asked.wait(60))
-        fleet.relay.is_cut = True
+        began, fleet.relay.is_cut = time.monotonic(), True
         try:
             may_reply.set()
             wait_for("the news", lambda: "The store s3://bucket/fleet/default failed" in self.user.said())
+            # The wait does not count towards its timeout.
+            time.sleep(max(0, began + 6 - time.monotonic()))
             self.assertEqual(len(fleet.model.requests), 1)
         finally:
             fleet.relay.is_cut = False
         self.assert_completed(self.user.result(following))
         self.assertEqual((len(fleet.model.requests), self.user.shell("ls")), (2, "made\n"))
 
-    def test_a_terminated_workflow_still_gives_what_it_had_done_and_spent(self):
+    def terminate_in_second_step(self):
         asked, _ = self.hold_model()
         self.user.write_flow(
             "[[steps]]\nname = 'a'\nrun = 'touch a'\n[[steps]]\nname = 'b'\nneeds = ['a']\nprompt = 'true'"
@@ -360,10 +385,22 @@ class Trouble(Case):
         self.assertTrue(asked.wait(60))
         (execution,) = wait_for("its listing", lambda: fleet.temporal.executions(run))
         fleet.temporal.ask("workflow", "terminate", "-w", execution["execution"]["workflowId"])
+        return run, execution["execution"]["workflowId"]
+
+    def assert_collected(self, run, cause):
         report = self.user.stockade("flow", "status", run)
-        self.assertIn("was terminated", report["steps"][1]["error"])
+        self.assertIn(cause, report["steps"][1]["error"])
         self.assertGreaterEqual(report["cost_usd"] * 1e6, fleet.model.billed)
         self.assertEqual(self.user.shell("ls"), "a\n")
+
+    def test_a_terminated_workflow_still_gives_what_it_had_done_and_spent(self):
+        self.assert_collected(self.terminate_in_second_step()[0], "was terminated")
+
+    def test_an_outcome_that_cannot_be_read_fails_only_its_task(self):
+        run, workflow = self.terminate_in_second_step()
+        month = time.strftime("%Y-%m", time.gmtime())
+        self.user.shell(f"{REQUEST}{month}/runs/{workflow}/2/outcome.{'0' * 64}.9 -X PUT -d x")
+        self.assert_collected(run, "its outcome cannot be read")
 
     def test_a_dead_workers_spending_counts_against_the_budget(self):
         asked, may_reply = self.hold_model()
@@ -392,11 +429,6 @@ class Trouble(Case):
         )
 
     def test_gc_removes_a_past_month_unless_a_run_of_it_is_open(self):
-        sign = "--aws-sigv4 aws:amz:us-east-1:s3 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY"
-        sign += " -H x-amz-content-sha256:UNSIGNED-PAYLOAD"
-        request = (
-            f"curl -s -o /dev/null -w '%{{http_code}} ' {sign} $AWS_ENDPOINT_URL/bucket/fleet/default/flows/"
-        )
         keys = [
             "2020-01/content/a",
             "2020-02/content/a",
@@ -404,5 +436,5 @@ class Trouble(Case):
             "2999-01/content/a",
             "1-others/a",
         ]
-        self.user.shell("; ".join(f"{request}{key} -X PUT -d x" for key in keys) + "; stockade gc")
-        self.assertEqual(self.user.shell("; ".join(request + key for key in keys)), "404 200 200 200 200 ")
+        self.user.shell("; ".join(f"{REQUEST}{key} -X PUT -d x" for key in keys) + "; stockade gc")
+        self.assertEqual(self.user.shell("; ".join(REQUEST + key for key in keys)), "404 200 200 200 200 ")

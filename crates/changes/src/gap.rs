@@ -28,7 +28,7 @@ pub enum Gap {
 
 impl Gap {
     /// For an ignored folder, whose names `has` tells.
-    pub(crate) fn of_ignored(folder: &Path, has: impl Fn(&str) -> bool) -> Self {
+    pub fn of_ignored(folder: &Path, has: impl Fn(&str) -> bool) -> Self {
         // The tag is how cargo, pytest, mypy, uv and others mark what they can make again.
         if folder.ends_with("__pycache__") || has("CACHEDIR.TAG") { Self::Cache } else { Self::IgnoredFolder }
     }

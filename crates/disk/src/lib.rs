@@ -14,5 +14,5 @@ pub mod stack;
 pub use calls::*;
 pub use mounted::Mounted;
 pub use overlays::{Overlays, Placement};
-pub use removal::{remove_tree, space_of};
+pub use removal::{make_readable, remove_tree, space_of};
 pub use stack::{Item, Stack};

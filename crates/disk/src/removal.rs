@@ -1,4 +1,4 @@
-//! Measuring and removing whole trees of our own.
+//! Measuring, opening up and removing whole trees of our own.
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
@@ -20,6 +20,18 @@ pub fn remove_tree(root: &Path) -> io::Result<u64> {
         Err(error) => Err(error),
     }
     .map(|()| bytes)
+}
+
+/// Lets the owner read all of it.
+pub fn make_readable(root: &Path) {
+    let _ = walk(root, |path, found| {
+        let needed = if found.is_dir() { 0o500 } else { 0o400 };
+        if found.mode() & needed != needed && (found.is_dir() || found.is_file()) {
+            // One that stays as it is fails whoever reads it.
+            let _ = fs::set_permissions(path, Permissions::from_mode(found.mode() & 0o7777 | needed));
+        }
+        Ok(())
+    });
 }
 
 /// The disk space of all that can be read there.

@@ -129,36 +129,21 @@ impl Exchange {
 
     /// A small object of this run's, whose name says all that there is to say.
     pub fn mark(&self, folder: &str, name: &str) -> Result<(), Refusal> {
-        self.put_small(&format!("{}/{name}", self.run_key(folder)), b"\n")
+        self.put_mark(&format!("{}/{name}", self.run_key(folder)))
     }
 
     pub fn marks(&self, folder: &str) -> Result<Vec<String>, Refusal> {
-        let listed = self.attempt(|objects| objects.list(&self.run_key(folder)))?;
-        Ok(listed.into_iter().map(|(name, _)| name).collect())
-    }
-
-    /// For when the workflow engine has forgotten the run.
-    pub fn save_head(&self, head: ObjectId) -> Result<(), Refusal> {
-        self.put_small(&self.run_key("head/latest"), format!("{} {:020}", head.0, head.1).as_bytes())
-    }
-
-    pub fn saved_head(&self) -> Result<Option<ObjectId>, Refusal> {
-        self.attempt(|objects| {
-            let Some((_, size)) = objects.list(&self.run_key("head"))?.pop() else { return Ok(None) };
-            let text = io::read_to_string(objects.open(&self.run_key("head/latest"), size.min(100)))?;
-            let head =
-                text.split_once(' ').and_then(|(hash, size)| Some((hash.parse().ok()?, size.parse().ok()?)));
-            head.map(Some).ok_or(io::ErrorKind::InvalidData.into())
-        })
+        self.attempt(|objects| objects.list(&self.run_key(folder)))
     }
 
     /// While it is open, `gc` spares the run's generation.
     pub fn set_open(&self, is_open: bool) -> Result<(), Refusal> {
         let key = format!("{}/{OPEN_RUNS}/{}", self.generation, self.workflow);
-        if is_open { self.put_small(&key, b"\n") } else { self.attempt(|objects| objects.remove(&key)) }
+        if is_open { self.put_mark(&key) } else { self.attempt(|objects| objects.remove(&key)) }
     }
 
-    fn put_small(&self, key: &str, bytes: &[u8]) -> Result<(), Refusal> {
+    fn put_mark(&self, key: &str) -> Result<(), Refusal> {
+        let bytes = &b"\n"[..];
         self.attempt(|objects| objects.put(key, &mut &*bytes, (Hash::of(bytes), bytes.len() as u64)))
     }
 
@@ -186,9 +171,8 @@ impl Exchange {
                     if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
                 {
                     let message = format!(
-                        "The store {address} lacks a part of the run, or has it damaged: {:.300}. All machines need the \
-                         same store.url and store.tenant.",
-                        error.to_string()
+                        "The store {address} lacks a part of the run, or has it damaged. All machines need the same \
+                         store.url and store.tenant."
                     );
                     return Err(Refusal::new(ErrorCode::CorruptRecord, message));
                 }

@@ -10,6 +10,8 @@ use stockade_toolbox::Permission;
 use crate::exchange::{Exchange, ObjectId};
 use crate::files::Change;
 
+const HEADS: &str = "entries";
+
 /// Enough to find a run in the bucket.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RunId {
@@ -101,9 +103,11 @@ pub(crate) struct Ending {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Verdict {
     Ended(Box<StepReport>),
+    /// It could not pay for a first request, with all the money that there was.
+    Starved(Box<StepReport>),
     Conflict(Again),
     /// It starts again once another has handed money back.
-    Starved,
+    AwaitsMoney,
 }
 
 /// One of an outcome's `works` that was not merged, and the fork that the user is to find it in.
@@ -115,12 +119,14 @@ pub(crate) struct KeptWork {
     pub base: usize,
 }
 
+type Entries = Vec<(ObjectId, Entry)>;
+
 /// The entries up to `head` that come after one that `is_known`, oldest first. Also returns that one.
 pub(crate) fn entries_up_to(
     exchange: &Exchange,
     head: Option<ObjectId>,
     is_known: impl Fn(ObjectId) -> bool,
-) -> Result<(Option<ObjectId>, Vec<(ObjectId, Entry)>), Refusal> {
+) -> Result<(Option<ObjectId>, Entries), Refusal> {
     let (mut next, mut entries) = (head, Vec::new());
     while let Some(id) = next.filter(|&id| !is_known(id)) {
         let entry: Entry = exchange.value(id)?;
@@ -129,6 +135,19 @@ pub(crate) fn entries_up_to(
     }
     entries.reverse();
     Ok((next, entries))
+}
+
+/// For when the workflow engine has forgotten the run. `number` counts its entries.
+pub(crate) fn mark_head(exchange: &Exchange, number: u64, (hash, size): ObjectId) -> Result<(), Refusal> {
+    exchange.mark(HEADS, &format!("{number}.{hash}.{size}"))
+}
+
+pub(crate) fn marked_head(exchange: &Exchange) -> Result<Option<ObjectId>, Refusal> {
+    let read = |name: &String| match name.split('.').collect::<Vec<_>>()[..] {
+        [number, hash, size] => Some((number.parse::<u64>().ok()?, (hash.parse().ok()?, size.parse().ok()?))),
+        _ => None,
+    };
+    Ok(exchange.marks(HEADS)?.iter().filter_map(read).max().map(|(_, head)| head))
 }
 
 pub(crate) fn inconsistent() -> Refusal {

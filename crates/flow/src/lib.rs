@@ -35,7 +35,7 @@ pub mod parts {
     pub use crate::money::Usd;
     pub use crate::run::{Launch, Schedule, image_session, open_trace, prepare, relay_interrupt};
     pub use crate::spec::check;
-    pub use crate::step::{Ended, Progress, describe_conflict, fork_name, perform};
+    pub use crate::step::{Ended, Progress, fork_name, perform, unresolved_conflict};
     pub use crate::storage::Storage;
     pub use crate::task::Task;
     pub use crate::trace::{Line, Listener, Past, Submission, Trace, TraceSink, open_run, read_run, unix_ms};

@@ -29,6 +29,10 @@ pub(crate) fn task_of(actor: &str) -> &str {
     &actor[..actor.match_indices('[').find(is_own).map_or(actor.len(), |(start, _)| start)]
 }
 
+pub(crate) fn is_sub_agent(actor: &str) -> bool {
+    actor.contains("[agent ")
+}
+
 #[test]
 fn an_actor_is_traced_to_its_task() {
     for task in ["fix", "fix it", "fix it[12]"] {

@@ -20,8 +20,8 @@ pub trait Objects: Send + Sync {
 
     fn open(&self, key: &str, size: u64) -> Box<dyn Read + '_>;
 
-    /// The names in a folder, each with its size.
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>>;
+    /// The names in a folder.
+    fn list(&self, folder: &str) -> io::Result<Vec<String>>;
 
     fn remove(&self, key: &str) -> io::Result<()>;
 }

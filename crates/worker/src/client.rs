@@ -148,9 +148,19 @@ impl Temporal {
                     .filter(|task| task.state() == PendingWorkflowTaskState::Scheduled);
                 let since = news.and_then(|task| task.original_scheduled_time.or(task.scheduled_time));
                 let lacks_worker = since.is_some_and(|time| age(time.seconds) > UNSERVED_FOR);
-                progress.trouble = progress
-                    .trouble
-                    .or_else(|| described.raw().pending_activities.iter().find_map(trouble_of));
+                let tasks = &described.raw().pending_activities;
+                let told = progress.trouble.or_else(|| tasks.iter().find_map(trouble_of));
+                let is_untaken = |task: &PendingActivityInfo| {
+                    task.state() == PendingActivityState::Scheduled
+                        && task.scheduled_time.is_some_and(|time| age(time.seconds) > UNSERVED_FOR)
+                };
+                let untaken = (!tasks.is_empty() && tasks.iter().all(is_untaken)).then(|| {
+                    format!(
+                        "No worker takes its tasks: none is listening on the queue {}, or all are busy.",
+                        submission.queue
+                    )
+                });
+                progress.trouble = told.map(|trouble| format!("A worker says: {trouble}")).or(untaken);
                 return Ok(Sighting::Running { progress, lacks_worker });
             }
             WorkflowExecutionStatus::Terminated => "its workflow was terminated".into(),

@@ -56,7 +56,7 @@ pub fn follow(toolbox: &Toolbox, run: &str, audience: Audience) -> Result<Option
                         return Err(Refusal::new(ErrorCode::Unconfirmed, message));
                     }
                     _ if lacks_worker => Err(temporal.no_worker(&submission.queue)),
-                    (_, Some(trouble)) => Err(format!("A worker says: {trouble}")),
+                    (_, Some(trouble)) => Err(trouble),
                     _ => Ok(None),
                 }
             }
@@ -98,7 +98,7 @@ pub fn follow(toolbox: &Toolbox, run: &str, audience: Audience) -> Result<Option
             },
             Ok(None) => told.take().iter().for_each(|_| notify("The run goes on.")),
             Err(trouble) if told.as_ref().is_none_or(|told: &String| !is_alike(told, &trouble)) => {
-                notify(&format!("{trouble} The run waits, and nothing is lost."));
+                notify(&format!("{trouble} The run waits."));
                 told = Some(trouble);
             }
             Err(_) => {}

@@ -79,7 +79,7 @@ pub fn serve(
     served.map_err(|error| Refusal::new(ErrorCode::Internal, format!("The worker has failed: {error}.")))
 }
 
-/// Where Temporal's settings can hold a key.
+/// Where the worker's logins to Temporal and to the bucket can be.
 fn login_files() -> Vec<PathBuf> {
     let variable = |name: &str| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let settings = variable("XDG_CONFIG_HOME").or(std::env::home_dir().map(|home| home.join(".config")));
@@ -88,6 +88,13 @@ fn login_files() -> Vec<PathBuf> {
         Some(temporalio_common::envconfig::DataSource::Path(path)) => Some(path.into()),
         _ => None,
     };
-    let all = [settings.map(|folder| folder.join("temporalio")), variable("TEMPORAL_CONFIG_FILE"), key];
-    all.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
+    let named = [
+        "TEMPORAL_CONFIG_FILE",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_CONFIG_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+    ];
+    let all = [settings.map(|folder| folder.join("temporalio")), key].into_iter().chain(named.map(variable));
+    all.flatten().filter_map(|path| path.canonicalize().ok()).collect()
 }

@@ -28,9 +28,13 @@ const MAX_TRIES: u32 = 20;
 /// Above the longest timeout of a step, which its worker enforces.
 const LONGEST_TRY: Duration = Duration::from_secs(8 * 86_400);
 const LONGEST_PLAN: Duration = Duration::from_secs(3600);
-const LONGEST_PAUSE_SECONDS: u64 = 30;
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+/// Each failed plan adds to the history. With pauses that grow to this, an outage can last for weeks.
+const LONGEST_PAUSE_SECONDS: u64 = 600;
 /// A history is renewed only with no task running, so one round of tasks runs with slots to spare. This many run before.
 const ROUNDS_IN_A_HISTORY: usize = 4;
+/// Temporal allows 51,200, and the 1,000 tasks that may be running add up to 10,000 more.
+const MOST_EVENTS: u32 = 30_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Input {
@@ -53,6 +57,8 @@ pub struct Progress {
 pub struct FlowRun;
 
 type Context = WorkflowContext<FlowRun>;
+/// Oldest first, each with how many the history had started before it.
+type Running = Vec<(usize, LocalBoxFuture<'static, Finished>)>;
 
 #[workflow_methods]
 impl FlowRun {
@@ -92,11 +98,13 @@ impl FlowRun {
                     return Ok(progress);
                 }
                 if failures > 0 {
-                    let pause = Duration::from_secs(LONGEST_PAUSE_SECONDS.min(failures));
+                    // A stop cuts the pause short, once.
+                    let (seconds, token) = match is_stopping {
+                        true => (2, WorkflowCancellationToken::new()),
+                        false => (LONGEST_PAUSE_SECONDS.min(failures), ctx.cancellation_token()),
+                    };
                     ctx.timer(
-                        TimerOptions::builder(pause)
-                            .cancellation_token(WorkflowCancellationToken::new())
-                            .build(),
+                        TimerOptions::builder(Duration::from_secs(seconds)).cancellation_token(token).build(),
                     )
                     .await;
                     finished.extend(take_finished(&mut running, false).await);
@@ -106,11 +114,11 @@ impl FlowRun {
                     continue;
                 }
             }
-            if !ctx.continue_as_new_suggested() || started < ROUNDS_IN_A_HISTORY * widest || started == 0 {
-                started += input.waiting.len();
-                running.extend(
-                    std::mem::take(&mut input.waiting).into_iter().map(|ticket| serve(ctx, &input, ticket)),
-                );
+            if !is_due_for_renewal(ctx, &running, started, widest) {
+                for ticket in std::mem::take(&mut input.waiting) {
+                    running.push((started, serve(ctx, &input, ticket)));
+                    started += 1;
+                }
                 widest = widest.max(running.len());
             } else if running.is_empty() {
                 // Left alone, the SDK passes on the memo that this history began with.
@@ -123,6 +131,15 @@ impl FlowRun {
     }
 }
 
+/// `widest` is the most tasks that have run at once.
+fn is_due_for_renewal(ctx: &Context, running: &Running, started: usize, widest: usize) -> bool {
+    let few_rounds = ROUNDS_IN_A_HISTORY * widest;
+    // Waiting for one that has outlasted so many others could leave all slots empty for hours.
+    let has_long_task = running.first().is_some_and(|(earlier, _)| started - earlier > few_rounds);
+    let is_convenient = started > few_rounds && !has_long_task;
+    ctx.history_length() > MOST_EVENTS || ctx.continue_as_new_suggested() && is_convenient
+}
+
 /// In the workflow's own worker, so that it never waits for a slot behind tasks. A stop does not cancel it.
 async fn plan(ctx: &Context, request: PlanRequest) -> Result<Planned, ActivityExecutionError> {
     let options = LocalActivityOptions::builder()
@@ -133,9 +150,7 @@ async fn plan(ctx: &Context, request: PlanRequest) -> Result<Planned, ActivityEx
 }
 
 fn serve(ctx: &Context, input: &Input, ticket: Ticket) -> LocalBoxFuture<'static, Finished> {
-    let retries = RetryPolicy::builder()
-        .maximum_attempts(MAX_TRIES)
-        .maximum_interval(Duration::from_secs(LONGEST_PAUSE_SECONDS));
+    let retries = RetryPolicy::builder().maximum_attempts(MAX_TRIES).maximum_interval(LONGEST_RETRY_PAUSE);
     let options = ActivityOptions::with_start_to_close_timeout(LONGEST_TRY)
         .heartbeat_timeout(input.worker_timeout)
         .retry_policy(retries.build())
@@ -157,10 +172,11 @@ fn serve(ctx: &Context, input: &Input, ticket: Ticket) -> LocalBoxFuture<'static
 }
 
 /// In the order in which they began, which a replay repeats.
-async fn take_finished(running: &mut Vec<LocalBoxFuture<'static, Finished>>, waits: bool) -> Vec<Finished> {
+async fn take_finished(running: &mut Running, waits: bool) -> Vec<Finished> {
     poll_fn(|context| {
         let mut finished = Vec::new();
-        running.retain_mut(|task| task.poll_unpin(context).map(|ended| finished.push(ended)).is_pending());
+        running
+            .retain_mut(|(_, task)| task.poll_unpin(context).map(|ended| finished.push(ended)).is_pending());
         if finished.is_empty() && waits { Poll::Pending } else { Poll::Ready(finished) }
     })
     .await

@@ -4,10 +4,11 @@
 //! the very point where that work began. So merging such a fork later brings only that work.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use stockade_api::v1::NewFork;
-use stockade_api::{ErrorCode, Mode, Refusal, Status};
+use stockade_api::{ErrorCode, Mode, Refusal, Status, name_some};
+use stockade_changes::Gap;
 use stockade_flow::parts::{Storage, Submission};
 use stockade_flow::{FlowReport, StepReport, StepStatus};
 use stockade_toolbox::{Arrival, Toolbox, drop_sessions, fork_on_terms, merge_fork, write_into_fork};
@@ -75,22 +76,40 @@ impl Results {
                 "The session that it began in, or its fork, has been dropped.",
             )),
         };
-        let is_needed = match (merged, &target) {
-            (Ok(merged), Some(target)) if merged.status == Status::Completed => {
-                report.notes.extend(merged.text.lines().map(String::from));
-                self.store(target, report)?;
-                !merged.left_behind.is_empty()
-            }
+        let (merged, target) = match (merged, target) {
+            (Ok(merged), Some(target)) if merged.status == Status::Completed => (merged, target),
             (merged, _) => {
                 let cause = merged.map_or_else(|refusal| refusal.message, |merged| merged.text);
                 report.status = StepStatus::Failed;
                 report.notes.push(format!("The run's files were NOT merged. They are in the fork {name}."));
                 report.notes.extend(cause.lines().map(String::from));
-                true
+                report.kept_forks.push(name);
+                return Ok(None);
             }
         };
-        report.kept_forks.extend(is_needed.then(|| name.clone()));
-        Ok(Some(name).filter(|_| !is_needed))
+        report.notes.extend(
+            merged.text.lines().filter(|line| !line.contains("in ignored folders")).map(String::from),
+        );
+        let lacks_storage = merged.left_behind.iter().any(|path| Path::new(path).starts_with("storage"));
+        self.store(if lacks_storage { &fork } else { &target }, report)?;
+
+        let files = fork.overlays()?;
+        let is_cache = |path: &Path| {
+            Gap::of_ignored(path, |name| files.metadata(&fork.workspace().join(path).join(name)).is_ok())
+                == Gap::Cache
+        };
+        let wanted: Vec<&String> =
+            merged.left_behind.iter().filter(|path| !is_cache(path.as_ref())).collect();
+        if wanted.is_empty() {
+            return Ok(Some(name));
+        }
+        report.notes.push(format!(
+            "A merge leaves these behind, so the fork {name} is kept: {}. `{} run -- COMMAND` reaches them, and `{} drop {name}` frees them.",
+            name_some(&wanted),
+            fork.command(),
+            target.command()
+        ));
+        Ok(None)
     }
 
     fn write_forks(

@@ -10,7 +10,7 @@ use stockade_toolbox::Toolbox;
 use super::cache_of;
 use super::collect::Results;
 use crate::exchange::{Exchange, ObjectId, on_this_machine};
-use crate::ledger::{Entry, Outcome, RunId, Verdict, entries_up_to, inconsistent};
+use crate::ledger::{Entry, Outcome, RunId, Verdict, entries_up_to, inconsistent, marked_head};
 use crate::plan::{Fate, Finished, Planner, RunState};
 
 pub struct Follower {
@@ -50,7 +50,7 @@ impl Follower {
 
     /// The latest entry that the bucket knows of.
     pub fn saved_head(&self) -> Result<Option<ObjectId>, Refusal> {
-        self.exchange.saved_head()
+        marked_head(&self.exchange)
     }
 
     /// After the store has failed, it can be called again.

@@ -1,20 +1,54 @@
 //! Decides what has come of one assignment, and merges its work.
 
-use stockade_api::Refusal;
+use stockade_api::{ErrorCode, Refusal};
 use stockade_blobs::Hash;
 use stockade_changes::MAX_FILE_BYTES;
-use stockade_flow::parts::{Launch, Usd, describe_conflict, fork_name, unix_ms};
-use stockade_flow::{StepReport, StepStatus, Usage};
+use stockade_flow::parts::{Launch, Usd, fork_name, unix_ms, unresolved_conflict};
+use stockade_flow::{StepReport, StepStatus};
 use stockade_forks::merge_file;
 
 use super::{Fate, Finished};
-use crate::exchange::{Exchange, on_this_machine};
+use crate::exchange::{Exchange, ObjectId, on_this_machine};
 use crate::files::{Change, Tree, Version, contents, merge};
 use crate::ledger::{Again, Ending, KeptWork, Outcome, Verdict};
 use crate::spending::Marks;
 
 /// Also returns the changes that it makes to `tree`.
 pub(super) fn judge(
+    exchange: &Exchange,
+    tree: &Tree,
+    launch: &Launch,
+    finished: &Finished,
+) -> Result<(Ending, Vec<Change>), Refusal> {
+    // Waiting would not mend it, and would hold up all other tasks.
+    judge_outcome(exchange, tree, launch, finished).or_else(|refusal| {
+        if refusal.code != ErrorCode::CorruptRecord {
+            return Err(refusal);
+        }
+        let lost = Marks::read(exchange, finished.number)?.spent_beside(None).min(launch.share);
+        let report = StepReport::new(
+            &launch.task.name,
+            StepStatus::Failed,
+            Some(format!("its outcome cannot be read. {refusal}")),
+        );
+        Ok((Ending::new(finished.number, None, report, Usd::ZERO, lost), Vec::new()))
+    })
+}
+
+impl Ending {
+    /// `own` is what the try with the outcome has spent.
+    fn new(number: u64, outcome: Option<ObjectId>, mut report: StepReport, own: Usd, lost: Usd) -> Self {
+        report.cost_usd = (own + lost).dollars();
+        report.notes.extend((lost > Usd::ZERO).then(|| {
+            format!("${:.4} of the cost is what a worker may have spent before it was lost.", lost.dollars())
+        }));
+        let (usage, verdict, (kept, stored)) =
+            (report.usage, Verdict::Ended(report.into()), Default::default());
+        Self { number, outcome, spent: own + lost, lost, usage, verdict, kept, stored }
+    }
+}
+
+fn judge_outcome(
     exchange: &Exchange,
     tree: &Tree,
     launch: &Launch,
@@ -27,16 +61,9 @@ pub(super) fn judge(
     let own = outcome.as_ref().map_or(Usd::ZERO, |outcome| outcome.spent);
     // A worker that counts as dead may go on making marks, but sends no request for them.
     let lost = marks.spent_beside(outcome.as_ref().map(|outcome| outcome.attempt)).min(launch.share - own);
-    let ending = |mut report: StepReport| {
-        report.cost_usd = (own + lost).dollars();
-        report.notes.extend((lost > Usd::ZERO).then(|| {
-            format!("${:.4} of the cost is what a worker may have spent before it was lost.", lost.dollars())
-        }));
-        let (usage, verdict): (Usage, _) = (report.usage, Verdict::Ended(report.into()));
-        let (kept, stored) = Default::default();
-        Ending { number: *number, outcome: id, spent: own + lost, lost, usage, verdict, kept, stored }
-    };
-    let (Some(id), Some(Outcome { mut report, was_starved, progress, base, works, .. })) = (id, outcome)
+    let ending = |report| Ending::new(*number, id, report, own, lost);
+    let (Some(id), Some(Outcome { mut report, was_starved, progress, base, works, attempt, .. })) =
+        (id, outcome)
     else {
         let (status, cause) = match fate {
             Fate::Lost(cause) => (StepStatus::Failed, format!("no worker has brought it to an end: {cause}")),
@@ -46,8 +73,17 @@ pub(super) fn judge(
         return Ok((ending(StepReport::new(&launch.task.name, status, Some(cause))), Vec::new()));
     };
     if was_starved && (launch.may_wait || lost > Usd::ZERO) {
-        return Ok((Ending { verdict: Verdict::Starved, ..ending(report) }, Vec::new()));
+        return Ok((Ending { verdict: Verdict::AwaitsMoney, ..ending(report) }, Vec::new()));
+    } else if was_starved {
+        return Ok((
+            Ending { verdict: Verdict::Starved(report.clone().into()), ..ending(report) },
+            Vec::new(),
+        ));
     }
+    report.notes.extend(
+        (attempt > 1)
+            .then(|| format!("This was its try number {attempt}, since a worker was lost or gave it up.")),
+    );
 
     let own_work = works.first().filter(|_| report.status == StepStatus::Completed);
     let merged =
@@ -69,7 +105,7 @@ pub(super) fn judge(
             return Ok((Ending { verdict, kept, ..ending(report) }, Vec::new()));
         }
         Some(Err(conflicts)) => {
-            report.fail(describe_conflict(&conflicts));
+            report.fail(unresolved_conflict(&conflicts));
             Vec::new()
         }
         merged => merged.and_then(Result::ok).unwrap_or_default(),

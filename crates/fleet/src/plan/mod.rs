@@ -12,7 +12,7 @@ use stockade_api::Refusal;
 use stockade_flow::parts::unix_ms;
 
 use crate::exchange::{Exchange, ObjectId};
-use crate::ledger::{Assignment, Entry, RunId, entries_up_to};
+use crate::ledger::{Assignment, Entry, RunId, entries_up_to, mark_head};
 pub(crate) use state::RunState;
 
 /// Leads to an assignment.
@@ -79,7 +79,8 @@ impl Planner {
     ) -> Result<(Self, Planned), Refusal> {
         let outcome =
             |each: &Finished| if let Fate::Done { outcome, .. } = each.fate { Some(outcome) } else { None };
-        exchange.fetch(&Vec::from_iter(finished.iter().filter_map(outcome)))?;
+        // Only to have them come side by side. Each is asked for again.
+        let _ = exchange.fetch(&Vec::from_iter(finished.iter().filter_map(outcome)));
         let (state, mut endings, mut changes) = (&mut self.state, Vec::new(), Vec::new());
         for finished in finished {
             let Some(launch) = state.running.get(&finished.number) else { continue };
@@ -111,8 +112,8 @@ impl Planner {
         let entry =
             Entry { previous: state.head, unix_ms: unix_ms(), endings, changes, is_stopping, assignments };
         let head = exchange.put_value(&entry)?;
-        exchange.save_head(head)?;
-        state.head = Some(head);
+        (state.head, state.entries) = (Some(head), state.entries + 1);
+        mark_head(exchange, state.entries, head)?;
         let tickets =
             entry.assignments.iter().map(|assignment| Ticket { number: assignment.number, entry: head });
         Ok((self, Planned { head, tickets: tickets.collect() }))

@@ -17,6 +17,7 @@ pub(crate) struct RunState {
     /// By their assignments' numbers.
     pub running: BTreeMap<u64, Launch>,
     pub head: Option<ObjectId>,
+    pub entries: u64,
     launched: u64,
     /// For each task that has come back from a conflict.
     again: HashMap<String, Again>,
@@ -28,12 +29,13 @@ impl RunState {
     pub fn at_start(exchange: &Exchange, run: &RunId) -> Result<Self, Refusal> {
         let (Start { flow, past, files, .. }, mut tree) = (exchange.value(run.start)?, Tree::default());
         tree.apply(&exchange.value::<Vec<Change>>(files)?);
-        let (running, head, launched, again, kept_forks) = Default::default();
+        let (running, head, entries, launched, again, kept_forks) = Default::default();
         Ok(Self {
             schedule: Schedule::new(Arc::new(flow), past),
             tree,
             running,
             head,
+            entries,
             launched,
             again,
             kept_forks,
@@ -52,7 +54,7 @@ impl RunState {
         let own = launched.iter().map(|number| (number, &self.running[number].task.name));
         let is_same =
             own.eq(entry.assignments.iter().map(|assignment| (&assignment.number, &assignment.name)));
-        self.head = Some(id);
+        (self.head, self.entries) = (Some(id), self.entries + 1);
         if is_same { Ok(()) } else { Err(inconsistent()) }
     }
 
@@ -63,18 +65,23 @@ impl RunState {
         let kept = self.kept_forks.entry(task.name.clone()).or_default();
         kept.extend(ending.kept.iter().map(|work| work.fork.clone()));
         match &ending.verdict {
-            Verdict::Ended(report) => {
+            Verdict::Ended(report) | Verdict::Starved(report) => {
                 let mut report = launch.with_earlier_cost((**report).clone());
                 report.kept_forks = self.kept_forks.remove(&task.name).unwrap_or_default();
-                self.again.remove(&task.name);
-                self.schedule.end(launch, report.clone(), ending.spent);
+                // After a conflict its request is longer than the other items'.
+                match (self.again.remove(&task.name), &ending.verdict) {
+                    (None, Verdict::Starved(_)) => {
+                        self.schedule.end_starved(launch, report.clone(), ending.spent)
+                    }
+                    _ => self.schedule.end(launch, report.clone(), ending.spent),
+                }
                 return Ok((task, Some(report)));
             }
             Verdict::Conflict(again) => {
                 self.again.insert(task.name.clone(), again.clone());
                 self.schedule.make_room();
             }
-            Verdict::Starved => {}
+            Verdict::AwaitsMoney => {}
         }
         self.schedule.put_back(launch, ending.spent, ending.usage);
         Ok((task, None))

@@ -119,8 +119,9 @@ impl Worker {
         is_stopping: bool,
     ) -> Result<Planned, Refusal> {
         let (exchange, earlier) = (self.exchange(run), lock(&self.planners).remove(run));
-        let planner = Planner::at(&exchange, run, head, earlier.map(|(planner, _)| planner))?;
-        let (planner, planned) = planner.advance(&exchange, finished, is_stopping)?;
+        let (planner, planned) = Planner::at(&exchange, run, head, earlier.map(|(planner, _)| planner))
+            .and_then(|planner| planner.advance(&exchange, finished, is_stopping))
+            .inspect_err(|refusal| (self.notify)(&format!("A run cannot go on for now. {refusal}")))?;
         if !planner.state.running.is_empty() {
             lock(&self.planners).insert(run.clone(), (planner, Instant::now()));
         }

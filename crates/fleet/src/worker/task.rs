@@ -51,6 +51,11 @@ struct Try<'a> {
 impl Worker {
     /// Returns its outcome. After an error the task has to be tried again, on this worker or on another.
     pub fn work(&self, run: &RunId, ticket: Ticket, lease: Arc<dyn Lease>) -> Result<ObjectId, Refusal> {
+        self.try_once(run, ticket, lease)
+            .inspect_err(|refusal| (self.notify)(&format!("A task is handed back. {refusal}")))
+    }
+
+    fn try_once(&self, run: &RunId, ticket: Ticket, lease: Arc<dyn Lease>) -> Result<ObjectId, Refusal> {
         let waiting = Waiting { notify: Arc::clone(&self.notify), lease: Arc::clone(&lease) };
         let exchange = self.exchange(run).waiting_out(Arc::new(waiting));
         let marks =
@@ -70,7 +75,7 @@ impl Worker {
         let is_whole = !*own.lease.interrupted().borrow() || outcome.report.status == StepStatus::Completed;
         if !is_whole && own.lease.confirm() != Standing::Stopped {
             own.recorder.mark()?;
-            return Err(Refusal::new(ErrorCode::Conflict, "Its worker has given it up."));
+            return Err(Refusal::new(ErrorCode::Conflict, "Its worker is stopping, or was taken for dead."));
         }
         let id = own.exchange.put_value(&outcome)?;
         mark_outcome(&own.exchange, ticket.number, id)?;
@@ -91,8 +96,13 @@ impl Try<'_> {
             Ok(admitted) => admitted,
             Err(refusal) => {
                 let report = StepReport::new(&task.name, StepStatus::Failed, Some(refusal.message));
-                let ended =
-                    Ended { report, spent: Usd::ZERO, was_starved: false, progress: Progress::default() };
+                let ended = Ended {
+                    report,
+                    spent: Usd::ZERO,
+                    was_starved: false,
+                    progress: Progress::default(),
+                    branches: Vec::new(),
+                };
                 return Ok(self.outcome(&task, ended, 0, Vec::new()));
             }
         };
@@ -109,10 +119,19 @@ impl Try<'_> {
 
         let mut forks = vec![toolbox.session_name().to_owned()];
         forks.append(&mut ended.report.kept_forks);
-        let works = self.survey(&toolbox, &forks).unwrap_or_else(|refusal| {
-            ended.report.fail(format!("its work cannot leave the worker. {refusal}"));
-            Vec::new()
-        });
+        let mut works = Vec::new();
+        for (index, fork) in forks.iter().enumerate() {
+            works.push(self.survey(&toolbox, fork, index == 0).unwrap_or_else(|refusal| {
+                match index {
+                    0 => ended.report.fail(format!("its work cannot leave the worker. {refusal}")),
+                    _ => ended
+                        .report
+                        .notes
+                        .push(format!("Work that was not merged cannot leave the worker. {refusal}")),
+                }
+                Vec::new()
+            }));
+        }
         if let Err(refusal) = drop_sessions(&self.hosted.toolbox, &forks, true) {
             (self.worker.notify)(&refusal.message);
         }
@@ -159,19 +178,18 @@ impl Try<'_> {
         })
     }
 
-    /// The first of `forks` is `own`.
-    fn survey(&self, own: &Toolbox, forks: &[String]) -> Result<Vec<Vec<Change>>, Refusal> {
-        let base = own.overlays()?;
-        let changes = |(index, name): (usize, &String)| {
-            let fork = own.in_session(name)?.overlays()?;
-            changes_in(own.workspace(), [&base, &fork], index == 0, &self.exchange.cache)
-                .map_err(on_this_machine)
-        };
-        forks.iter().enumerate().map(changes).collect()
+    /// From what `own` began with to what `fork` has, which is about to be dropped.
+    fn survey(&self, own: &Toolbox, fork: &str, takes_ignored: bool) -> Result<Vec<Change>, Refusal> {
+        let (base, fork) = (own.overlays()?, own.in_session(fork)?.overlays()?);
+        let upper = fork.holding(own.workspace()).and_then(|(stack, _)| stack.0.first());
+        // Tests of permissions leave such files behind.
+        upper.iter().for_each(|upper| stockade_disk::make_readable(upper));
+        changes_in(own.workspace(), [&base, &fork], takes_ignored, &self.exchange.cache)
+            .map_err(on_this_machine)
     }
 
     fn outcome(&self, task: &Task, ended: Ended, base: usize, works: Vec<Vec<Change>>) -> Outcome {
-        let Ended { report, spent, was_starved, progress } = ended;
+        let Ended { report, spent, was_starved, progress, .. } = ended;
         let may_conflict =
             report.status == StepStatus::Completed && works.first().is_some_and(|work| !work.is_empty());
         let progress = Some(progress).filter(|progress| may_conflict && progress.may_retry(&task.step));

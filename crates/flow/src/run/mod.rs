@@ -2,6 +2,7 @@
 
 mod graph;
 mod images;
+mod leftovers;
 mod local;
 mod schedule;
 
@@ -10,8 +11,8 @@ use std::io;
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
-use stockade_api::{ErrorCode, Refusal, ToolResult, name_some};
-use stockade_toolbox::{CallControl, Toolbox, drop_sessions, tools};
+use stockade_api::{ErrorCode, Refusal};
+use stockade_toolbox::{CallControl, Toolbox};
 use tokio::sync::watch;
 
 use crate::context::{Connections, RunContext};
@@ -131,33 +132,10 @@ pub fn prepare(
     past: &Past,
     changes: &mut Vec<String>,
 ) -> Result<(Storage, Vec<String>), Refusal> {
+    leftovers::check_results_are_merged(toolbox, past)?;
     let (storage, mut notes) = Storage::pull(toolbox, changes)?;
-    for (session, job) in past.jobs.values().flatten() {
-        // Naming a fork that has been dropped would make a session of that name.
-        let session = match toolbox.existing_session(session) {
-            Err(gone) if gone.code == ErrorCode::NotFound => continue,
-            session => session?,
-        };
-        for stopped in tools::stop_all(&session, [*job])?.into_iter().map(ToolResult::from) {
-            changes.push(format!("Job {job}, which the run had left, was told to stop."));
-            if stopped.is_live() {
-                let message =
-                    format!("Nothing ran: a job that the run left could not be ended: {}", stopped.text);
-                return Err(Refusal::new(ErrorCode::Conflict, message));
-            }
-        }
-    }
-    let has_work = |fork: &&String| {
-        drop_sessions(toolbox, &[(*fork).clone()], false)
-            .is_err_and(|refusal| refusal.code != ErrorCode::NotFound)
-    };
-    let kept: Vec<&String> = past.forks.values().flatten().filter(has_work).collect();
-    notes.extend((!kept.is_empty()).then(|| {
-        format!(
-            "Steps that were cut off have left work that is not merged, in these forks: {}.",
-            name_some(&kept)
-        )
-    }));
+    leftovers::end_jobs(toolbox, past, changes)?;
+    notes.extend(leftovers::account_for_forks(toolbox, past));
     let started = Event::RunStarted {
         run: trace.run.clone(),
         flow: flow.file.clone(),

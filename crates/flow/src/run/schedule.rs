@@ -92,6 +92,21 @@ impl Schedule {
         self.graph.finish(launch.position, report);
     }
 
+    /// For one that could not pay for a first request with all the money that there is. The step's items that are no
+    /// shorter fail with it, since starting each only to find that out can take hours.
+    pub fn end_starved(&mut self, launch: Launch, report: StepReport, spent: Usd) {
+        let length = |launch: &Launch| launch.task.item.as_ref().map_or(0, |item| item.to_string().len());
+        let (step, least) = (launch.position.0, length(&launch));
+        let (hopeless, others): (VecDeque<_>, _) =
+            self.queue.drain(..).partition(|other| other.position.0 == step && length(other) >= least);
+        for other in hopeless {
+            let report = StepReport::new(&other.task.name, StepStatus::Failed, report.error.clone());
+            self.graph.finish(other.position, other.with_earlier_cost(report));
+        }
+        self.end(launch, report, spent);
+        (self.queue, self.width) = (others, 1);
+    }
+
     /// For one that is to start again. Unless [`Self::make_room`] follows, it waits until another has ended.
     pub fn put_back(&mut self, mut launch: Launch, spent: Usd, usage: Usage) {
         self.release(&launch, spent);

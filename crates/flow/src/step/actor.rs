@@ -25,6 +25,7 @@ pub(super) struct Actor {
 pub(super) struct TaskRecord {
     pub sub_agents: usize,
     pub kept_forks: Vec<String>,
+    pub branches: Vec<String>,
     pub notes: Vec<String>,
     /// Why a job may still run. That fails the task, whichever actor started it.
     pub survivor: Option<String>,

@@ -115,19 +115,19 @@ impl Allowance<'_> {
         let (step, reserved) = (self.actor.name.clone(), input + price.of_output(cap));
         let event =
             Event::Request { step: step.clone(), reserved_usd: reserved.dollars(), max_output_tokens: cap };
-        self.actor.run.trace.write(event).map_err(|error| {
-            self.actor
-                .halt
-                .check()
-                .err()
-                .unwrap_or_else(|| format!("its spending cannot be recorded: {error}"))
+        let Actor { run, halt, .. } = self.actor;
+        // On a worker, this waits for as long as the bucket or Temporal is away.
+        let recorded = halt.off_the_clock(|| run.trace.write(event));
+        recorded.map_err(|error| {
+            halt.check().err().unwrap_or_else(|| format!("its spending cannot be recorded: {error}"))
         })?;
 
-        let sent = self
-            .actor
-            .halt
-            .allow(client.send(conversation, cap, reply))
-            .unwrap_or_else(|cause| Err(Failure::midway(cause)));
+        let sent = match halt.check() {
+            Ok(()) => halt
+                .allow(client.send(conversation, cap, reply))
+                .unwrap_or_else(|cause| Err(Failure::midway(cause))),
+            Err(cause) => Err(Failure { may_be_billed: false, ..Failure::midway(cause) }),
+        };
         let usage = reply.usage.unwrap_or_default();
         let reported = price.of(usage);
         let cost = match reply.usage {

@@ -40,7 +40,7 @@ impl Progress {
     pub fn after_conflict(&mut self, step: &Step, conflicts: &[String]) -> Result<(), String> {
         let advice = "You now work on a fresh copy of the files. It has the others' changes and NONE of yours, and your \
             jobs have ended. Read those files, make all your changes again, then give your whole answer again.";
-        self.reject(step, describe_conflict(conflicts), advice)
+        self.reject(step, describe_conflict(conflicts), advice).map_err(|_| unresolved_conflict(conflicts))
     }
 
     /// Fails with `failure` if no retry is left.
@@ -77,6 +77,11 @@ pub fn describe_conflict(conflicts: &[String]) -> String {
         "it cannot be merged, because others have changed the same files meanwhile: {}",
         name_some(conflicts)
     )
+}
+
+/// For a step that has no retry left.
+pub fn unresolved_conflict(conflicts: &[String]) -> String {
+    describe_conflict(conflicts) + ". Give the step more `retries`, or go on with --resume"
 }
 
 /// Lets only one of a task's attempts merge. That one then stops the others.

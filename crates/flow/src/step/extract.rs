@@ -14,10 +14,14 @@ pub(super) fn last_json(text: &str) -> Result<Value, String> {
         None => trailing(text.trim_end())
             .ok_or_else(|| "the answer has no JSON fence, and does not end with a JSON value".into()),
     }?;
-    if depth(&value) > MAX_DEPTH {
+    if is_too_deep(&value) {
         return Err(format!("the JSON is nested over {MAX_DEPTH} levels deep"));
     }
     Ok(value)
+}
+
+pub(super) fn is_too_deep(value: &Value) -> bool {
+    depth(value) > MAX_DEPTH
 }
 
 fn depth(value: &Value) -> usize {

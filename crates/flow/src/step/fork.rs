@@ -78,11 +78,8 @@ impl ActorFork {
                 )
             }));
         }
-        notes.extend(
-            (!branches.is_empty())
-                .then(|| format!("Its commits are on the branch {}.", name_some(&branches))),
-        );
         let task = &mut actor.task();
+        task.branches.extend(branches);
         task.notes.append(&mut notes);
         task.kept_forks.extend(is_kept.then_some(name));
         is_kept

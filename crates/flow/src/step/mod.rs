@@ -16,7 +16,6 @@ mod tools;
 mod verify;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::context::RunContext;
 use crate::money::Usd;
@@ -24,7 +23,7 @@ use crate::task::Task;
 use crate::{StepReport, StepStatus};
 use actor::Actor;
 use attempt::{Finish, attempt};
-pub use attempt::{Progress, describe_conflict};
+pub use attempt::{Progress, describe_conflict, unresolved_conflict};
 pub use fork::fork_name;
 use funds::Funds;
 use halt::Halt;
@@ -35,12 +34,13 @@ pub struct Ended {
     /// Its share could not pay for a first request.
     pub was_starved: bool,
     pub progress: Progress,
+    /// Those that its merges have made.
+    pub branches: Vec<String>,
 }
 
 /// With `earlier`, the attempt that had come so far goes on alone.
 pub fn perform(run: &Arc<RunContext>, task: &Task, share: Usd, earlier: Option<Progress>) -> Ended {
-    let (started, used) =
-        (Instant::now(), earlier.as_ref().map(|earlier| earlier.elapsed).unwrap_or_default());
+    let used = earlier.as_ref().map(|earlier| earlier.elapsed).unwrap_or_default();
     let halt = Halt::new(run, task.step.time_limit(), used);
     let actor = Actor::new(run, &task.name, &task.step, halt, Funds::new(share));
     let (outcome, mut progress) = match (task.step.attempts.unwrap_or(1), earlier) {
@@ -50,7 +50,7 @@ pub fn perform(run: &Arc<RunContext>, task: &Task, share: Usd, earlier: Option<P
             (attempt(&actor, task, &mut progress, &Finish::default()), progress)
         }
     };
-    progress.elapsed = used + started.elapsed();
+    progress.elapsed = actor.halt.time_used();
 
     let (mut report, record, spending) =
         (actor.report(outcome), std::mem::take(&mut *actor.task()), actor.funds.spending());
@@ -71,7 +71,7 @@ pub fn perform(run: &Arc<RunContext>, task: &Task, share: Usd, earlier: Option<P
         && spending.fell_short
         && !spending.has_asked
         && task.step.run.is_none();
-    Ended { report, spent: spending.cost, was_starved, progress }
+    Ended { report, spent: spending.cost, was_starved, progress, branches: record.branches }
 }
 
 /// Returns the attempt that was merged, or else the first with the causes of all.

@@ -11,6 +11,7 @@ use stockade_toolbox::{Author, CallControl, Program, Request, Risk, Toolbox, che
 
 use super::actor::Actor;
 use super::agents::{self, Agents};
+use super::extract::is_too_deep;
 use super::scope::StepScope;
 use super::servers::Server;
 use crate::Event;
@@ -139,7 +140,8 @@ impl<'a> Tools<'a> {
 
     fn call(&self, call: &Call) -> ToolOutput {
         let (step, call_id, tool) = (self.scope.name.clone(), call.id.clone(), call.name.clone());
-        let arguments = call.parsed().map_or_else(|_| call.arguments.clone().into(), Value::Object);
+        let arguments = call.parsed().ok().map(Value::Object).filter(|parsed| !is_too_deep(parsed));
+        let arguments = arguments.unwrap_or_else(|| call.arguments.clone().into());
         let started = Instant::now();
         let event =
             Event::ToolCall { step: step.clone(), call_id: call_id.clone(), tool: tool.clone(), arguments };

@@ -1,12 +1,12 @@
 //! What a resumed run takes from its trace.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Event, Line, Submission};
 use crate::money::Usd;
-use crate::task::{Task, task_of};
+use crate::task::{Task, is_sub_agent, task_of};
 use crate::{FlowReport, StepReport, StepStatus, Usage};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -23,6 +23,15 @@ pub struct Past {
     /// Those of tasks that never ended.
     #[serde(skip)]
     pub forks: HashMap<String, Vec<String>>,
+    /// Those that never ended, and whose work is in the session all the same.
+    #[serde(skip)]
+    pub merged: BTreeSet<String>,
+    /// Those that a report has named.
+    #[serde(skip)]
+    pub kept_forks: BTreeSet<String>,
+    /// Where the files from other machines are, if they could not be merged.
+    #[serde(skip)]
+    pub results_fork: Option<String>,
     /// While other machines have the run. With it, how many of its ledger's entries the trace has.
     #[serde(skip)]
     pub submission: Option<(Submission, usize)>,
@@ -44,7 +53,12 @@ impl Past {
                 Event::Submitted(submission) => past.submission = Some((*submission, 0)),
                 Event::Followed { entries } => past.submission.iter_mut().for_each(|known| known.1 = entries),
                 Event::RunEnded { report, .. } => {
-                    (past.submission, past.collected) = (None, report.map(|it| *it))
+                    let own = past.submission.take().map(|(submission, _)| submission.fork);
+                    let is_own = |fork: &String| own.as_ref().is_some_and(|own| fork.starts_with(own));
+                    let (results, others): (Vec<_>, _) =
+                        report.iter().flat_map(|it| it.kept_forks.clone()).partition(is_own);
+                    past.kept_forks.extend(others);
+                    (past.results_fork, past.collected) = (results.into_iter().next(), report.map(|it| *it));
                 }
                 Event::StepStarted { step, .. } => {
                     past.completed.remove(&step);
@@ -62,13 +76,19 @@ impl Past {
                 }
                 Event::Lost { step, cost_usd } => past.spent.entry(step).or_default().0 += Usd::of(cost_usd),
                 // Another machine's sessions are not this one's to clear up.
-                Event::Job { .. } | Event::Fork { .. } if past.submission.is_some() => {}
+                Event::Job { .. } | Event::Fork { .. } | Event::Merge { .. } if past.submission.is_some() => {
+                }
                 Event::Job { step, job_id, session: own } => {
                     let job = (own.unwrap_or_else(|| session.clone()), job_id);
                     past.jobs.entry(task_of(&step).into()).or_default().push(job)
                 }
                 Event::Fork { step, fork } => past.forks.entry(task_of(&step).into()).or_default().push(fork),
-                Event::StepEnded { step, identity, digest, report } => {
+                Event::Merge { step, change_id: Some(_), .. } if !is_sub_agent(&step) => {
+                    past.merged.insert(task_of(&step).into());
+                }
+                Event::StepEnded { step, identity, digest, mut report } => {
+                    past.kept_forks.extend(report.kept_forks.drain(..));
+                    past.merged.remove(&step);
                     past.jobs.remove(&step);
                     past.forks.remove(&step);
                     let (spent, usage) = past.spent.remove(&step).unwrap_or_default();

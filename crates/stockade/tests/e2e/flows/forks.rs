@@ -172,6 +172,37 @@ fn a_resume_ends_the_jobs_in_a_killed_runs_fork_and_names_its_work() {
 }
 
 #[test]
+fn a_resume_names_the_forks_that_still_hold_work_and_a_merge_that_it_repeats() {
+    let scratch = Scratch::new();
+    let step = |name: &str, end: &str| {
+        format!("[[steps]]\nname = '{name}'\nfork = true\nrun = 'echo x >>{name}; {end}'\n")
+    };
+    let first =
+        run_scripts(&scratch, &[], &[step("a", "false"), step("b", "false"), step("c", "true")].concat());
+    let [a, b] = [0, 1].map(|step| kept(&first["steps"][step]).remove(0));
+    // As if it had been killed right after the merge.
+    scratch.shell(&format!(
+        r#"$STOCKADE merge {a}; sed -i '/"step_ended","step":"c"/d' ../state/workspaces/*/runs/*"#
+    ));
+    let resumed = run_scripts(&scratch, &["--resume"], &step("c", "true"));
+    assert_contains(&resumed["notes"][0], &format!("in these forks: {b}."));
+    assert_contains(&resumed["notes"][1], "AGAIN on top of it: c.");
+}
+
+#[test]
+fn items_that_the_budget_cannot_pay_for_fail_without_a_fork_each() {
+    let (scratch, model) = (Scratch::new(), Model::replying(Vec::new()));
+    let steps = "[[steps]]\nname = 'list'\nrun = 'echo [`seq -s, 1000 1999`]'\noutput = 'json'
+        [[steps]]\nname = 's'\neach = 'list'\nprompt = 'Go.'\nfork = true";
+    write_flow(&scratch, &model, "openai", "budget_usd = 0.0001", steps);
+    let step = report(flow_command(&scratch, &[]))["steps"][1].take();
+    assert_failed(&step, "1000 of 1000 items did not complete");
+    assert_failed(&step["items"][999], "out of budget");
+    // Four at once, then two, then one.
+    assert_eq!(trace(&scratch).iter().filter(|line| line["event"] == "fork").count(), 7);
+}
+
+#[test]
 fn a_forks_files_reach_the_store_or_else_the_fork_is_kept() {
     let scratch = Scratch::new();
     let step = |file: &str| {

@@ -60,8 +60,8 @@ impl Objects for Bucket {
         Box::new(self.transport.download(self.object_key(key), size, None))
     }
 
-    fn list(&self, folder: &str) -> io::Result<Vec<(String, u64)>> {
-        let named = |object: ObjectMeta| Some((object.location.filename()?.into(), object.size));
+    fn list(&self, folder: &str) -> io::Result<Vec<String>> {
+        let named = |object: ObjectMeta| object.location.filename().map(String::from);
         Ok(self.all_below(&self.object_key(folder))?.into_iter().filter_map(named).collect())
     }
 

@@ -97,7 +97,12 @@ impl Live {
             }
             Event::StepEnded { step, report, .. } | Event::AgentEnded { step, report, .. } => {
                 state.steps.remove(step).iter().for_each(ProgressBar::finish_and_clear);
-                self.log(step, &format!("{} (${:.4})", word(report.status), report.cost_usd));
+                // A step's own cause is in the report.
+                let cause = report.error.as_ref().filter(|_| matches!(event, Event::AgentEnded { .. }));
+                let outcome = cause
+                    .and_then(|cause| cause.lines().next())
+                    .map_or(word(report.status), |cause| format!("ended: {cause:.200}"));
+                self.log(step, &format!("{outcome} (${:.4})", report.cost_usd));
             }
             _ => {}
         }

@@ -32,12 +32,11 @@ pub(super) fn print_report(
 fn describe(step: &StepReport) -> String {
     let mut text = format!("{}: {} (${:.4})", printable(&step.name), word(step.status), step.cost_usd);
     let own = step.error.as_ref().into_iter().chain(Some(&step.conclusion).filter(|_| step.items.is_empty()));
+    let kept =
+        if step.status == StepStatus::Completed { "Its other tries are kept" } else { "Its work is kept" };
     let items: Vec<String> = step.items.iter().map(describe).collect();
     text.extend(own.chain(&step.notes).flat_map(|part| lines(part)).map(|line| format!("\n  {line}")));
-    text.extend(
-        (!step.kept_forks.is_empty())
-            .then(|| format!("\n  Not merged, and kept: {}", step.kept_forks.join(" "))),
-    );
+    text.extend((!step.kept_forks.is_empty()).then(|| format!("\n  {kept}: {}", step.kept_forks.join(" "))));
     text.extend(items.iter().flat_map(|item| item.lines()).map(|line| format!("\n  {line}")));
     text
 }

@@ -115,7 +115,7 @@ pub(super) fn follow(
         }
     };
     let Some(report) = report else {
-        warn(advice(toolbox, run));
+        warn(format_args!("The run has NOT been stopped. {}", advice(toolbox, run)));
         return Ok(exit::INTERRUPTED);
     };
     print_report(toolbox, &report, past.budget_usd, json)?;
