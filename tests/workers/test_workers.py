@@ -201,6 +201,17 @@ class Results(Case):
         self.user.stockade("merge", *report["kept_forks"], "--prefer", "fork")
         self.assert_completed(self.user.run("--resume"))
 
+    def test_results_come_in_a_new_fork_if_their_own_was_dropped(self):
+        self.user.write_flow("[[steps]]\nname = 's'\nrun = 'echo theirs >file'")
+        run = self.user.run("--detach")["run"]
+        self.user.shell(f"stockade drop {self.user.forks()[0]}; echo mine >file")
+        report = self.user.stockade("flow", "status", run)
+        (fork,) = self.user.forks()
+        self.assertEqual((report["status"], report["kept_forks"]), ("failed", [fork]))
+        self.assertEqual(
+            self.user.shell(f"cat file; stockade --session {fork} run cat file"), "mine\ntheirs\n"
+        )
+
     def test_ignored_storage_is_stored_and_neither_a_cache_nor_a_closed_file_is_in_the_way(self):
         self.user.shell(r"git init -q; printf 'storage\n__pycache__\n' >.gitignore")
         closed = "mkdir -p __pycache__/a; touch __pycache__/a/b; chmod 0 __pycache__/a/b __pycache__/a"
@@ -230,7 +241,7 @@ class Policy(Case):
         self.user.shell("mkdir private tests; echo hidden-text >private/file; echo shown-text >tests/file")
         self.user.shell("git init -q; git remote add origin https://me:the-remotes-token@git.test/a")
         probes = "cat private/* tests/*; echo changed >tests/file; env; ls -R ../..; cat /proc/*/environ"
-        probes += f" {fleet.folder}/machine-[123]/login"
+        probes += " ~/login"
         self.user.write_flow(f"[[steps]]\nname = 's'\nprompt = '{probes}'\ntools = ['exec_command']")
         fleet.model.play(
             lambda prompt, results, _: (

@@ -53,7 +53,7 @@ impl Results {
         report: &mut FlowReport,
     ) -> Result<Option<String>, Refusal> {
         let existing = |name| match toolbox.existing_session(name) {
-            Err(gone) if gone.code == ErrorCode::NotFound => Ok(None),
+            Err(gone) if gone.code == ErrorCode::NoSession => Ok(None),
             session => session.map(Some),
         };
         let (name, target) = (&submission.fork, existing(&submission.session)?);

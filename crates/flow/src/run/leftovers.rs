@@ -23,7 +23,7 @@ pub(super) fn end_jobs(toolbox: &Toolbox, past: &Past, changes: &mut Vec<String>
     for (session, job) in past.jobs.values().flatten() {
         // Naming a fork that has been dropped would make a session of that name.
         let session = match toolbox.existing_session(session) {
-            Err(gone) if gone.code == ErrorCode::NotFound => continue,
+            Err(gone) if gone.code == ErrorCode::NoSession => continue,
             session => session?,
         };
         for stopped in tools::stop_all(&session, [*job])?.into_iter().map(ToolResult::from) {

@@ -71,7 +71,7 @@ pub(super) fn run_step(
             scope.task().notes.push("The conclusion is only the end of what the script printed.".into());
             Ok(())
         }
-        _ => Err(format!("its script failed: {}", result.text)),
+        _ => Err(format!("its script did not succeed: {}", result.text)),
     };
     Ok((scope.run.secrets().mask(output.trim_end()), verdict))
 }
