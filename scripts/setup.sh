@@ -18,9 +18,13 @@ as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
+update_package_lists() {
+    [ -n "${has_package_lists:-}" ] || { as_root apt-get update -qq && has_package_lists=1; }
+}
+
 install_packages() {
     echo "Installing: $*"
-    if ! { as_root apt-get update -qq &&
+    if ! { update_package_lists &&
         as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null; }; then
         echo "Could not install them. Install the equivalents of: $*" >&2
         return 1
@@ -43,7 +47,7 @@ install_image_tools() {
     # Its package would start a registry on every interface, now and at each boot. So only the program is taken.
     local download status=0
     download=$(mktemp -d)
-    (cd "$download" && as_root apt-get update -qq && apt-get download -qq docker-registry 2>/dev/null &&
+    (cd "$download" && update_package_lists && apt-get download -qq docker-registry 2>/dev/null &&
         dpkg-deb --extract ./*.deb . && install -D usr/bin/docker-registry "$target/registry/docker-registry") || status=1
     rm -rf "$download"
     return $status
@@ -53,7 +57,8 @@ install_python_tools() {
     cmp -s tests/clients/requirements.txt "$venv/installed" && return
     python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv || return
     python3 -m venv "$venv" &&
-        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/clients/requirements.txt &&
+        "$venv/bin/pip" install --quiet --disable-pip-version-check --constraint tests/clients/requirements.txt uv &&
+        "$venv/bin/uv" pip install --quiet --python "$venv" -r tests/clients/requirements.txt &&
         cp tests/clients/requirements.txt "$venv/installed"
 }
 
@@ -102,7 +107,7 @@ install_worker_tools() {
 install_small_model() {
     [ ! -e "$target/small-model.gguf" ] || return 0
     install_python_tools &&
-        "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/models/requirements.txt &&
+        "$venv/bin/uv" pip install --quiet --python "$venv" -r tests/models/requirements.txt &&
         "$venv/bin/python" tests/models/small_model.py "$target/small-model.draft" &&
         mv "$target/small-model.draft" "$target/small-model.gguf"
 }

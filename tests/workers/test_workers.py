@@ -429,6 +429,29 @@ class Trouble(Case):
         self.assertEqual(len(fleet.model.requests), 1)
         self.assertTrue(fleet.model.billed <= report["cost_usd"] * 1e6 <= 2200, report)
 
+    def test_a_worker_that_is_started_again_ends_the_jobs_that_it_had_left(self):
+        self.user.write_flow("[[steps]]\nname = 's'\nrun = 'pwd; test -e ~/restarted || sleep 4711'")
+        following = self.user.submit("--worker-timeout", "5s")
+        wait_for("its job", lambda: sleepers() == "1")
+        for worker in workers:
+            worker.stop(signal.SIGKILL)
+            (worker.home / "restarted").touch()
+        self.assertEqual(sleepers(), "1")
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.await_start()
+        self.assertEqual(sleepers(), "0")
+        step = self.user.result(following)["steps"][0]
+        self.assertEqual((step["status"], "try number" in step["notes"][0]), ("completed", True))
+
+        (worker,) = [each for each in workers if step["conclusion"].startswith(f"{each.home}/")]
+        self.assertEqual(worker.stop(signal.SIGTERM), 0)
+        self.assertEqual(list(worker.home.glob(".local/state/stockade/workspaces/*/layers/[0-9]*")), [])
+        self.assertFalse(Path(step["conclusion"]).exists())
+        worker.start()
+        worker.await_start()
+
     def test_each_result_is_there_once_after_a_kill_and_a_restart_of_temporal(self):
         report = campaign(fleet, workers, 72, ["kill", "restart"], seed=1)
         wait_for("a second history", lambda: len(fleet.temporal.executions(report["run"])) > 1)
