@@ -80,6 +80,14 @@ class Requests(SecureWorld):
         )
         self.assertEqual([each["method"] for each in self.requests()], ["GET"])
 
+    def test_a_port_that_was_inspected_stays_closed_to_all_but_its_holders(self):
+        # To the gate, a connection that outlives its job looks like one from a job with no permission.
+        self.exec("echo ready; read", "net:localhost:8000", background=True, wait_for="ready")
+        self.exec("curl -s localhost:8000", "http:GET:localhost:8000")
+        self.exec("curl -s -X DELETE localhost:8000")
+        self.exec("curl -s -X PUT localhost:8000", "net:localhost:8000")
+        self.assertEqual([each["method"] for each in self.requests()], ["GET", "PUT"])
+
     def test_a_denial_for_every_host_spares_other_ports_and_one_for_a_name_says_what_it_stops(self):
         self.serve(self.tcp(2222, Echo))
         script = "exec 3<>/dev/tcp/other.test/2222; echo SSH-2.0-test >&3; cat <&3"

@@ -266,15 +266,17 @@ impl Job {
                 record();
                 Inspected { job: self, means, host, port, checked }.serve(client)
             }
-            None => {
-                self.note(&format!(
-                    "The gate cut a connection to {host}:{port}, since no process of this job had it open."
-                ));
-                relay::reset(&client)
-            }
+            None => self.cut(&client, host, port),
         }
         *lock(count) -= 1;
         changed.notify_all();
+    }
+
+    pub fn cut(&self, client: &TcpStream, host: &Host, port: u16) {
+        self.note(&format!(
+            "The gate cut a connection to {host}:{port}, since no process of this job had it open."
+        ));
+        relay::reset(client)
     }
 
     /// A failure is noted before the client learns of it, so that it is in the job's result.

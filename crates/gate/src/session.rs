@@ -15,8 +15,13 @@ use crate::relay::{self, Listener};
 use crate::trust::Trust;
 
 type Task = Box<dyn FnOnce() + Send>;
-/// The jobs that hold a forward, and its listeners.
-type Held = (Vec<Arc<Job>>, Vec<Listener>);
+
+struct Held {
+    holders: Vec<Arc<Job>>,
+    /// Whether a holder, perhaps one that has ended, has had its connections looked into.
+    was_inspected: bool,
+    _listeners: Vec<Listener>,
+}
 
 const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 const MAX_UNCLAIMED_RESETS: usize = 4096;
@@ -100,8 +105,11 @@ impl Session {
 
     pub fn hold(self: &Arc<Self>, forward: &Forward, job: &Arc<Job>) -> io::Result<()> {
         let mut forwards = lock(&self.forwards);
-        if let Some((holders, _)) = forwards.get_mut(forward) {
-            holders.push(Arc::clone(job));
+        let was_inspected =
+            matches!(forward, Forward::Out(host, port) if job.policy.requests.inspects(host, *port));
+        if let Some(held) = forwards.get_mut(forward) {
+            held.holders.push(Arc::clone(job));
+            held.was_inspected |= was_inspected;
             return Ok(());
         }
         let (addresses, port, handler) = match forward {
@@ -117,14 +125,14 @@ impl Session {
         });
         // Not every machine has IPv6, so only the first address must work.
         let sockets = bound.next().transpose()?.into_iter().chain(bound.flatten());
-        let listeners =
+        let _listeners =
             sockets.map(|socket| Listener::start(socket, Arc::clone(&handler))).collect::<io::Result<_>>()?;
-        forwards.insert(forward.clone(), (vec![Arc::clone(job)], listeners));
+        forwards.insert(forward.clone(), Held { holders: vec![Arc::clone(job)], was_inspected, _listeners });
         Ok(())
     }
 
     pub fn release(&self, job: &Job) {
-        lock(&self.forwards).retain(|_, (holders, _)| {
+        lock(&self.forwards).retain(|_, Held { holders, .. }| {
             holders.retain(|holder| !std::ptr::eq(&**holder, job));
             !holders.is_empty()
         });
@@ -134,8 +142,8 @@ impl Session {
         lock(&self.forwards).contains_key(&Forward::In(port))
     }
 
-    /// Any job may use it, unless one of those that hold it has its connections looked into. Then each is served under the
-    /// policy of the holder that has made it.
+    /// Any job may use it, unless one of those that have held it has its connections looked into. Then each is served under
+    /// the policy of the holder that has made it.
     fn outward(self: &Arc<Self>, host: Host, port: u16) -> relay::Handler {
         let (session, forward) = (Arc::clone(self), Forward::Out(host.clone(), port));
         let addresses = match host {
@@ -143,14 +151,19 @@ impl Session {
             _ => LOOPBACKS.map(|address| (address, port).into()).into(),
         };
         Arc::new(move |client| {
-            let holders =
-                lock(&session.forwards).get(&forward).map(|(holders, _)| holders.clone()).unwrap_or_default();
-            let own = holders.iter().find(|job| holders.len() > 1 && job.has_made(&client));
+            let (holders, was_inspected) = lock(&session.forwards)
+                .get(&forward)
+                .map(|held| (held.holders.clone(), held.was_inspected))
+                .unwrap_or_default();
             // That one refuses what it has not made.
-            let strictest = || holders.iter().find(|job| job.policy.requests.inspects(&host, port));
-            match own.or_else(strictest).or(holders.first()) {
-                Some(job) => job.serve(client, &host, port, &addresses),
-                None => relay::reset(&client),
+            let strictest = holders.iter().find(|job| job.policy.requests.inspects(&host, port));
+            let is_in_doubt = holders.len() > 1 || (was_inspected && strictest.is_none());
+            let own = holders.iter().find(|job| is_in_doubt && job.has_made(&client));
+            match (own.or(strictest), holders.first()) {
+                // A connection can wait to be accepted until after the job that made it has ended.
+                (None, Some(job)) if was_inspected => job.cut(&client, &host, port),
+                (Some(job), _) | (None, Some(job)) => job.serve(client, &host, port, &addresses),
+                (None, None) => relay::reset(&client),
             }
         })
     }
