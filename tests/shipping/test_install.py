@@ -74,6 +74,8 @@ class Install(Place):
         }
         # Building them once more would take minutes. Cargo has noted every file that the build read.
         read = {Path(word) for word in (TARGET / "debug/stockade-worker.d").read_text().split()[1:]}
+        # Clippy adds it, as it holds the settings for lints.
+        read.discard(REPOSITORY / "Cargo.toml")
         own = [
             path.resolve().relative_to(REPOSITORY / "crates")
             for path in read
