@@ -42,7 +42,13 @@ try:
     for queue, count in [("one", 1), ("three", 3)]:
         fleet.add_workers(count, "--queue", queue, "--slots", str(SLOTS))
     fleet.model.play(lambda prompt, *_: time.sleep(1) or prompt)
-    rounds = [(items_a_minute(fleet, "three", 3), items_a_minute(fleet, "one", 1)) for _ in range(ROUNDS)]
+    # Servers that have just started are slow, which would count against whichever side went first.
+    first, *rounds = [
+        (items_a_minute(fleet, "three", 3), items_a_minute(fleet, "one", 1)) for _ in range(1 + ROUNDS)
+    ]
+    print(
+        f"| The first round, on new servers | {first[0]:.0f} | {first[1]:.0f} | {first[0] / first[1]:.2f}× |"
+    )
     three, one = map(statistics.mean, zip(*rounds, strict=True))
     print(f"| Items a minute, three workers against one | {three:.0f} | {one:.0f} | {three / one:.2f}× |")
     first, second, later = fetches(fleet)
