@@ -4,7 +4,12 @@ import re
 
 from .place import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+
+
+def name(page):
+    """Such as `README.md`, `forks.md` or `internals/forks.md`."""
+    return page.relative_to(REPOSITORY).as_posix().removeprefix("docs/")
 
 
 def blocks(language):
@@ -14,4 +19,4 @@ def blocks(language):
                 f"{page}: {found!r}"
             )
             if found == language:
-                yield page.name, text
+                yield name(page), text

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tomllib
 
-from .pages import PAGES, blocks
+from .pages import PAGES, blocks, name
 from .place import Place
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
@@ -112,7 +112,7 @@ class Docs(Place):
     def test_links_lead_somewhere(self):
         for page in PAGES:
             for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-                with self.subTest(page=page.name, file=file, anchor=anchor):
+                with self.subTest(page=name(page), file=file, anchor=anchor):
                     target = page.parent / file if file else page
                     self.assertTrue(target.exists())
                     titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
