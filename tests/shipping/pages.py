@@ -5,6 +5,10 @@ import re
 from .place import REPOSITORY
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+# Each block on these builds on those before it. test_walkthroughs.py runs them in order.
+WALKTHROUGHS = {"guide.md", "recipes.md"}
+# It also runs the transcripts of these.
+FOLLOWED = {"README.md", *WALKTHROUGHS}
 
 
 def name(page):
@@ -12,11 +16,18 @@ def name(page):
     return page.relative_to(REPOSITORY).as_posix().removeprefix("docs/")
 
 
+def fenced(markdown):
+    """The language and the text of each block."""
+    return re.findall(r"^```(\w*)[^\n]*\n(.*?)^```", markdown, re.M | re.S)
+
+
+def names_a_host(transcript):
+    """Such a command would reach another host if the sandbox failed, so it runs only where there is none."""
+    return "https://" in transcript.split("\n")[0]
+
+
 def blocks(language):
     for page in PAGES:
-        for found, text in re.findall(r"^```(\w*)[^\n]*\n(.*?)^```", page.read_text(), re.M | re.S):
-            assert found in {"sh", "console", "toml", "json", "rust", "text", "python", "ts"}, (
-                f"{page}: {found!r}"
-            )
+        for found, text in fenced(page.read_text()):
             if found == language:
                 yield name(page), text

@@ -1,9 +1,11 @@
 """An empty home folder and a workspace."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
@@ -19,7 +21,9 @@ MCP_CALL = """\
 
 class Place(unittest.TestCase):
     def enter(self, path="/usr/bin:/bin"):
-        self.home = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        folder = tempfile.TemporaryDirectory(dir="/var/tmp")
+        self.addCleanup(remove, folder)
+        self.home = Path(folder.name)
         self.workspace = self.home / "workspace"
         self.workspace.mkdir()
         self.env = {"HOME": str(self.home), "PATH": path}
@@ -45,6 +49,15 @@ class Place(unittest.TestCase):
             print(MCP_CALL, file=server.stdin, flush=True)
             server.stdout.readline()
             self.assertIn(r"[stdout]\n42\n", server.stdout.readline())
+
+
+def remove(folder):
+    """Supervisors tidy up in it for a moment after their keeper has gone."""
+    for _ in range(50):
+        with contextlib.suppress(OSError):
+            return folder.cleanup()
+        time.sleep(0.1)
+    folder.cleanup()
 
 
 def end_daemons(home):

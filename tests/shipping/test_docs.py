@@ -1,6 +1,7 @@
 """Runs or parses every fenced block in the docs, and every example in --help. Rust blocks are doctests.
 
 Python and TypeScript are run by test_install.py, or for the frameworks by tests/sdk/frameworks.
+The guide, the recipes and the README's transcripts are run by test_walkthroughs.py.
 """
 
 import json
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import tomllib
 
-from .pages import PAGES, blocks, name
-from .place import Place
+from .pages import FOLLOWED, PAGES, WALKTHROUGHS, blocks, fenced, name, names_a_host
+from .place import REPOSITORY, Place
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
 
@@ -48,8 +49,30 @@ class Docs(Place):
         for script in ["stockade ps --none", "stockade logs", 'curl "$(stockade store link x)"']:
             self.assertRaises(AssertionError, self.assert_parses, script)
 
+    def test_no_block_escapes_the_tests(self):
+        library = (REPOSITORY / "crates/stockade/src/lib.rs").read_text()
+        for page in PAGES:
+            with self.subTest(page=name(page)):
+                markdown = page.read_text()
+                languages = [language for language, _ in fenced(markdown)]
+                known = {"sh", "console", "toml", "json", "text", "python", "ts"}
+                if f'include_str!("../../../docs/{name(page)}")' in library:
+                    known.add("rust")
+                self.assertLessEqual(set(languages), known)
+                # One that is indented, quoted or fenced otherwise would not be found.
+                self.assertEqual(len(re.findall(r"^[\s>]*(?:```|~~~)", markdown, re.M)), 2 * len(languages))
+
+    def test_commands_in_plain_text_parse(self):
+        for page, text in blocks("text"):
+            with self.subTest(page=page, text=text):
+                self.assertNotRegex(text, r"(?m)^\$ ", "A transcript belongs in a `console` block")
+                if found := re.findall(r"(?:^|: +)(stockade [a-z-].*)", text, re.M):
+                    self.assert_parses("\n".join(found))
+
     def test_shell_blocks_parse(self):
         for page, text in blocks("sh"):
+            if page in WALKTHROUGHS:
+                continue
             with self.subTest(page=page, text=text):
                 self.assert_parses(text)
 
@@ -78,13 +101,11 @@ class Docs(Place):
 
     def test_transcripts_are_what_is_printed(self):
         for page, text in blocks("console"):
+            if page in FOLLOWED or names_a_host(text):
+                continue
             command, expected = text.removeprefix("$ ").split("\n", 1)
             with self.subTest(page=page):
                 self.setUp()
-                # This one would reach another host if the sandbox failed.
-                if "https://" in command:
-                    self.assert_parses(command)
-                    continue
                 (self.workspace / "notes.txt").write_text("notes")
                 printed = self.run_here("bash", "-c", command).stdout
                 self.assertEqual(*(re.sub(r"[\d.]+ m?s\)", "", each) for each in (printed, expected)))
@@ -108,6 +129,10 @@ class Docs(Place):
                         word.replace("${workspaceFolder}", str(self.workspace)) for word in server["args"]
                     ]
                     self.assert_serves(server["command"], *arguments)
+
+    def test_the_readme_lists_every_page(self):
+        index = (REPOSITORY / "README.md").read_text().split("## Documentation")[1]
+        self.assertEqual(set(re.findall(r"\]\(docs/([^)#]*)\)", index)), set(map(name, PAGES[1:])))
 
     def test_links_lead_somewhere(self):
         for page in PAGES:
