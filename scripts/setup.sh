@@ -84,6 +84,10 @@ install_node_tools() {
         npm ci --silent && cp package-lock.json node_modules/installed
 }
 
+install_firefox() {
+    command -v firefox >/dev/null || install_programs firefox-esr:firefox-esr
+}
+
 # Claude Code, Codex, Gemini CLI and opencode. Each bundles its dependencies, so the exact versions need no lock file.
 install_agent_clients() {
     cmp -s tests/agents/package.json "$target/agents/installed" && return

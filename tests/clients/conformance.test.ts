@@ -6,7 +6,7 @@ import { request as forward } from "node:http";
 import { test } from "node:test";
 import { stripVTControlCharacters } from "node:util";
 
-import { listen, scratch } from "./scratch.ts";
+import { listen, scratch } from "./scratch.mjs";
 
 // Each with the checks that cannot pass, because they need a fixture that no call of Stockade's is like.
 const SCENARIOS = {

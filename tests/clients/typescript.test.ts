@@ -8,7 +8,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { ElicitRequestSchema, type ElicitResult } from "@modelcontextprotocol/sdk/types.js";
 
-import { binary, scratch } from "./scratch.ts";
+import { binary, scratch } from "./scratch.mjs";
 
 async function connect(context: TestContext, door = "stdio") {
   const client = new Client({ name: "test", version: "0" }, { capabilities: { elicitation: {} } });

@@ -10,6 +10,7 @@ import threading
 import time
 import unittest
 from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
 
 from campaign import campaign
 from machines import Fleet, User, over_items
@@ -183,6 +184,31 @@ class Results(Case):
         self.assert_completed(reports[0])
         self.assertEqual(reports[0], reports[1])
         self.assertEqual((self.user.shell("cat text"), self.user.forks()), ("theirs\n\n\nmine\n", []))
+
+    def test_the_console_follows_a_run_that_no_terminal_does(self):
+        asked, may_reply = self.hold_model()
+        self.user.write_flow("[[steps]]\nname = 's'\nprompt = 'true'\ntools = ['exec_command']")
+        run = self.user.run("--detach")["run"]
+        server = self.user.start("serve", "--listen", "0")
+        self.addCleanup(lambda: (server.kill(), server.communicate()))
+        page, token = json.loads(server.stdout.readline())["console"].split("#token=")
+
+        def shown(status):
+            request = Request(f"{page}api/runs/{run}", headers={"Authorization": f"Bearer {token}"})
+            with build_opener(ProxyHandler({})).open(request) as response:
+                steps = json.load(response)
+            return [row["status"] for row in steps["rows"]] == [status] and steps
+
+        self.assertTrue(asked.wait(60))
+        running = wait_for("the step to show", lambda: shown("running"))
+        self.assertEqual((running["run"]["status"], running["remote"]["has_ended"]), ("submitted", False))
+        may_reply.set()
+        ended = wait_for("its end to show", lambda: shown("completed"))
+        self.assertEqual((ended["remote"]["has_ended"], ended["rows"][0]["jobs"][0][0]), (True, None))
+        report = self.user.stockade("flow", "status", run)
+        collected = shown("completed")
+        self.assertEqual((collected["run"]["status"], collected["remote"]), ("completed", None))
+        self.assertEqual([each["run"]["spent_usd"] for each in (ended, collected)], [report["cost_usd"]] * 2)
 
     def test_results_that_conflict_with_the_users_edits_stay_in_their_fork(self):
         self.user.write_flow("[[steps]]\nname = 's'\nrun = 'echo theirs >file'")

@@ -43,7 +43,7 @@ pub use printable::{printable, printable_lines};
 pub use refusal::{ErrorCode, Refusal};
 pub use results::{
     Approvable, ChangeSummary, JobResult, JobState, JobSummary, PendingApproval, ToolResult, WriteResult,
-    describe_changes,
+    describe_changes, explain_job,
 };
 pub use sandbox::{Backend, Mode, SandboxInfo};
 pub use selection::Selection;

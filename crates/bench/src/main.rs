@@ -1,6 +1,7 @@
 //! Measures Stockade against a bare spawn and bubblewrap, taking turns so that noise hits all alike.
 
 mod calls;
+mod console;
 mod files;
 mod flood;
 mod floor;
@@ -40,7 +41,7 @@ struct Arguments {
 
 type Group = fn(&Scratch, usize) -> Result<()>;
 
-const GROUPS: [(&str, Group); 25] = [
+const GROUPS: [(&str, Group); 26] = [
     ("calls", calls::echo),
     ("repository", calls::echo_in_repository),
     ("runs", calls::runs),
@@ -65,6 +66,7 @@ const GROUPS: [(&str, Group); 25] = [
     ("tracking", files::tracking),
     ("rewind", |scratch, _| history::rewind(scratch)),
     ("store", |scratch, _| store::put_and_pull(scratch)),
+    ("console", |scratch, _| console::views(scratch)),
     ("workers", |_, _| workers::three_against_one()),
 ];
 

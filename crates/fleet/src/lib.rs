@@ -18,7 +18,7 @@ mod plan;
 mod spending;
 mod worker;
 
-pub use client::{Draft, Follower};
+pub use client::{Draft, Follower, Onlooker};
 pub use exchange::ObjectId;
 pub use ledger::RunId;
 pub use plan::{Fate, Finished, Planned, Ticket};

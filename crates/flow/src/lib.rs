@@ -26,7 +26,7 @@ pub use money::{Price, Usage};
 pub use report::{FlowReport, StepReport, StepStatus};
 pub use run::{RunOptions, run};
 pub use spec::{Api, Fault, Flow, McpServer, Model, Output, Placement, Step, read_flow, read_schema};
-pub use trace::{Event, Timeline, recent_runs, remove_old_runs};
+pub use trace::{Event, Lane, RunLog, RunSummary, Stage, Timeline, remove_old_runs, run_ids, runs_folder};
 
 /// What a run is made of, for one whose tasks are carried out on other machines.
 pub mod parts {

@@ -23,6 +23,7 @@ pub mod lent_secrets;
 pub mod remotes;
 mod session;
 mod space;
+pub mod survey;
 mod terms;
 pub mod tokens;
 
@@ -35,6 +36,7 @@ pub use changes::log::ChangeLog;
 pub use changes::uncovered::Uncovered;
 pub use diagnostics::Diagnostics;
 pub use disk::dir::{Dir, found};
+pub use disk::watch::FolderWatch;
 pub use error::unusable;
 pub use fork::{Fork, Layer};
 pub use history::History;

@@ -16,10 +16,10 @@ pub use emulator::{Emulator, Screen, View};
 pub use mask::{Masker, secret_marker};
 pub use page::page;
 pub use pattern::{MAX_PATTERN_BYTES, Pattern, regex_fault};
-pub use render::{Excerpt, Size, excerpts, latest, lines_in};
+pub use render::{Excerpt, Hits, Passage, Position, Size, Transcript, excerpts, latest, lines_in};
 pub use search::{grep, plain_ends};
 pub use stockade_api::Stream;
-pub use store::{Log, LogWriter, Piece, Replay};
+pub use store::{Log, LogWriter, Order, Piece, Replay};
 pub use watch::Watcher;
 
 // For the fuzzer.

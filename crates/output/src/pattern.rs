@@ -21,6 +21,11 @@ impl Pattern {
         let built = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
         built.map(|regex| Self { regex, clue: None }).map_err(|error| regex_fault(&error))
     }
+
+    /// Finds this very text, in any letter case.
+    pub fn literal(text: &str) -> Result<Self, String> {
+        Self::new(&format!("(?i){}", regex::escape(text)))
+    }
 }
 
 /// Why a pattern did not compile, in a few words.

@@ -48,6 +48,11 @@ fn prefix<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::
 }
 
 impl Rule {
+    /// As they would be typed.
+    pub fn words(&self) -> String {
+        shlex::try_join(self.prefix.iter().map(String::as_str)).unwrap_or_default()
+    }
+
     pub(crate) fn grants(&self) -> bool {
         self.escalate || !self.permissions.is_empty()
     }
@@ -70,8 +75,12 @@ impl Rule {
 
 impl fmt::Display for Rule {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words = shlex::try_join(self.prefix.iter().map(String::as_str)).unwrap_or_default();
-        write!(formatter, "the {}rule for `{words:.200}`", if self.is_exact { "saved " } else { "" })?;
+        write!(
+            formatter,
+            "the {}rule for `{:.200}`",
+            if self.is_exact { "saved " } else { "" },
+            self.words()
+        )?;
         self.reason.iter().try_for_each(|reason| write!(formatter, " ({reason})"))
     }
 }

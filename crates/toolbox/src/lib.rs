@@ -30,7 +30,7 @@ mod wait;
 
 pub use approval::{
     Answered, ApprovalWait, Authorization, answer_question, audit_lines, authorize, authorize_input,
-    check_request, describe, fields_of, list_saved_rules, open_questions, overrule_answer,
+    check_request, describe, fields_of, forget_rule, list_saved_rules, open_questions, overrule_answer,
     summarize_approval,
 };
 pub use approver::Approver;
@@ -39,13 +39,16 @@ pub use background::run_keeper_if_asked;
 pub use control::{CallControl, Handover, Progress};
 pub use dispatch::can_widen;
 pub use grants::{JobDenial, SavedGrant, denial_of, forget_grants, latest_denial, save_grants, saved_grants};
-pub use history::{CallTracking, DiffSummary, change_list, diff_changes, written_paths};
+pub use history::{
+    CallTracking, DiffSummary, JobEffects, UncoveredCall, change_list, diff_changes, find_changes,
+    glance_at_diff, job_effects, uncovered_calls, written_paths,
+};
 pub use host::steering::trust_remotes;
 pub use host::{Folders, Options, PullListener, Toolbox};
-pub use images::{check_image_allowed, export_image, list_images, pull_image, remove_image};
+pub use images::{check_image_allowed, export_image, list_images, pull_image, remove_image, stored_images};
 pub use launch::{Cleared, Launched, launch};
 pub use masker::holds_secret;
-pub use observe::{job_outcome, watch};
+pub use observe::{Watched, job_outcome, watch};
 pub use report::summarize;
 pub use sessions::{
     Arrival, Expired, check_merge, commit_image, create_session, describe_session, drop_expired,

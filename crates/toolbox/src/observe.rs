@@ -8,7 +8,7 @@ use stockade_jobs::{Job, Wake};
 use crate::budget::MAX_BUDGET;
 use crate::history::recall_changes;
 use crate::host::Toolbox;
-use crate::report::{Report, Since, add_output};
+use crate::report::{Report, Since};
 
 /// The result that the launching call would have given, had it waited until now. It is repeatable.
 pub fn job_outcome(toolbox: &Toolbox, job: &mut Job, budget: usize) -> JobResult {
@@ -17,9 +17,19 @@ pub fn job_outcome(toolbox: &Toolbox, job: &mut Job, budget: usize) -> JobResult
     result
 }
 
-/// For a person: waits until the job has more than `seen` bytes of output or its record changes. Returns
-/// how it stands and the length of its output. What a model has yet to be shown is left as it is.
-pub fn watch(job: &mut Job, seen: Option<u64>, longest: Duration) -> (JobResult, u64) {
+#[derive(Debug)]
+pub struct Watched {
+    /// With no output.
+    pub result: JobResult,
+    /// Of both streams together.
+    pub length: u64,
+    /// What a full-screen program shows, which its output as lines does not.
+    pub screen: Option<String>,
+}
+
+/// For a person: waits until the job has more than `seen` bytes of output or its record changes. What a model has
+/// yet to be shown is left as it is.
+pub fn watch(job: &mut Job, seen: Option<u64>, longest: Duration) -> Watched {
     if let Some(seen) = seen {
         let (deadline, had_outcome) = (Instant::now() + longest, job.has_outcome());
         job.wake_on_output(seen);
@@ -29,7 +39,7 @@ pub fn watch(job: &mut Job, seen: Option<u64>, longest: Duration) -> (JobResult,
         {}
     }
     let length = job.logs().map_or(0, |logs| logs[0].end() + logs[1].end());
-    let (mut result, terminal) = Report::default().standing(job);
-    add_output(&mut result, job, terminal, [0; 2], MAX_BUDGET);
-    (result, length)
+    let (result, terminal) = Report::default().standing(job);
+    let screen = terminal.map(|terminal| terminal.screen).filter(|screen| screen.is_alternate);
+    Watched { result, length, screen: screen.map(|screen| screen.text) }
 }

@@ -91,7 +91,7 @@ pub fn summarize(job: &mut Job, mut tracking: CallTracking, with_output: bool) -
 }
 
 /// Returns the cursors after the output that was added.
-pub(crate) fn add_output(
+fn add_output(
     result: &mut JobResult,
     job: &Job,
     terminal: Option<TerminalState>,

@@ -30,6 +30,9 @@ pub struct ChangeSummary {
     /// What it touched that undo cannot restore.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_covered: Vec<String>,
+    /// If it is undone, the part of `not_covered` that is still as the change left it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_undone: Vec<String>,
 }
 
 impl ChangeSummary {
@@ -44,6 +47,7 @@ impl ChangeSummary {
             is_undone: false,
             changes,
             not_covered: Vec::new(),
+            not_undone: Vec::new(),
         }
     }
 
@@ -60,11 +64,15 @@ impl ChangeSummary {
             Some(job) => format!("job {job}: {cause}"),
             None => cause,
         };
-        let undone = if self.is_undone { " (undone)" } else { "" };
+        let (undone, gaps) = match self.is_undone {
+            true if self.not_undone.is_empty() => (" (undone)", &self.not_undone),
+            true => (" (partly undone)", &self.not_undone),
+            false => ("", &self.not_covered),
+        };
         let mut text =
             format!("{:<4} {}  {cause}{undone}\n     {}", self.change_id, self.time, self.summary());
-        if !self.not_covered.is_empty() {
-            text += &format!("\n     not covered: {}", printable(&self.not_covered.join(", ")));
+        if !gaps.is_empty() {
+            text += &format!("\n     not covered: {}", printable(&gaps.join(", ")));
         }
         text
     }

@@ -13,5 +13,6 @@ pub use flat::ToolResult;
 pub use job::{JobResult, JobState};
 pub use job_summary::JobSummary;
 pub use pending::{Approvable, PendingApproval};
+pub use text::explain_job;
 pub(crate) use text::{job_table, with_file_text, with_job_text};
 pub use write::WriteResult;

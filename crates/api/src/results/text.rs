@@ -30,18 +30,50 @@ pub(crate) fn with_file_text(mut result: ToolResult, headline: &str) -> ToolResu
 /// Fills in `text` for a result about one job.
 pub(crate) fn with_job_text(mut result: ToolResult) -> ToolResult {
     let id = result.job_id.unwrap_or_default();
+    let elapsed = result.wall_ms.map(|ms| format!(", {}", duration(ms))).unwrap_or_default();
+    let mut lines = vec![format!("{} (job {id}{elapsed})", standing(&result))];
+
+    if result.status == Status::Running && !result.waiting_for_input && result.matched != Some(true) {
+        lines.push(format!("To wait for it, call write_stdin with job_id={id}."));
+    }
+    lines.extend(findings(&result, Reader::Model));
+    if let Some(cursor) = result.next_cursor {
+        lines.push(format!("next_cursor={cursor} has_more={}", result.has_more.unwrap_or_default()));
+    }
+    result.text = lines.join("\n");
+    for (name, output) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
+        if !output.is_empty() {
+            let separator = if result.text.ends_with('\n') { "" } else { "\n" };
+            result.text += &format!("{separator}[{name}]\n{output}");
+        }
+    }
+    result
+}
+
+/// All that a job's result says besides its output, for a person: how it stands, and then a line for each finding.
+pub fn explain_job(result: &ToolResult) -> (String, Vec<String>) {
+    (standing(result), findings(result, Reader::Person))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reader {
+    Model,
+    /// Has no use for the names of tools.
+    Person,
+}
+
+fn standing(result: &ToolResult) -> String {
     let mut facts = vec![result.status.to_string()];
     let likely = if result.is_limit_inferred() { "likely, going by its output, the " } else { "" };
     facts.extend(result.limit.map(|limit| format!("{likely}{limit} limit")));
     facts.extend(result.waiting_for_input.then(|| "waiting for input".into()));
     facts.extend(ending(result.exit_code, result.signal));
     facts.extend(result.left_running_ended.and_then(leftovers_fate).map(String::from));
-    let elapsed = result.wall_ms.map(|ms| format!(", {}", duration(ms))).unwrap_or_default();
-    let mut lines = vec![format!("{} (job {id}{elapsed})", facts.join(", "))];
+    facts.join(", ")
+}
 
-    if result.status == Status::Running && !result.waiting_for_input && result.matched != Some(true) {
-        lines.push(format!("To wait for it, call write_stdin with job_id={id}."));
-    }
+fn findings(result: &ToolResult, reader: Reader) -> Vec<String> {
+    let mut lines = Vec::new();
     let by = result.approval_id.as_ref().map_or("a rule".into(), |id| format!("approval {id}"));
     if result.escalated {
         lines.push(format!("It ran OUTSIDE the sandbox, by {by}."));
@@ -55,11 +87,15 @@ pub(crate) fn with_job_text(mut result: ToolResult) -> ToolResult {
         ));
     }
     if !result.left_running.is_empty() {
-        let commands = printable(&result.left_running.join("; "));
+        let (id, commands) = (result.job_id.unwrap_or_default(), printable(&result.left_running.join("; ")));
+        let until = match reader {
+            Reader::Model => {
+                format!("stop_command with job_id={id} or the end of the job's lifetime (timeout_ms)")
+            }
+            Reader::Person => "it is stopped or its lifetime ends".into(),
+        };
         let left = time_until(result.left_running_until_unix_ms);
-        lines.push(format!(
-                "Left running, until stop_command with job_id={id} or the end of the job's lifetime (timeout_ms) in {left}: {commands}"
-            ));
+        lines.push(format!("Left running, until {until} in {left}: {commands}"));
     }
     for (claim, names) in [
         ("The sandbox denied", result.denied_seen.join(", ")),
@@ -72,20 +108,10 @@ pub(crate) fn with_job_text(mut result: ToolResult) -> ToolResult {
             lines.push(format!("{claim}: {}.", printable(&names)));
         }
     }
-    lines.extend(way_to_get(&result).map(String::from));
+    lines.extend(way_to_get(result).filter(|_| reader == Reader::Model).map(String::from));
     lines.extend(result.likely_denied.iter().map(|hint| format!("The sandbox may be the cause. {hint}")));
-    lines.extend(change_lines(&result).chain(result.notes.iter().cloned()));
-    if let Some(cursor) = result.next_cursor {
-        lines.push(format!("next_cursor={cursor} has_more={}", result.has_more.unwrap_or_default()));
-    }
-    result.text = lines.join("\n");
-    for (name, output) in [("stdout", &result.stdout), ("stderr", &result.stderr)] {
-        if !output.is_empty() {
-            let separator = if result.text.ends_with('\n') { "" } else { "\n" };
-            result.text += &format!("{separator}[{name}]\n{output}");
-        }
-    }
-    result
+    lines.extend(change_lines(result).chain(result.notes.iter().cloned()));
+    lines
 }
 
 /// What a model can do about a denial. In read-only mode a note says that no `write:` would help.

@@ -65,6 +65,11 @@ impl Follower {
         entries.into_iter().try_for_each(|(id, entry)| self.take(id, entry))
     }
 
+    /// As far as it has caught up.
+    pub(super) fn has_ended(&self) -> bool {
+        self.state.head.is_some() && self.state.running.is_empty()
+    }
+
     fn take(&mut self, id: ObjectId, entry: Entry) -> Result<(), Refusal> {
         let (is_new, mut lines) = (self.results.entries() >= self.traced, Vec::new());
         let line = |event| Line::at(entry.unix_ms, event);
@@ -93,7 +98,7 @@ impl Follower {
     pub fn collect(mut self, head: Option<ObjectId>, cause: &str) -> Result<FlowReport, Refusal> {
         self.catch_up(head)?;
         let mut notes = self.submission.notes.clone();
-        if head.is_none() || !self.state.running.is_empty() {
+        if !self.has_ended() {
             let lost = |&number: &u64| Finished { number, fate: Fate::Lost(cause.into()) };
             let lost: Vec<Finished> = self.state.running.keys().map(lost).collect();
             let planner = Planner::at(&self.exchange, &RunId::from(&self.submission), head, None)?;

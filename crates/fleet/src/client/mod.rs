@@ -2,6 +2,7 @@
 
 mod collect;
 mod follow;
+mod onlooker;
 mod repositories;
 mod submit;
 
@@ -12,6 +13,7 @@ use stockade_toolbox::Toolbox;
 
 use crate::ledger::RunId;
 pub use follow::Follower;
+pub use onlooker::Onlooker;
 pub use submit::Draft;
 
 impl From<&Submission> for RunId {

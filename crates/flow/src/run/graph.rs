@@ -78,11 +78,9 @@ impl Graph {
         }
     }
 
-    pub fn into_reports(self) -> Vec<StepReport> {
-        self.states
-            .into_iter()
-            .filter_map(|state| if let State::Ended(report) = state { Some(*report) } else { None })
-            .collect()
+    pub fn into_reports(self) -> (Arc<Flow>, Vec<StepReport>) {
+        let ended = |state| if let State::Ended(report) = state { Some(*report) } else { None };
+        (self.flow, self.states.into_iter().filter_map(ended).collect())
     }
 
     fn end(&mut self, position: usize, report: StepReport) {

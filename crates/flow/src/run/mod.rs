@@ -6,6 +6,7 @@ mod leftovers;
 mod local;
 mod schedule;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io;
 use std::sync::Arc;
@@ -161,15 +162,29 @@ fn not_started(flow: &Flow, trace: &Trace, past: &Past, cause: &Refusal, notes: 
 }
 
 impl FlowReport {
-    /// For a schedule that has run out. The steps that never started are added to the trace.
+    /// For a schedule that has run out. The steps whose fate no task has recorded are added to the trace.
     #[doc(hidden)]
     pub fn of(schedule: Schedule, trace: &Trace) -> Self {
         let over = "The run is OVER its budget: the server reported more tokens than its requests allowed.";
         let (notes, cost_usd) =
             (Vec::from_iter(schedule.is_over_budget().then(|| over.into())), schedule.spent().dollars());
-        let steps = schedule.into_reports();
-        for report in steps.iter().filter(|step| step.status == StepStatus::Skipped) {
-            let (step, identity, report) = (report.name.clone(), report.name.clone(), report.clone().into());
+        let (flow, steps) = schedule.into_reports();
+        let with_items: HashSet<&String> =
+            flow.steps.iter().filter(|step| step.each.is_some()).map(|step| &step.name).collect();
+        let has_failed = |report: &StepReport| report.status == StepStatus::Failed;
+        let is_untold = |report: &&StepReport| {
+            report.status == StepStatus::Skipped
+                || has_failed(report)
+                    && with_items.contains(&report.name)
+                    && !report.items.iter().any(has_failed)
+        };
+        for StepReport { name, status, error, cost_usd, usage, .. } in steps.iter().filter(is_untold) {
+            let report = StepReport {
+                cost_usd: *cost_usd,
+                usage: *usage,
+                ..StepReport::new(name, *status, error.clone())
+            };
+            let (step, identity, report) = (name.clone(), name.clone(), report.into());
             trace.note(Event::StepEnded { step, identity, digest: String::new(), report });
         }
         let is_completed = steps.iter().all(|step| step.status == StepStatus::Completed);

@@ -132,7 +132,7 @@ impl Schedule {
         self.spent > self.budget.max(self.past.total())
     }
 
-    pub fn into_reports(self) -> Vec<StepReport> {
+    pub fn into_reports(self) -> (Arc<Flow>, Vec<StepReport>) {
         self.graph.into_reports()
     }
 

@@ -2,6 +2,7 @@
 
 mod event;
 mod file;
+mod lane;
 mod past;
 mod runs;
 mod timeline;
@@ -16,9 +17,10 @@ use serde_json::Value;
 
 use crate::secrets::Secrets;
 pub use event::{Event, Submission};
+pub use lane::{Lane, Stage};
 pub use past::Past;
-pub use runs::{open_run, read_run, recent_runs, remove_old_runs};
-pub use timeline::Timeline;
+pub use runs::{RunLog, open_run, read_run, remove_old_runs, run_ids, runs_folder};
+pub use timeline::{RunSummary, Timeline};
 
 const FORMAT: u32 = 1;
 

@@ -1,7 +1,7 @@
 //! The traces of a workspace's runs.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub fn open_run(
     resume: bool,
     run: Option<&str>,
 ) -> Result<(Trace, Past), Refusal> {
-    let folder = toolbox.shared_folder(RUNS)?;
+    let folder = runs_folder(toolbox)?;
     let is_resumed = resume || run.is_some();
     let path = match is_resumed {
         true => run_to_resume(&folder, flow, run)?,
@@ -59,7 +59,7 @@ pub fn open_run(
 
 /// What a run's trace says so far, whoever is writing it.
 pub fn read_run(toolbox: &Toolbox, run: &str) -> Result<Past, Refusal> {
-    let traces = newest_first(&toolbox.shared_folder(RUNS)?)?;
+    let traces = newest_first(&runs_folder(toolbox)?)?;
     let Some(path) = traces.iter().find(|trace| id_of(trace) == run) else {
         let latest: Vec<String> = traces.iter().take(3).map(|trace| id_of(trace)).collect();
         let known = if latest.is_empty() { "none".into() } else { latest.join(", ") };
@@ -78,23 +78,29 @@ fn lock(file: &File) -> Result<(), TryLockError> {
     })
 }
 
-/// Also returns their length. A last line that a kill cut short was never acted on, and is left out.
+/// Also returns their length.
 fn read_lines(file: impl Read) -> io::Result<(Vec<Line>, u64)> {
-    let (mut reader, mut lines, mut length, mut text) = (BufReader::new(file), Vec::new(), 0, Vec::new());
+    let mut lines = Vec::new();
+    let mut length = 0;
+    each_line(file, 1, |line, bytes| {
+        lines.push(line);
+        length += bytes;
+    })?;
+    Ok((lines, length))
+}
+
+/// Gives `take` each with its length. A last line that a kill cut short was never acted on, and is left out.
+fn each_line(file: impl Read, mut number: usize, mut take: impl FnMut(Line, u64)) -> io::Result<()> {
+    let (mut reader, mut text) = (BufReader::new(file), Vec::new());
     while reader.read_until(b'\n', &mut text)? > 0 && text.ends_with(b"\n") {
         match serde_json::from_slice(&text) {
-            Ok(line @ Line { version: FORMAT, .. }) => lines.push(line),
-            _ => {
-                return Err(io::Error::other(format!(
-                    "line {} is damaged, or from a newer Stockade",
-                    lines.len() + 1
-                )));
-            }
+            Ok(line @ Line { version: FORMAT, .. }) => take(line, text.len() as u64),
+            _ => return Err(io::Error::other(format!("line {number} is damaged, or from a newer Stockade"))),
         }
-        length += text.len() as u64;
+        number += 1;
         text.clear();
     }
-    Ok((lines, length))
+    Ok(())
 }
 
 /// A trace that cannot be read may be the latest. Going on with an older one would forget what it spent.
@@ -152,25 +158,41 @@ pub struct RunLog {
 }
 
 impl RunLog {
+    /// `run` is one of the [`run_ids`] of that folder.
+    pub fn open(folder: &Path, run: &str) -> Result<Self, Refusal> {
+        let path = folder.join(format!("{run}.jsonl"));
+        Self::at(&path).map_err(|error| unreadable(&path, error))
+    }
+
     fn at(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let (is_alive, length) = (file.try_lock_shared().is_err(), file.metadata()?.len());
         Ok(Self { run: id_of(path), is_alive, length, path: path.into() })
     }
 
-    pub fn timeline(&self) -> Result<Timeline, Refusal> {
-        let (lines, _) =
-            File::open(&self.path).and_then(read_lines).map_err(|error| unreadable(&self.path, error))?;
-        Ok(Timeline::of(&self.run, self.is_alive, lines))
+    /// Gives this run's timeline the lines that it lacks.
+    pub fn read_into(&self, timeline: &mut Timeline) -> Result<(), Refusal> {
+        let mut read = || {
+            let mut file = File::open(&self.path)?;
+            file.seek(SeekFrom::Start(timeline.length))?;
+            each_line(file, timeline.lines + 1, |line, bytes| {
+                (timeline.length, timeline.lines) = (timeline.length + bytes, timeline.lines + 1);
+                timeline.add(line);
+            })
+        };
+        read().map_err(|error| unreadable(&self.path, error))?;
+        timeline.conclude(self.is_alive);
+        Ok(())
     }
 }
 
-/// Newest first. One that cannot be opened is an error in its own entry.
-pub fn recent_runs(
-    toolbox: &Toolbox,
-) -> Result<impl Iterator<Item = Result<RunLog, Refusal>> + use<>, Refusal> {
-    let traces = newest_first(&toolbox.shared_folder(RUNS)?)?;
-    Ok(traces.into_iter().map(|path| RunLog::at(&path).map_err(|error| unreadable(&path, error))))
+pub fn runs_folder(toolbox: &Toolbox) -> Result<PathBuf, Refusal> {
+    toolbox.shared_folder(RUNS)
+}
+
+/// Newest first.
+pub fn run_ids(folder: &Path) -> Result<Vec<String>, Refusal> {
+    Ok(newest_first(folder)?.iter().map(|trace| id_of(trace)).collect())
 }
 
 /// Returns the bytes freed.
@@ -179,7 +201,7 @@ pub fn remove_old_runs(toolbox: &Toolbox) -> Result<u64, Refusal> {
     // Only its trace leads to the results of a run on other machines.
     let is_uncollected =
         |log: &RunLog| read_run(toolbox, &log.run).is_ok_and(|past| past.submission.is_some());
-    let old = recent_runs(toolbox)?.flatten();
+    let old = newest_first(&runs_folder(toolbox)?)?.into_iter().flat_map(|path| RunLog::at(&path));
     let old = old.filter(|log| !log.is_alive && age(log) > Some(KEPT_FOR) && !is_uncollected(log));
     let remove = |log: RunLog| match fs::remove_file(&log.path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => {

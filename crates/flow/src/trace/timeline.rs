@@ -1,134 +1,170 @@
-//! A trace laid out in time, for the console.
+//! A trace laid out in time, for the console. It takes one line after another, so it can follow a run.
 
 use std::collections::HashMap;
 
 use serde::Serialize;
-use stockade_api::printable;
+use stockade_api::{printable, printable_lines};
 
-use super::{Event, Line, Past};
+use super::lane::{Cost, Lane, Stage};
+use super::{Event, Line, Submission};
 use crate::StepStatus;
-
-const MAX_LANES: usize = 200;
-const MAX_SPANS: usize = 200;
+use crate::money::Usd;
 
 /// Its texts are printable, and its times are milliseconds since 1970.
 #[derive(Debug, Clone, Default, Serialize)]
-pub struct Timeline {
-    run: String,
-    flow: Option<String>,
-    status: Stage,
-    cost_usd: f64,
+pub struct RunSummary {
+    pub run: String,
+    pub flow: Option<String>,
+    pub status: Stage,
+    session: String,
+    #[serde(flatten)]
+    cost: Cost,
     budget_usd: f64,
     started: u64,
     latest: u64,
-    steps: Vec<Lane>,
-    steps_left_out: usize,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Stage {
-    Running,
-    /// Its process ended before it did.
-    #[default]
-    Interrupted,
-    /// Other machines have it, and nobody here is following it.
-    Submitted,
-    #[serde(untagged)]
-    Ended(StepStatus),
-}
-
-#[derive(Debug, Clone, Default, Serialize)]
-struct Lane {
-    name: String,
-    status: Stage,
-    cost_usd: f64,
-    error: Option<String>,
-    started: u64,
-    ended: Option<u64>,
-    /// Its first tool calls.
-    calls: Vec<Span>,
+    temporal: Option<Temporal>,
+    notes: Vec<String>,
+    kept_forks: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize)]
-struct Span {
-    tool: String,
-    started: u64,
-    ended: u64,
-    is_error: bool,
+struct Temporal {
+    address: String,
+    queue: String,
+    workflow: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Timeline {
+    pub summary: RunSummary,
+    /// While other machines have the run. With it, how many of its ledger's entries the timeline has.
+    pub submission: Option<(Submission, usize)>,
+    /// How much of the trace it has taken.
+    pub(super) length: u64,
+    pub(super) lines: usize,
+    is_over: bool,
+    lanes: Vec<Lane>,
+    places: HashMap<String, usize>,
+    /// For each actor that waits for a reply.
+    reserved: HashMap<String, Usd>,
 }
 
 impl Timeline {
-    pub(super) fn of(run: &str, is_alive: bool, lines: Vec<Line>) -> Self {
-        let is_submitted = lines.iter().rev().find_map(|line| match line.event {
-            Event::Submitted(_) => Some(true),
-            Event::RunEnded { .. } => Some(false),
-            _ => None,
-        });
-        let unfinished = match (is_alive, is_submitted) {
-            (true, _) => Stage::Running,
-            (_, Some(true)) => Stage::Submitted,
-            _ => Stage::Interrupted,
-        };
-        let started = lines.first().map_or(0, |line| line.unix_ms);
-        let mut timeline = Self { run: run.into(), status: unfinished, started, ..Self::default() };
-        let mut places = HashMap::new();
-        for Line { unix_ms, event, .. } in &lines {
-            timeline.latest = *unix_ms;
-            let step = match event {
-                Event::RunStarted { flow, budget_usd, .. } => {
-                    timeline.flow = flow.as_ref().map(|path| printable(&path.to_string_lossy()));
-                    (timeline.budget_usd, timeline.status) = (*budget_usd, unfinished);
-                    continue;
-                }
-                Event::RunEnded { status, .. } => {
-                    timeline.status = Stage::Ended(*status);
-                    continue;
-                }
-                Event::StepStarted { step, .. }
-                | Event::StepEnded { step, .. }
-                | Event::AgentStarted { step, .. }
-                | Event::AgentEnded { step, .. }
-                | Event::ToolResult { step, .. } => step,
-                _ => continue,
-            };
-            let place = *places.entry(step.clone()).or_insert_with(|| {
-                timeline.steps.push(Lane { name: printable(step), started: *unix_ms, ..Lane::default() });
-                timeline.steps.len() - 1
-            });
-            timeline.steps[place].add(*unix_ms, event, unfinished);
-        }
-        // This counts a request that has had no reply at its worst case, as the budget does.
-        let past = Past::of(lines);
-        for (step, (spent, _)) in &past.spent {
-            let lane = places.get(step).map(|place| &mut timeline.steps[*place]);
-            lane.into_iter()
-                .filter(|lane| lane.ended.is_none())
-                .for_each(|lane| lane.cost_usd = spent.dollars());
-        }
-        timeline.cost_usd = past.total().dollars();
-        timeline.steps_left_out = timeline.steps.len().saturating_sub(MAX_LANES);
-        timeline.steps.truncate(MAX_LANES);
-        timeline
+    pub fn new(run: &str) -> Self {
+        Self { summary: RunSummary { run: run.into(), ..RunSummary::default() }, ..Self::default() }
     }
-}
 
-impl Lane {
-    fn add(&mut self, now: u64, event: &Event, unfinished: Stage) {
+    pub fn add(&mut self, Line { unix_ms: now, event, .. }: Line) {
+        let summary = &mut self.summary;
+        summary.started = if summary.latest == 0 { now } else { summary.started };
+        let earlier = std::mem::replace(&mut summary.latest, now);
+        summary.latest = now.max(earlier);
         match event {
-            Event::StepStarted { .. } | Event::AgentStarted { .. } => {
-                (self.status, self.ended, self.error) = (unfinished, None, None)
+            Event::RunStarted { flow, session, budget_usd, .. } => {
+                summary.flow = flow.map(|path| printable(&path.to_string_lossy()));
+                (summary.session, summary.budget_usd, self.is_over) = (session, budget_usd, false);
+                (summary.temporal, summary.notes, summary.kept_forks) = Default::default();
+                self.lanes.iter_mut().for_each(|lane| lane.carry_over(earlier));
             }
-            Event::StepEnded { report, .. } | Event::AgentEnded { report, .. } => {
-                (self.status, self.ended, self.cost_usd) =
-                    (Stage::Ended(report.status), Some(now), report.cost_usd);
-                self.error = report.error.as_ref().map(|error| format!("{:.500}", printable(error)));
+            Event::RunEnded { status, report, .. } => {
+                (summary.status, self.is_over, self.submission) = (Stage::Ended(status), true, None);
+                self.lanes.iter_mut().for_each(|lane| lane.cut_short(now));
+                let Some(report) = report else { return };
+                summary.notes = report.notes.iter().map(|note| printable_lines(note)).collect();
+                summary.kept_forks = report.kept_forks;
+                // Collecting the results can fail a step, and gives the forks that it has kept their names here.
+                for step in report.steps.iter().flat_map(|step| std::iter::once(step).chain(&step.items)) {
+                    if let Some(lane) = self.places.get(&step.name).map(|&place| &mut self.lanes[place]) {
+                        lane.end(lane.ended.unwrap_or(now), step);
+                    }
+                }
             }
-            Event::ToolResult { tool, is_error, duration_ms, .. } if self.calls.len() < MAX_SPANS => {
-                let (tool, started) = (format!("{:.64}", printable(tool)), now.saturating_sub(*duration_ms));
-                self.calls.push(Span { tool, started, ended: now, is_error: *is_error });
+            Event::Submitted(submission) => {
+                let [address, queue, workflow] =
+                    [&submission.engine, &submission.queue, &submission.workflow].map(|text| printable(text));
+                summary.temporal = Some(Temporal { address, queue, workflow });
+                self.submission = Some((*submission, 0));
+            }
+            Event::Followed { entries } => self.submission.iter_mut().for_each(|known| known.1 = entries),
+            Event::StepStarted { step, .. } => self.lane(&step, now).start(now),
+            Event::AgentStarted { step, parent, .. } => {
+                let parent = self.places.get(&parent).copied();
+                let depth = parent.map_or(0, |parent| self.lanes[parent].depth + 1);
+                let lane = self.lane(&step, now);
+                (lane.parent, lane.depth) = (parent.filter(|&parent| parent < lane.place), depth);
+                lane.start(now);
+            }
+            Event::StepEnded { step, report, .. } | Event::AgentEnded { step, report } => {
+                self.lane(&step, now).end(now, &report)
+            }
+            Event::Request { step, reserved_usd, .. } => {
+                self.count(&step, now, |cost| cost.held += Usd::of(reserved_usd));
+                self.reserved.insert(step, Usd::of(reserved_usd));
+            }
+            Event::Reply { step, cost_usd, .. } => {
+                let released = self.reserved.remove(&step).unwrap_or_default();
+                let settle = |cost: &mut Cost| {
+                    *cost = Cost { spent: cost.spent + Usd::of(cost_usd), held: cost.held - released }
+                };
+                self.count(&step, now, settle);
+            }
+            // It may have been spent, and nobody will ever say.
+            Event::Lost { step, cost_usd } => self.count(&step, now, |cost| cost.held += Usd::of(cost_usd)),
+            Event::ToolResult { step, tool, is_error, duration_ms, .. } => {
+                self.lane(&step, now).add_call(&tool, now.saturating_sub(duration_ms)..now, is_error)
+            }
+            Event::Job { step, job_id, session } => {
+                let session =
+                    self.submission.is_none().then(|| session.unwrap_or_else(|| summary.session.clone()));
+                self.lane(&step, now).add_job(session, job_id);
             }
             _ => {}
         }
+    }
+
+    /// Says what has become of all that has not ended. `is_alive` is whether a process here has the trace.
+    pub fn conclude(&mut self, is_alive: bool) {
+        let (run, lanes) = match (is_alive, &self.submission) {
+            (true, _) => (Stage::Running, Stage::Running),
+            (false, Some(_)) => (Stage::Submitted, Stage::Running),
+            (false, None) => (Stage::Interrupted, Stage::Interrupted),
+        };
+        self.summary.status = if self.is_over { self.summary.status } else { run };
+        self.lanes.iter_mut().filter(|lane| lane.ended.is_none()).for_each(|lane| lane.status = lanes);
+    }
+
+    /// Tasks that have failed come first, then those that run, and each is followed by its attempts and sub-agents.
+    pub fn lanes(&self) -> Vec<&Lane> {
+        let mut lanes: Vec<&Lane> = self.lanes.iter().filter(|lane| !lane.is_void).collect();
+        lanes.sort_by_cached_key(|lane| {
+            let mut line: Vec<usize> = self.line_of(lane.place).collect();
+            line.reverse();
+            let urgency = match self.lanes[line[0]].status {
+                Stage::Ended(StepStatus::Failed) => 0,
+                Stage::Ended(_) => 2,
+                _ => 1,
+            };
+            (urgency, line)
+        });
+        lanes
+    }
+
+    /// The lane itself, and those that it works for.
+    fn line_of(&self, place: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(place), |&place| self.lanes[place].parent)
+    }
+
+    fn lane(&mut self, name: &str, now: u64) -> &mut Lane {
+        let place = *self.places.entry(name.into()).or_insert(self.lanes.len());
+        if place == self.lanes.len() {
+            self.lanes.push(Lane::new(place, name, now));
+        }
+        &mut self.lanes[place]
+    }
+
+    fn count(&mut self, actor: &str, now: u64, change: impl Fn(&mut Cost)) {
+        change(&mut self.summary.cost);
+        let place = self.lane(actor, now).place;
+        Vec::from_iter(self.line_of(place)).into_iter().for_each(|place| change(&mut self.lanes[place].cost));
     }
 }

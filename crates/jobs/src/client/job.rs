@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_bytes::ByteBuf;
 use stockade_journal::{JobFolder, Record, Session, job_folder, unusable};
-use stockade_output::{Log, Replay, Size, Stream};
+use stockade_output::{Log, Order, Replay, Size, Stream, Transcript};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::{Channel, Poll};
 
@@ -136,6 +136,11 @@ impl Job {
             Some([stdout, stderr]) => Ok(Log::whole([stdout, stderr])),
             None => folder.logs(record),
         }
+    }
+
+    pub fn transcript(&self) -> io::Result<Transcript> {
+        let (folder, record) = self.stored.as_ref().map_err(|refusal| io::Error::other(refusal.clone()))?;
+        Ok(Transcript::new(self.logs()?, Order::read(&folder.dir)?, record.terminal))
     }
 
     /// Lets `advance` move the cursors up to which output has been returned to a model.

@@ -1,26 +1,23 @@
 //! Questions that wait for a person, and their answers.
 
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::time::Instant;
 
-use rustix::fs::inotify;
+use rustix::fs::inotify::WatchFlags;
 use sha2::{Digest, Sha256};
 use stockade_policy::{ErrorCode, Limits, Permission, Refusal, Rule};
-use stockade_sandbox::sys::Poll;
 
 use crate::approvals::json::write_json;
-use crate::approvals::question::{Answer, FORMAT, Question};
+use crate::approvals::question::{Answer, FORMAT, LIFE_MS, Question};
 use crate::approvals::saved_grants::{self, GrantScope};
 use crate::approvals::saved_rules;
 use crate::audit::{self, AuditEvent};
 use crate::clock::unix_ms;
 use crate::disk::dir::Dir;
+use crate::disk::watch::FolderWatch;
 use crate::error::unusable;
 use crate::session::Session;
 
-const APPROVALS: &str = "approvals";
-const LIFE_MS: u64 = 24 * 3600 * 1000;
+pub(crate) const APPROVALS: &str = "approvals";
 const MAX_PENDING: usize = 200;
 
 /// A workspace's questions, locked against all other callers.
@@ -29,10 +26,6 @@ pub struct LockedQuestions<'a> {
     session: &'a Session,
     dir: Dir,
 }
-
-/// Wakes when a question is posed, answered or spent.
-#[derive(Debug)]
-pub struct QuestionWatch(Option<OwnedFd>);
 
 impl<'a> LockedQuestions<'a> {
     pub fn lock(session: &'a Session) -> Result<Self, Refusal> {
@@ -109,7 +102,11 @@ impl<'a> LockedQuestions<'a> {
             saves_rule: rule.is_some(),
             reason,
         };
-        audit::append_for(self.session, &question.approval.session, &event, limits).map_err(unusable)?;
+        match audit::append_for(self.session, &question.approval.session, &event, limits) {
+            // Access must be able to shrink even when the log cannot grow.
+            audited if reason.is_some() => _ = self.session.or_log("audit a denial", audited),
+            audited => audited.map_err(unusable)?,
+        }
         let Some(rule) = rule else {
             let answered =
                 Question { answer: Some(answer), decider: Some(decider.into()), ..question.clone() };
@@ -153,11 +150,9 @@ impl<'a> LockedQuestions<'a> {
         saved_grants::save(session, scope, all)
     }
 
-    /// Gives up the lock. Nothing that happens from here on is missed.
-    pub fn into_watch(self) -> QuestionWatch {
-        let events = inotify::init(inotify::CreateFlags::CLOEXEC).ok();
-        let changes = inotify::WatchFlags::MOVED_TO | inotify::WatchFlags::DELETE;
-        QuestionWatch(events.filter(|events| inotify::add_watch(events, self.dir.path(), changes).is_ok()))
+    /// Gives up the lock. From here on it wakes when a question is posed, answered or spent.
+    pub fn into_watch(self) -> FolderWatch {
+        FolderWatch::new([(self.dir.path().into(), WatchFlags::MOVED_TO | WatchFlags::DELETE)])
     }
 
     fn by_id(&self, id: &str) -> Result<Option<(String, Question)>, Refusal> {
@@ -182,17 +177,6 @@ impl<'a> LockedQuestions<'a> {
             return Ok(None);
         }
         Ok((question.version == FORMAT).then_some(question))
-    }
-}
-
-impl QuestionWatch {
-    pub fn wait(self, deadline: Instant, interrupt: Option<BorrowedFd<'_>>) {
-        // A user's inotify instances can run out.
-        let soon = Instant::now() + std::time::Duration::from_millis(200);
-        let mut poll = Poll::default();
-        self.0.iter().for_each(|events| _ = poll.readable(events, ()));
-        interrupt.iter().for_each(|interrupt| _ = poll.readable(interrupt, ()));
-        let _ = poll.wait(Some(if self.0.is_some() { deadline } else { deadline.min(soon) }));
     }
 }
 

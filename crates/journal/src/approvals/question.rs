@@ -10,6 +10,7 @@ use stockade_policy::{Mode, Permission, Risk, Rule};
 use crate::approvals::saved_grants::GrantScope;
 
 pub(super) const FORMAT: u32 = 1;
+pub(super) const LIFE_MS: u64 = 24 * 3600 * 1000;
 
 /// A request that waits for a person. Its texts come from a model: escape them before they are shown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -139,6 +140,10 @@ impl Question {
             grounds: Grounds::default(),
             wanted: None,
         }
+    }
+
+    pub fn asked_unix_ms(&self) -> u64 {
+        self.approval.expires_unix_ms.saturating_sub(LIFE_MS)
     }
 
     /// What `ApproveFor` saves, or why nothing can be.

@@ -13,7 +13,7 @@ use crate::error::unusable;
 use crate::layout::{SESSIONS, WORKSPACES};
 use crate::session::{Session, workspace_hash};
 
-const GRANTS: &str = "grants.json";
+pub(crate) const GRANTS: &str = "grants.json";
 const FORMAT: u32 = 1;
 
 /// Which commands get a saved permission.

@@ -8,7 +8,7 @@ use stockade_changes::{Change, Header};
 
 use crate::disk::dir::Dir;
 
-pub(super) const CHANGES: &str = "changes";
+pub(crate) const CHANGES: &str = "changes";
 
 pub(crate) fn file_name(id: u64) -> String {
     format!("{id}.jsonl")

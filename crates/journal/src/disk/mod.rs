@@ -3,3 +3,4 @@
 pub(crate) mod dir;
 mod error;
 pub(crate) mod locked_value;
+pub(crate) mod watch;

@@ -273,7 +273,7 @@ fn settled_end(log: &Log) -> io::Result<u64> {
     Ok(last.start + unfinished.unwrap_or(utf8::complete_length(&bytes)) as u64)
 }
 
-fn is_in_alternate_screen(log: &Log, cursor: u64) -> io::Result<bool> {
+pub(super) fn is_in_alternate_screen(log: &Log, cursor: u64) -> io::Result<bool> {
     let run = log.runs(cursor.saturating_sub(WINDOW)).into_iter().rfind(|run| run.start < cursor);
     let bytes = log.read(run.map_or(cursor..cursor, |run| run.start..run.end.min(cursor)))?;
     let mut switches = memchr::memmem::rfind_iter(&bytes, b"\x1b[?").filter_map(|at| {

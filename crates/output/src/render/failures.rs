@@ -36,7 +36,7 @@ const FAILURE_LINES: &[(&str, &str)] = &[
     (r"make(\[\d+\])?: \*\*\*", r": \*\*\*"),
 ];
 
-static FAILURE: LazyLock<Option<Pattern>> = LazyLock::new(|| {
+pub(super) static FAILURE: LazyLock<Option<Pattern>> = LazyLock::new(|| {
     let (lines, clues): (Vec<_>, Vec<_>) = FAILURE_LINES.iter().copied().unzip();
     let any = |choices: Vec<&str>| Pattern::new(&format!("(?-u){}", choices.join("|"))).ok();
     Some(Pattern { clue: Some(any(clues)?.regex), ..any(lines)? })

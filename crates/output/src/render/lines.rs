@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::rows::{Allowance, Row, Rows};
+use super::style::Style;
 use super::{Size, binary};
 
 /// Longer than any budget.
@@ -19,6 +20,9 @@ pub(super) enum Content {
 
 pub(super) trait Sink {
     fn push(&mut self, content: Content, range: Range<u64>);
+
+    /// The styles of the next characters of the line that is to be pushed. Plain text has none.
+    fn paint(&mut self, _: impl Iterator<Item = Style>) {}
 }
 
 impl Sink for String {
@@ -143,7 +147,9 @@ impl<S: Sink> Renderer<'_, S> {
     fn emit(&mut self, row: &Row, has_next: bool) {
         let (mut text, start) = self.joined.take().unwrap_or((String::new(), row.range.start));
         if text.len() < MAX_LINE_BYTES {
-            text += &row.text();
+            let part = row.text();
+            self.sink.paint(row.styles().zip(part.chars()).map(|(style, _)| style));
+            text += &part;
         }
         if row.wraps && has_next {
             self.joined = Some((text, start));

@@ -6,11 +6,15 @@ mod failures;
 mod lines;
 mod rows;
 mod selection;
+mod stretches;
+mod style;
+mod transcript;
 
 use std::io;
 
 pub use excerpt::{Excerpt, excerpts, lines_in};
 pub use lines::render_text;
+pub use transcript::{Hits, Passage, Position, Transcript};
 
 use crate::{Log, utf8};
 

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::Size;
+use super::style::{Cell, Style};
 
 /// No budget holds a longer row, so the rest of it need not be kept.
 const MAX_ROW_CHARS: usize = 65 << 10;
@@ -30,7 +31,7 @@ impl Allowance {
 
 #[derive(Debug, Default)]
 pub(super) struct Row {
-    cells: Vec<char>,
+    cells: Vec<Cell>,
     /// The bytes that were read while this was the last row.
     pub range: Range<u64>,
     /// It ran into the right margin, and continues in the next row.
@@ -40,9 +41,13 @@ pub(super) struct Row {
 
 impl Row {
     pub fn text(&self) -> String {
-        let text: String = self.cells.iter().collect();
+        let text: String = self.cells.iter().map(|cell| cell.character()).collect();
         // Spaces that only blanked an earlier frame.
         if self.redrawn && !self.wraps { text.trim_end_matches(' ').into() } else { text }
+    }
+
+    pub fn styles(&self) -> impl Iterator<Item = Style> {
+        self.cells.iter().map(|cell| cell.style())
     }
 }
 
@@ -57,6 +62,7 @@ pub(super) struct Rows {
     /// Line feeds since the cursor was last sent to a place on the screen.
     feeds_since_addressed: Option<usize>,
     allowance: Allowance,
+    style: Style,
 }
 
 impl Rows {
@@ -70,6 +76,7 @@ impl Rows {
             in_alternate_screen: false,
             feeds_since_addressed: None,
             allowance,
+            style: Style::default(),
         }
     }
 
@@ -145,7 +152,7 @@ impl Rows {
         match part {
             0 => row.cells.truncate(column),
             1 if self.allowance.spend(row.cells.len().min(column + 1)) => {
-                row.cells.iter_mut().take(column + 1).for_each(|cell| *cell = ' ')
+                row.cells.iter_mut().take(column + 1).for_each(|cell| *cell = Cell::BLANK)
             }
             1 => {}
             _ => row.cells.clear(),
@@ -170,14 +177,15 @@ impl vte::Perform for Rows {
             self.column = 0;
         }
         let (column, row) = (self.column, &mut self.rows[self.row]);
+        let printed = Cell::new(character, self.style);
         if let Some(cell) = row.cells.get_mut(column) {
-            (*cell, row.redrawn) = (character, true);
+            (*cell, row.redrawn) = (printed, true);
         } else if column < MAX_ROW_CHARS {
             if !self.allowance.spend(column - row.cells.len()) {
                 self.column = row.cells.len() + 1;
             }
-            row.cells.resize(self.column, ' ');
-            row.cells.push(character);
+            row.cells.resize(self.column, Cell::BLANK);
+            row.cells.push(printed);
         }
         self.column += 1;
     }
@@ -222,6 +230,7 @@ impl vte::Perform for Rows {
                     self.column = 0;
                 }
             }
+            (_, 'm') => self.style.select(parameters),
             (_, 'C') => self.go_to_column(self.column + count),
             (_, 'D') => self.column = self.column.saturating_sub(count),
             (_, 'G') => self.go_to_column(count - 1),

@@ -4,10 +4,12 @@
 //! `stdout.0` and `stdout.8388608`. Bytes that were rotated out or never stored are simply missing,
 //! so a cursor means the same byte for as long as the job is kept.
 
+mod order;
 mod reader;
 mod replay;
 mod writer;
 
+pub use order::Order;
 pub use reader::Log;
 pub use replay::{Piece, Replay};
 pub use writer::LogWriter;

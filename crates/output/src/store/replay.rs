@@ -6,9 +6,7 @@ use std::ops::Range;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
-use rustix::fs::{Mode, OFlags};
-
-use super::{Log, ORDER_ENTRY, ORDER_FILE};
+use super::{Log, ORDER_ENTRY, order};
 use crate::Stream;
 
 const CHUNK: u64 = 256 << 10;
@@ -42,8 +40,7 @@ impl Replay {
     pub fn refresh(&mut self, folder: impl AsFd, logs: [Log; 2]) {
         self.logs = Some(logs);
         if self.order.is_none() {
-            let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            self.order = rustix::fs::openat(folder, ORDER_FILE, flags, Mode::empty()).ok().map(File::from);
+            self.order = order::open(folder);
         }
     }
 

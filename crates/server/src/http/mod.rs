@@ -3,7 +3,6 @@
 mod access;
 mod body;
 mod connections;
-mod console;
 mod endpoint;
 mod guard;
 mod listener;
@@ -23,6 +22,7 @@ use axum::routing::get;
 use axum::{Json, Router};
 use rustix::process::{Resource, Rlimit};
 use serde_json::json;
+use stockade_console::StatusReport;
 use stockade_toolbox::{ImagePattern, Toolbox};
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -41,7 +41,6 @@ pub use token::Token;
 /// A waiting call holds its connection, its session's folders and its job's sockets.
 const FILES_PER_CALL: usize = 12;
 
-#[derive(Debug)]
 pub struct Settings {
     pub listen: Listen,
     pub tls: Option<TlsFiles>,
@@ -55,6 +54,7 @@ pub struct Settings {
     pub max_jobs: usize,
     pub max_sessions: usize,
     pub structured: bool,
+    pub status: StatusReport,
 }
 
 /// A server that listens, and hears signals, but does not answer yet.
@@ -142,9 +142,12 @@ fn routes(
             access::admit,
         ))
         .route_layer(axum::middleware::from_fn(connections::refuse_if_spare));
+    let for_people =
+        |routes: Router| routes.route_layer(from_fn_with_state(settings.console_token.clone(), require));
+    let console = for_people(stockade_console::api_routes(Arc::clone(toolbox), settings.status));
     for_agents
-        .merge(api.routes(true).route_layer(from_fn_with_state(settings.console_token.clone(), require)))
-        .merge(console::routes(Arc::clone(toolbox), settings.console_token))
+        .merge(for_people(api.routes(true)))
+        .merge(stockade_console::with_headers(console.merge(stockade_console::page_routes())))
         .merge(v1::document_route())
         .route("/health", get(health).with_state(Arc::clone(toolbox)))
         .fallback(async |request: Request| {

@@ -65,7 +65,7 @@ fn dispatch(cli: Cli, fleet: Option<&dyn Fleet>) -> anyhow::Result<u8> {
         Command::Mcp { structured, fork } => commands::mcp(toolbox, options, McpChoices { structured, fork }),
         Command::Setup(setup) => commands::setup(toolbox, &options, setup, json),
         Command::Wrap(wrap) => commands::wrap(&toolbox?, &options, wrap, json),
-        Command::Serve(serve) => commands::serve(&toolbox?, serve, json),
+        Command::Serve(serve) => commands::serve(&toolbox?, options, serve, json),
         Command::Token(command) => commands::token(toolbox?, &options, command, json),
         Command::Ps => print(&tools::list_jobs_up_to(&toolbox?, usize::MAX)?.into(), json).map(|()| 0),
         Command::Logs { id, follow } => commands::logs(&toolbox?, id, follow, json),

@@ -2,7 +2,7 @@
 
 use stockade_api::{ErrorCode, Refusal, printable};
 use stockade_journal::{Answer, Approval, GrantScope, LockedQuestions, Question};
-use stockade_policy::Permission;
+use stockade_policy::{Config, Limits, Permission};
 
 use crate::grants::{SavedGrant, Saving};
 use crate::host::Toolbox;
@@ -23,7 +23,8 @@ pub fn open_questions(toolbox: &Toolbox) -> Result<Vec<Question>, Refusal> {
     let mut open = LockedQuestions::lock(&toolbox.session()?)?.all()?;
     open.retain(|question| question.answer.is_none());
     for question in &mut open {
-        let obsolete = toolbox.why_obsolete(question)?;
+        // One that cannot be judged must not hide the others, and can still be denied.
+        let obsolete = toolbox.why_obsolete(question).unwrap_or_else(|refusal| Some(refusal.message));
         question.approval.details.extend(obsolete.map(|cause| ("cannot run".into(), cause)));
     }
     Ok(open)
@@ -83,7 +84,12 @@ fn record_answer(
             Err(Refusal::new(ErrorCode::Conflict, message))
         })
     };
-    let (session, limits) = (toolbox.session()?, toolbox.config()?.limits);
+    let limits = match toolbox.config() {
+        // A denial needs no policy. These limits keep all of the audit log that any could.
+        Err(_) if matches!(answer, Answer::Deny(_)) => Limits { state: u64::MAX, ..Config::default().limits },
+        config => config?.limits,
+    };
+    let session = toolbox.session()?;
     let (questions, mut saving) = (LockedQuestions::lock(&session)?, None);
     // What is saved lies apart from the question, which keeps an answer that every release can read.
     let (stored, scope) = match answer {

@@ -31,8 +31,27 @@ pub fn diff_changes(
     shows_binary: bool,
     write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<DiffSummary, Refusal> {
+    diff(toolbox, (selection, Freshness::JobsAndCalls), within, shows_binary, write)
+}
+
+/// The same for someone who watches, and must not disturb a call that is under way.
+pub fn glance_at_diff(
+    toolbox: &Toolbox,
+    selection: Selection,
+    write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> Result<DiffSummary, Refusal> {
+    diff(toolbox, (selection, Freshness::Glance), None, false, write)
+}
+
+fn diff(
+    toolbox: &Toolbox,
+    (selection, freshness): (Selection, Freshness),
+    within: Option<&Path>,
+    shows_binary: bool,
+    write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> Result<DiffSummary, Refusal> {
     let (session, config) = (toolbox.session()?, toolbox.config()?);
-    let mut notes = Vec::from_iter(refresh_history(toolbox, &session, Freshness::JobsAndCalls)?);
+    let mut notes = Vec::from_iter(refresh_history(toolbox, &session, freshness)?);
     let selected = match Selected::read(&session, selection) {
         Err(refusal) if selection == Selection::After(0) && refusal.code == ErrorCode::NotFound => {
             notes.push(format!("this is not the whole session. {refusal}"));

@@ -30,6 +30,12 @@ pub struct ChangeList {
     pub has_older: bool,
 }
 
+/// A change that took others back, and still stands.
+struct Undo {
+    of: RangeInclusive<u64>,
+    brought_back: Vec<String>,
+}
+
 /// The newest `most` of those with these ids.
 pub fn change_list(
     toolbox: &Toolbox,
@@ -37,10 +43,21 @@ pub fn change_list(
     most: usize,
     freshness: Freshness,
 ) -> Result<ChangeList, Refusal> {
+    find_changes(toolbox, ids, most, freshness, |_| true)
+}
+
+/// The same, of those that are wanted.
+pub fn find_changes(
+    toolbox: &Toolbox,
+    ids: RangeInclusive<u64>,
+    most: usize,
+    freshness: Freshness,
+    is_wanted: impl Fn(&ChangeSummary) -> bool,
+) -> Result<ChangeList, Refusal> {
     let (session, config) = (toolbox.session()?, toolbox.config()?);
     let mut notes = Vec::from_iter(refresh_history(toolbox, &session, freshness)?);
     let (mut changes, mut undos, mut has_older, masker) =
-        (Vec::new(), Vec::new(), false, masker_for(toolbox, &config));
+        (Vec::new(), Vec::<Undo>::new(), false, masker_for(toolbox, &config));
     for header in ChangeLog::of(&session).headers()? {
         let header = match header {
             Ok(header) if header.change_id < *ids.start() => break,
@@ -54,10 +71,13 @@ pub fn change_list(
         if has_older {
             break;
         }
-        let is_undone = undos.iter().any(|undone: &RangeInclusive<u64>| undone.contains(&header.change_id));
-        undos.retain(|undone| *undone.start() < header.change_id);
-        undos.extend(undone_by(&header).filter(|_| !is_undone));
-        changes.extend(ids.contains(&header.change_id).then(|| summary_of(header, is_undone, &masker)));
+        let id = header.change_id;
+        let own: Vec<&Undo> = undos.iter().filter(|undo| undo.of.contains(&id)).collect();
+        let undo = undone_by(&header).filter(|_| own.is_empty());
+        let undo = undo.map(|of| Undo { of, brought_back: header.changes.added.clone() });
+        changes.extend(ids.contains(&id).then(|| summary_of(header, &own, &masker)).filter(&is_wanted));
+        undos.retain(|undo| *undo.of.start() < id);
+        undos.extend(undo);
     }
     changes.reverse();
     notes.extend(unknown_jobs(&session, *ids.start())?);
@@ -99,12 +119,21 @@ fn unknown_jobs(session: &Session, from_change: u64) -> Result<Option<String>, R
     }))
 }
 
-fn summary_of(header: Header, is_undone: bool, masker: &Masker) -> ChangeSummary {
+/// `undos` are those of this change.
+fn summary_of(header: Header, undos: &[&Undo], masker: &Masker) -> ChangeSummary {
     let Header { change_id, unix_ms, origin, between_calls, mut changes, mut not_covered, .. } = header;
+    // A file whose later self had no copy comes back once that is out of the way, and the undo is repeated.
+    let is_path_of =
+        |gap: &String, path: &String| gap.strip_prefix(path).is_some_and(|rest| rest.starts_with(" ("));
+    let is_back = |gap| undos.iter().flat_map(|undo| &undo.brought_back).any(|path| is_path_of(gap, path));
+    let mut not_undone: Vec<String> =
+        not_covered.iter().filter(|gap| !undos.is_empty() && !is_back(gap)).cloned().collect();
+    mask_changes(None, &mut not_undone, masker);
     mask_changes(Some(&mut changes), &mut not_covered, masker);
     let time = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(unix_ms));
     let mut summary = ChangeSummary::new(change_id, time.to_string(), masker.mask(&origin.cause), changes);
     (summary.job_id, summary.between_calls) = (origin.job_id, between_calls);
-    (summary.is_undone, summary.not_covered) = (is_undone, not_covered);
+    (summary.is_undone, summary.not_covered, summary.not_undone) =
+        (!undos.is_empty(), not_covered, not_undone);
     summary
 }

@@ -286,7 +286,7 @@ impl Toolbox {
             .map(|(_, value)| &**value)
     }
 
-    pub(crate) fn session(&self) -> Result<Session, Refusal> {
+    pub fn session(&self) -> Result<Session, Refusal> {
         self.inputs.open_session()
     }
 

@@ -26,6 +26,14 @@ impl Toolbox {
         Ok(toolbox.with_image(session.image.map(|image| image.image.reference)))
     }
 
+    /// The same, in a session that exists. It makes none, and stores nothing in it.
+    pub fn visit(&self, name: &str) -> Result<Self, Refusal> {
+        // In this order, a fork that is dropped meanwhile is refused at its first use.
+        let toolbox = self.in_session(name)?;
+        let image = self.session()?.sibling(name)?.image;
+        Ok(toolbox.with_image(image.map(|image| image.image.reference)))
+    }
+
     /// As they were when the session was named.
     pub fn terms(&self) -> Option<&Terms> {
         self.terms.as_ref()

@@ -7,7 +7,7 @@ use stockade_image::{Images, OnProgress};
 use stockade_journal::{Dir, TOP_ENTRIES, unusable};
 use stockade_sandbox::Users;
 
-use crate::host::Options;
+use crate::host::{Options, Toolbox};
 
 /// Asks the source even if the image is stored, and unpacks it for the users that a new session would get.
 pub fn pull_image(
@@ -23,6 +23,11 @@ pub fn pull_image(
 
 pub fn list_images(options: &Options) -> Result<ImageList, Refusal> {
     open(options)?.list()
+}
+
+/// The same, for a caller that has a workspace.
+pub fn stored_images(toolbox: &Toolbox) -> Result<ImageList, Refusal> {
+    toolbox.images(&toolbox.session()?)?.list()
 }
 
 pub fn remove_image(options: &Options, reference_or_id: &str) -> Result<ImageRemoval, Refusal> {

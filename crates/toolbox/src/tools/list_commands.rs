@@ -17,7 +17,7 @@ pub fn list_jobs_up_to(toolbox: &Toolbox, finished: usize) -> Result<ListCommand
     Ok(ListCommandsResult { jobs, left_out: listing.left_out })
 }
 
-fn summary_of(job_id: u64, record: Result<Record, Refusal>) -> JobSummary {
+pub fn summary_of(job_id: u64, record: Result<Record, Refusal>) -> JobSummary {
     let mut job = JobSummary::new(job_id);
     match record {
         Err(refusal) => job.error = Some(refusal),

@@ -19,7 +19,7 @@ pub use edit_file::edit_file;
 pub use exec_command::exec_command;
 pub(crate) use exec_command::request_of;
 pub use list_changes::list_changes;
-pub use list_commands::{list_commands, list_jobs_up_to};
+pub use list_commands::{list_commands, list_jobs_up_to, summary_of};
 pub use read_file::read_file;
 pub use read_output::read_output;
 pub use sandbox_status::sandbox_status;

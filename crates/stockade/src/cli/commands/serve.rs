@@ -7,8 +7,9 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use rustix::fs::FileType;
 use stockade_server::{Address, HttpServer, Listen, Settings, TlsFiles, Token};
-use stockade_toolbox::{ImagePattern, Permission, Toolbox};
+use stockade_toolbox::{ImagePattern, Options, Permission, Toolbox};
 
+use super::status::status_report;
 use crate::cli::print::{print_json, print_line, warn};
 
 const AGENT_TOKEN: &str = "STOCKADE_TOKEN";
@@ -66,7 +67,7 @@ fn host_name(text: &str) -> Result<String, &'static str> {
     (is_name || is_address).then(|| text.into()).ok_or("give one name, with no scheme, port or wildcard")
 }
 
-pub fn serve(toolbox: &Toolbox, serve: Serve, json: bool) -> anyhow::Result<u8> {
+pub fn serve(toolbox: &Toolbox, options: Options, serve: Serve, json: bool) -> anyhow::Result<u8> {
     toolbox.config()?.warnings.iter().for_each(warn);
     // Those of the environment are for another server.
     let toolbox =
@@ -99,6 +100,7 @@ pub fn serve(toolbox: &Toolbox, serve: Serve, json: bool) -> anyhow::Result<u8> 
         max_jobs: serve.max_jobs.into(),
         max_sessions: serve.max_sessions.into(),
         structured: serve.structured,
+        status: Box::new(move |toolbox| status_report(toolbox, &options).map(|(report, _)| report)),
     };
     let server = HttpServer::bind(toolbox, settings)?;
     let address = server.address()?;
