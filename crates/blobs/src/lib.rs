@@ -38,9 +38,14 @@ impl Blobs {
         self.root.join(&name[..2]).join(name)
     }
 
-    /// A power cut can leave a blob that was not synced short, so the size counts too.
+    /// A power cut can leave a blob that was not synced short, or with holes where its content never arrived.
     pub fn has(&self, hash: Hash, size: u64) -> bool {
-        self.path(hash).metadata().is_ok_and(|stored| stored.len() == size)
+        let path = self.path(hash);
+        let first_hole = || rustix::fs::seek(File::open(&path).ok()?, rustix::fs::SeekFrom::Hole(0)).ok();
+        // Some file systems keep true zeros as holes too.
+        let is_right = || self.open(hash).and_then(|mut blob| io::copy(&mut blob, &mut io::sink())).is_ok();
+        path.metadata().is_ok_and(|stored| stored.len() == size)
+            && (first_hole().is_none_or(|hole| hole >= size) || is_right())
     }
 
     pub fn put_bytes(&self, bytes: &[u8]) -> io::Result<Hash> {
@@ -154,5 +159,17 @@ mod tests {
 
         fs::write(blobs.path(hash), "abd").unwrap();
         assert_eq!(blobs.read(hash).unwrap_err().kind(), io::ErrorKind::InvalidData);
+    }
+
+    #[test]
+    fn one_whose_content_never_reached_the_disk_is_stored_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = Blobs::at(folder.path().join("blobs"));
+        for (content, is_right_as_a_hole) in [([1; 9000], false), ([0; 9000], true)] {
+            let hash = blobs.put_bytes(&content).unwrap();
+            File::create(blobs.path(hash)).unwrap().set_len(9000).unwrap();
+            assert_eq!(blobs.has(hash, 9000), is_right_as_a_hole);
+            assert_eq!(blobs.read(blobs.put_bytes(&content).unwrap()).unwrap(), content);
+        }
     }
 }

@@ -32,7 +32,7 @@ pub use record::{Change, Header, Origin};
 pub use snapshot::{Bounds, Findings, LeftOut, Scanned, Snapshot};
 pub use span::{Net, Span};
 pub use summary::{ChangeCounts, Changes, summarize};
-pub use transaction::{Obstacle, Step, Transaction, TransactionOutcome, is_draft, sync_together};
+pub use transaction::{Obstacle, Step, Transaction, TransactionOutcome, is_draft, sync_files, sync_together};
 pub use undo::{Conflict, Reversal, reverse};
 
 /// Larger files are noticed, and not copied.

@@ -106,7 +106,8 @@ impl Session {
             let root = Dir::root(state, TOP_ENTRIES)?;
             let workspace_dir = root.open_or_create_below(WORKSPACES, &workspace_hash(workspace))?;
             let dir = workspace_dir.open_or_create_below(SESSIONS, name.as_str())?;
-            if dir.stat(SESSION_FILE).is_none() {
+            // It is not synced, so a power cut can leave it empty.
+            if dir.stat(SESSION_FILE).is_none_or(|stat| stat.st_size == 0) {
                 Self::describe(&dir, workspace)?;
             }
             Self::in_folders([root, workspace_dir, dir], workspace, name.clone())

@@ -73,11 +73,11 @@ impl Terms {
         Self::parse(&session.read(TERMS).map_err(unusable)?.unwrap_or_default(), session.path())
     }
 
-    /// A power cut can leave an empty file, but not where anything was narrowed.
+    /// A power cut can leave the file empty or all zeros, but not where anything was narrowed.
     fn parse(json: &[u8], place: &Path) -> Result<Option<Self>, Refusal> {
         match serde_json::from_slice(json) {
             Ok((FORMAT, terms)) => Ok(Some(terms)),
-            _ if json.is_empty() => Ok(None),
+            _ if json.iter().all(|&byte| byte == 0) => Ok(None),
             _ => Err(Refusal::new(
                 ErrorCode::CorruptRecord,
                 format!(

@@ -23,8 +23,10 @@ pub(super) fn read<T: DeserializeOwned>(journal: &Path) -> io::Result<Option<T>>
     };
     match serde_json::from_reader(BufReader::new(file)) {
         Ok(transaction) => Ok(Some(transaction)),
-        // It was cut short, so no step had begun.
-        Err(error) if error.is_eof() => fs::remove_file(journal).map(|()| None),
+        // It was cut short, or a power cut has left zeros in it. So no step had begun, or its only one is whole.
+        Err(error) if error.is_eof() || fs::read(journal)?.contains(&0) => {
+            fs::remove_file(journal).map(|()| None)
+        }
         Err(_) => Err(unreadable()),
     }
 }
@@ -42,11 +44,14 @@ pub(super) fn write(journal: &Path, transaction: &impl Serialize) -> io::Result<
 
 /// With the two folders above each.
 pub fn sync_together(paths: &BTreeSet<PathBuf>) -> io::Result<()> {
-    let files = paths.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
-    files.iter().for_each(start_writeback);
-    side_by_side(&files, File::sync_data)?;
+    sync_files(&paths.iter().map(File::open).collect::<io::Result<Vec<_>>>()?)?;
     let folders: BTreeSet<&Path> = paths.iter().flat_map(|path| path.ancestors().skip(1).take(2)).collect();
     side_by_side(&Vec::from_iter(folders), |folder| File::open(folder)?.sync_all())
+}
+
+pub fn sync_files(files: &[File]) -> io::Result<()> {
+    files.iter().for_each(start_writeback);
+    side_by_side(files, File::sync_data)
 }
 
 /// Each sync waits for the disk to empty its cache, and those that wait together share that.

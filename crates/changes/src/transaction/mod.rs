@@ -21,10 +21,11 @@ use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use stockade_blobs::{Blobs, Hash};
 use stockade_disk as disk;
+use stockade_sandbox::sys::start_writeback;
 
 use crate::entry::Entry;
 use crate::node::Node;
-pub use journal::sync_together;
+pub use journal::{sync_files, sync_together};
 use names::DRAFT;
 pub use names::is_draft;
 use pass::Move;
@@ -96,24 +97,27 @@ impl Transaction {
         journal::write(journal, self)
     }
 
-    /// With a `record`, that is synced, and so are the journal and the contents that are about to be replaced.
-    fn sync_journal(&self, journal: &Path, record: Option<&Path>) -> io::Result<()> {
-        if record.is_none() && !self.has_parts() {
-            return Ok(());
-        }
+    /// Syncs the journal, the `records` and the contents that are about to be replaced.
+    fn sync_journal(&self, journal: &Path, records: &[PathBuf], must_last: bool) -> io::Result<()> {
         if self.steps.len() > writer::FEW_FILES {
             return Ok(rustix::fs::syncfs(std::fs::File::open(journal)?)?);
         }
         let replaced = self.steps.iter().filter(|step| !step.changes_only_mode());
         let blobs =
             replaced.filter_map(|step| Some(self.blobs().path(step.entry.before.as_ref()?.blob()?.0)));
-        journal::sync_together(&blobs.chain([journal.into()]).chain(record.map(Path::to_owned)).collect())
+        let all: BTreeSet<PathBuf> = blobs.chain([journal.into()]).chain(records.iter().cloned()).collect();
+        if must_last || self.has_parts() {
+            return journal::sync_together(&all);
+        }
+        // One rename is not worth a wait. On the file's own disk, its sync takes these along once they are started.
+        all.iter().flat_map(std::fs::File::open).for_each(|file| start_writeback(&file));
+        Ok(())
     }
 
-    /// For one whose journal has been written, and is removed afterwards. A `record` is made to survive a power cut
-    /// before any step is.
-    pub fn apply(&self, journal: &Path, record: Option<&Path>) -> TransactionOutcome {
-        if let Err(error) = self.sync_journal(journal, record) {
+    /// For one whose journal has been written, and is removed afterwards. If it has parts or `must_last`, the `records`
+    /// are made to survive a power cut before any step is.
+    pub fn apply(&self, journal: &Path, records: &[PathBuf], must_last: bool) -> TransactionOutcome {
+        if let Err(error) = self.sync_journal(journal, records, must_last) {
             return TransactionOutcome {
                 obstacle: Some((journal.into(), error.into())),
                 ..TransactionOutcome::default()

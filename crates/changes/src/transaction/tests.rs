@@ -67,7 +67,7 @@ fn a_save_after_the_plan_stays_and_nothing_else_changes() {
         let (before, inode) =
             (fixture.files(), || disk::stat(&fixture.top.join("a")).unwrap().unwrap().st_ino);
         let first_inode = inode();
-        let outcome = fixture.transaction.apply(&fixture.journal, None);
+        let outcome = fixture.transaction.apply(&fixture.journal, &[], false);
         assert!(
             matches!(&outcome.obstacle, Some((path, Obstacle::Conflict(_))) if path.ends_with(name)),
             "{outcome:?}"
@@ -85,7 +85,7 @@ fn a_file_that_is_open_for_writing_keeps_its_name() {
     for name in ["a", "b", "c"] {
         let fixture = Fixture::new();
         let mut open = fs::File::options().append(true).open(fixture.top.join(name)).unwrap();
-        let outcome = fixture.transaction.apply(&fixture.journal, None);
+        let outcome = fixture.transaction.apply(&fixture.journal, &[], false);
         assert!(
             matches!(outcome.obstacle, Some((_, Obstacle::Conflict(Conflict::OpenForWriting)))),
             "{outcome:?}"

@@ -99,12 +99,16 @@ impl<'a> Writer<'a> {
             .prepare(&transaction, &mut change)
             .inspect_err(|_| _ = std::fs::remove_file(&journal))
             .map_err(unusable)?;
-        let record =
-            id.filter(|_| is_undo || transaction.has_parts()).map(|id| ChangeLog::of(session).path(id));
-        let mut outcome = transaction.apply(&journal, record.as_deref());
+        // Without the writer's note, a write that is taken back after a power cut would keep its record.
+        let records = id.map(|id| vec![ChangeLog::of(session).path(id), self.history.writer_file()]);
+        let mut outcome = transaction.apply(&journal, &records.unwrap_or_default(), is_undo);
         let change = self.what_stands(session, change, &mut outcome);
         // One that stays is found to be done with, by the next writer.
         let _ = std::fs::remove_file(journal);
+        if transaction.has_parts() {
+            // If a power cut brought the journal back, a later save of one file would have the others taken back.
+            session.or_log("sync the end of a write", self.history.sync());
+        }
         let id = id.filter(|_| !change.entries.is_empty());
         let is_known = self.is_tracked || change.entries.is_empty();
         end_claim(

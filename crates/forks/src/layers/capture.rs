@@ -67,6 +67,7 @@ impl LayerStore {
                 break restless;
             }
         };
+        written.sync_originals()?;
         let (copied, folders, files) = written.into_parts();
         // The deepest first, since a folder may not let its owner in.
         for path in folders.iter().rev() {

@@ -24,6 +24,8 @@ pub(crate) use manifest::Manifest;
 const DRAFT: &str = "draft-";
 /// With more, syncing the whole disk once is quicker than syncing each file.
 const FEW_FILES: u64 = 64;
+/// Files and folders together.
+pub(crate) const MOST_SYNCED_SINGLY: usize = 2 * FEW_FILES as usize;
 /// On a layer's top: about how much disk space it takes.
 const WEIGHT: &str = "user.stockade.bytes";
 
@@ -91,7 +93,7 @@ impl LayerStore {
         // A top that its owner cannot write goes without, and counts as light.
         let _ = rustix::fs::lsetxattr(&draft.path, WEIGHT, &bytes.to_le_bytes(), XattrFlags::empty());
         match written {
-            Some(few) if few.len() <= 2 * FEW_FILES as usize => {
+            Some(few) if few.len() <= MOST_SYNCED_SINGLY => {
                 stockade_changes::sync_together(&few.into_iter().collect())?
             }
             _ => rustix::fs::syncfs(&self.dir)?,

@@ -35,11 +35,20 @@ pub(super) struct Written {
     bytes: AtomicU64,
     folders: Mutex<BTreeSet<PathBuf>>,
     first_files: Mutex<Vec<PathBuf>>,
+    /// The first files that were copied from an upper layer.
+    originals: Mutex<Vec<File>>,
 }
 
 impl Written {
     fn copied(&self) -> Copied {
         Copied { files: self.files.load(Relaxed), bytes: self.bytes.load(Relaxed) }
+    }
+
+    /// Once a fork's file has been copied, it counts as what the fork had. If a power cut then emptied it, the next merge
+    /// would take that for the fork's work. With more than a few, the whole disk is synced for the copies.
+    pub fn sync_originals(&self) -> io::Result<()> {
+        let originals = std::mem::take(&mut *lock(&self.originals));
+        if self.copied().files <= FEW_FILES { stockade_changes::sync_files(&originals) } else { Ok(()) }
     }
 
     /// The totals, the folders, and the files if there are few of both.
@@ -323,6 +332,12 @@ impl<'a> Pass<'a> {
         let has_writer =
             Lease::against_writers(&original).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         stamp.changed.take_if(|_| has_writer);
+        if self.source.is_upper {
+            let mut originals = lock(&self.written.originals);
+            if originals.len() as u64 <= FEW_FILES {
+                originals.push(original);
+            }
+        }
         stamp.attributes.give(&copy).map(|()| stamp)
     }
 

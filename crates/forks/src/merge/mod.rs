@@ -108,6 +108,7 @@ impl Merge {
     /// Copies the commits, which no branch leads to yet, and notes that the merge may have happened.
     pub fn begin(&mut self, store: &LayerStore, fork: &Session, into: &Destination<'_>) -> io::Result<()> {
         self.delivery.copy_objects(into.mounted)?;
+        self.work.sync_originals(fork)?;
         let own = Target::of(store, &fork.workspace, Some(fork))?;
         let mut points = vec![self.work.point(store, own.owner, into.blobs)?];
         points.extend(self.work.crossed.iter().cloned());

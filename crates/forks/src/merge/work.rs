@@ -6,7 +6,8 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::io::Errno;
 use stockade_blobs::Blobs;
 use stockade_changes::{Entry, Gap, Kind, MAX_FILE_BYTES, Node, compare};
 use stockade_disk::stack::make_whiteout;
@@ -16,7 +17,7 @@ use stockade_journal::{Fork, SESSIONS, Session};
 use super::base::{self, Choice, Known};
 use super::commits::{Branch, Commits};
 use super::records::{self, Record};
-use crate::layers::{LayerStore, about};
+use crate::layers::{LayerStore, MOST_SYNCED_SINGLY, about};
 use crate::line::{self, Owner, Point};
 
 /// The files that a fork is, or might be, merged into.
@@ -123,6 +124,28 @@ impl Work {
     /// Whether nothing would be lost with the fork but what is in ignored folders.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.commits.is_empty()
+    }
+
+    /// Once they count as merged, a power cut that emptied the fork's own files would give the next merge that to bring.
+    /// With many of them, the whole disk is synced for the [`Self::point`].
+    pub(super) fn sync_originals(&self, fork: &Session) -> io::Result<()> {
+        let is_file = |entry: &&Entry| entry.after.as_ref().and_then(Node::blob).is_some();
+        let files: Vec<&Entry> = self.entries.iter().filter(is_file).collect();
+        if files.len() > MOST_SYNCED_SINGLY {
+            return Ok(());
+        }
+        let (own, mut opened) = (fork.overlays.folder(&fork.workspace)?, Vec::new());
+        for Entry { path, .. } in files {
+            match own.find(path)?.map(|item| stockade_disk::open_file(CWD, &item.path, OFlags::RDONLY)) {
+                Some(Ok((file, _))) => opened.push(file),
+                Some(Err(error)) if Errno::from_io_error(&error).is_some_and(stockade_disk::is_shortage) => {
+                    return Err(error);
+                }
+                // A job has changed it since, which is work for the next merge.
+                _ => {}
+            }
+        }
+        stockade_changes::sync_files(&opened)
     }
 
     /// The base with these entries applied, which the next merge starts from.

@@ -53,13 +53,14 @@ pub struct Job {
 
 fn load(session: &Session, id: u64) -> Result<(JobFolder, Record), Refusal> {
     let folder = job_folder(session, id).map_err(unusable)?.ok_or_else(|| not_found(id))?;
-    let record = folder.record()?.ok_or_else(|| not_found(id))?;
+    let mut record = folder.record()?.ok_or_else(|| not_found(id))?;
+    folder.note_damaged_output(&mut record);
     Ok((folder, record))
 }
 
 fn not_found(id: u64) -> Refusal {
     let message = format!(
-        "Job {id} was not found: this session never had it, or it finished and was pruned. \
+        "Job {id} was not found: this session never had it, it finished and was pruned, or a power cut lost it. \
          list_commands (`stockade ps`) shows the session's jobs."
     );
     Refusal::new(ErrorCode::NotFound, message)

@@ -44,6 +44,7 @@ impl Running<'_, '_> {
             self.record.outcome = Some(outcome);
         }
         self.record.left_running.clear();
+        self.record.produced_so_far = (!self.lifecycle.is_empty()).then(|| self.output.log.produced());
         if self.lifecycle.is_empty() {
             self.table_lock = None;
             self.record.produced = Some(self.output.log.produced());
@@ -87,12 +88,12 @@ impl Running<'_, '_> {
 
     fn store(&mut self) {
         if let Some(terminal) = self.terminal.as_ref().filter(|_| self.lifecycle.is_empty()) {
-            let saved = self.job.folder.save_screen(&terminal.emulator.screen());
+            let saved = self.job.folder.save_screen(&terminal.emulator.screen(), self.job.is_durable());
             self.note_failure("The terminal's last screen could not be stored", saved);
         }
-        if self.job.is_durable() {
-            let synced = self.output.log.sync();
-            self.note_failure("The output could not be synced, so a power cut may lose it", synced);
+        self.record.unsynced_in_boot = None;
+        if !(self.job.is_durable() && self.sync_output()) {
+            self.record.unsynced_in_boot = Some(stockade_disk::boot_id().unwrap_or_default().into());
         }
         self.annotate();
         let saved = self.job.save(&self.record);
@@ -100,6 +101,14 @@ impl Running<'_, '_> {
             "The job's record is not safely stored, so later calls may report it as unknown",
             saved,
         );
+    }
+
+    /// Returns whether it has worked.
+    pub fn sync_output(&mut self) -> bool {
+        let synced = self.output.log.sync();
+        let is_synced = synced.is_ok();
+        self.note_failure("The output could not be synced, so a power cut may lose it", synced);
+        is_synced
     }
 
     /// Puts a failure that the job can go on after in its results, and in the log.

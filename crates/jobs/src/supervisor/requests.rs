@@ -138,6 +138,9 @@ impl Running<'_, '_> {
             // Without it, commands in other tables only lack a note.
             self.table_lock = other_tables::announce(self.setting).ok().flatten();
             // The job has outlived its call, so from here on only the disk speaks for it.
+            if self.record.outcome.is_some() && !self.job.is_durable() {
+                self.sync_output();
+            }
             let synced = self.job.make_durable();
             self.note_failure("The job's record could not be synced, so a power cut may lose it", synced);
             if self.plan.attended {

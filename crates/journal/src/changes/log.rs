@@ -134,7 +134,7 @@ fn unreadable(id: u64, error: &io::Error) -> Refusal {
         io::ErrorKind::NotFound => Refusal::new(
             ErrorCode::NotFound,
             format!(
-                "Change {id} was not found: this session never had it, or it was pruned. list_changes (`stockade changes`) lists them."
+                "Change {id} was not found: this session never had it, it was pruned, or a power cut lost it. list_changes (`stockade changes`) lists them."
             ),
         ),
         _ => Refusal::new(

@@ -77,6 +77,15 @@ impl History {
         self.0.write_atomically(WRITER, &serde_json::to_vec(&(1, (session, id)))?, false)
     }
 
+    pub fn writer_file(&self) -> PathBuf {
+        self.0.path().join(WRITER)
+    }
+
+    /// Makes the journal's removal survive a power cut.
+    pub fn sync(&self) -> io::Result<()> {
+        self.0.sync()
+    }
+
     pub fn forget_writer(&self) -> io::Result<()> {
         self.0.unlink(WRITER)
     }

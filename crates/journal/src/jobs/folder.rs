@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::{FlockOperation, OFlags};
 use serde::Deserialize;
+use stockade_disk::boot_id;
 use stockade_output::{Log, Screen};
 use stockade_policy::{ErrorCode, Refusal};
 use stockade_sandbox::sys::Channel;
@@ -94,6 +95,17 @@ impl JobFolder {
         self.dir.at("", Log::open_both(&self.dir, record.produced))
     }
 
+    /// A record can outlast a power cut that its output has not. This reads the output, but only after a restart.
+    pub fn note_damaged_output(&self, record: &mut Record) {
+        let is_doubted = |boot: &String| !boot_id().is_ok_and(|now| now == boot);
+        let looks_whole = |logs: [Log; 2]| logs.iter().all(|log| log.looks_whole().unwrap_or(false));
+        if record.unsynced_in_boot.as_ref().is_some_and(is_doubted)
+            && !self.logs(record).is_ok_and(looks_whole)
+        {
+            record.notes.push(Record::DAMAGED_OUTPUT.into());
+        }
+    }
+
     /// What was on the job's terminal when it ended.
     pub fn last_screen(&self) -> Option<Screen> {
         let (1, screen): (u32, Screen) = serde_json::from_slice(&self.dir.read(SCREEN).ok()??).ok()? else {
@@ -102,8 +114,8 @@ impl JobFolder {
         Some(screen)
     }
 
-    pub fn save_screen(&self, screen: &Screen) -> io::Result<()> {
-        self.dir.write_atomically(SCREEN, &serde_json::to_vec(&(1, screen))?, false)
+    pub fn save_screen(&self, screen: &Screen, sync: bool) -> io::Result<()> {
+        self.dir.write_atomically(SCREEN, &serde_json::to_vec(&(1, screen))?, sync)
     }
 
     /// Lets `advance` move the cursors up to which output has been returned, one caller at a time.

@@ -39,6 +39,12 @@ pub struct Record {
     /// Each stream's length. Set once no process is left, which makes the record final.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub produced: Option<[u64; 2]>,
+    /// Each stream's length when the command ended, while processes that it left may still add to them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub produced_so_far: Option<[u64; 2]>,
+    /// The machine's boot, if the output was not synced before this record was stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsynced_in_boot: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -85,6 +91,10 @@ pub enum RecordError {
 }
 
 impl Record {
+    /// The note on output that a power cut may have damaged.
+    pub const DAMAGED_OUTPUT: &str = "The machine has restarted since, and this output was not synced. Parts of it are \
+        missing or are NUL bytes, which a power cut may have caused.";
+
     pub fn new(plan: &Plan, backend: Backend) -> Self {
         Self {
             version: FORMAT,
@@ -103,6 +113,8 @@ impl Record {
             left_running: Vec::new(),
             left_running_ended: None,
             produced: None,
+            produced_so_far: None,
+            unsynced_in_boot: None,
             notes: Vec::new(),
             denied: Vec::new(),
             denied_seen: Vec::new(),
@@ -154,7 +166,7 @@ impl Record {
                     .into(),
             );
         }
-        self.produced = Some([0; 2]);
+        self.produced = Some(self.produced_so_far.unwrap_or_default());
         if self.outcome.is_none() {
             self.outcome = Some(Outcome::new(Status::Unknown));
             self.notes.push(

@@ -11,6 +11,8 @@ use rustix::io::Errno;
 
 use crate::Stream;
 
+const SECTOR: usize = 512;
+
 /// Its segments are held open, so rotation cannot change it.
 #[derive(Debug)]
 pub struct Log {
@@ -90,6 +92,19 @@ impl Log {
     /// How many bytes from `cursor` on were rotated out or lost.
     pub fn missing(&self, cursor: u64) -> u64 {
         self.end.saturating_sub(cursor) - self.runs(cursor).iter().map(|run| run.end - run.start).sum::<u64>()
+    }
+
+    /// False if it has what a power cut leaves of unsynced files: a gap, or a sector that reads as zeros.
+    pub fn looks_whole(&self) -> io::Result<bool> {
+        for (range, _) in &self.segments {
+            for start in range.clone().step_by(128 * SECTOR) {
+                let bytes = self.read(start..range.end.min(start.saturating_add(128 * SECTOR as u64)))?;
+                if bytes.chunks(SECTOR).any(|sector| sector.iter().all(|&byte| byte == 0)) {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(self.missing(0) == 0)
     }
 
     /// Reads a range that lies within one of the [`Self::runs`].

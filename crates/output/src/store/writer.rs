@@ -119,7 +119,7 @@ impl LogWriter {
             let name = segment_name(segment.stream, segment.offset);
             rustix::fs::fdatasync(rustix::fs::openat(&self.folder, name, OFlags::CLOEXEC, Mode::empty())?)?;
         }
-        self.open.iter().flatten().try_for_each(|(_, file)| file.sync_data())
+        self.open.iter().flatten().map(|(_, file)| file).chain(&self.order).try_for_each(File::sync_data)
     }
 
     fn record_turn(&mut self) -> io::Result<()> {

@@ -4,6 +4,7 @@ mod deletion;
 mod diagnostics;
 pub mod failing_sync;
 mod full_disk;
+mod power_cut;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

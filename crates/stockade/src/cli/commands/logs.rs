@@ -1,7 +1,7 @@
 use std::io;
 
 use anyhow::bail;
-use stockade_toolbox::{Job, OutputEvent, Toolbox, subscribe};
+use stockade_toolbox::{Job, OutputEvent, Record, Toolbox, subscribe};
 
 use crate::cli::print::warn;
 use crate::cli::streams::write;
@@ -16,6 +16,9 @@ pub fn logs(toolbox: &Toolbox, id: u64, follow: bool, json: bool) -> anyhow::Res
 
 /// Copies the stored bytes to our own streams, and with `follow` goes on until the job has ended.
 pub(super) fn replay(job: Job, follow: bool) -> io::Result<()> {
+    if job.record().is_ok_and(|record| record.notes.iter().any(|note| note == Record::DAMAGED_OUTPUT)) {
+        warn(format_args!("{}", Record::DAMAGED_OUTPUT));
+    }
     for event in subscribe(job, follow, None) {
         match event? {
             OutputEvent::Output { stream, bytes, .. } => write(stream, &bytes)?,
