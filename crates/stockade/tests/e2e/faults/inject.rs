@@ -4,38 +4,47 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use rustix::process::{Resource, Rlimit, Signal, getrlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, prlimit};
 
 use super::processes::{self, Process};
+use super::side::FOLDERS;
 use crate::support::*;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     Kill(&'static str),
+    /// One of the processes that unpack, pack, copy or remove an image's files.
+    KillChore,
     ExhaustDescriptors(&'static str),
     FillDisk,
     Truncate,
 }
 
 /// `stockade` is a server or a command line.
-const FAULTS: [Fault; 13] = [
+const FAULTS: [Fault; 16] = [
     Fault::Kill("stockade"),
     Fault::Kill("stockade-keeper"),
     Fault::Kill("stockade-job"),
     Fault::Kill("stockade-reaper"),
     Fault::Kill("stockade-init"),
     Fault::Kill("stockade-engine"),
+    Fault::Kill("stockade-gate"),
+    Fault::KillChore,
     Fault::ExhaustDescriptors("stockade"),
     Fault::ExhaustDescriptors("stockade-keeper"),
     Fault::ExhaustDescriptors("stockade-job"),
     Fault::ExhaustDescriptors("stockade-engine"),
     Fault::ExhaustDescriptors("stockade-init"),
+    Fault::ExhaustDescriptors("stockade-gate"),
     Fault::FillDisk,
     Fault::Truncate,
 ];
+
+/// How their command lines start.
+const CHORES: [&str; 3] = ["stockade-image-", "stockade-copy-", "stockade-remove-"];
 
 /// Where records are, from the session's folder. A `*` is any one entry.
 const RECORDS: [&str; 9] = [
@@ -97,6 +106,7 @@ impl<'a> Injector<'a> {
             Fault::Kill(name) => {
                 rustix::process::kill_process(victim(name, random)?.pid, Signal::KILL).ok()?
             }
+            Fault::KillChore => rustix::process::kill_process(next_chore()?, Signal::KILL).ok()?,
             Fault::ExhaustDescriptors(name) => {
                 let (victim, usual) = (victim(name, random)?, getrlimit(Resource::Nofile));
                 let most = victim.descriptors.len() as u64 + random.u64(..12);
@@ -142,9 +152,28 @@ fn let_work(random: &mut Rng, beginnings: &Receiver<()>) {
 
 fn victim(name: &str, random: &mut Rng) -> Option<Process> {
     let mut named: Vec<_> = processes::all().into_iter().filter(|process| process.name == name).collect();
-    // The newest are those in the middle of something.
+    // The newest are those in the middle of something. Side work has few processes, and would seldom be hit.
+    let is_of_side = |process: &Process| {
+        FOLDERS.iter().any(|folder| process.command_line.contains(&format!("/{folder}\0")))
+    };
+    if random.bool() && named.iter().any(is_of_side) {
+        return named.into_iter().rfind(is_of_side);
+    }
     let newest = named.split_off(named.len().saturating_sub(4));
     random.choice(newest)
+}
+
+/// Most are over within milliseconds, so this waits for one, and reads no more than it must.
+fn next_chore() -> Option<Pid> {
+    let deadline = Instant::now() + 3 * LONGEST_LULL;
+    let chore = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let command_line = fs::read(entry.path().join("cmdline")).ok()?;
+        CHORES.iter().any(|name| command_line.starts_with(name.as_bytes())).then_some(pid)
+    };
+    std::iter::repeat_with(|| fs::read_dir("/proc").unwrap().flatten().find_map(chore))
+        .take_while(|_| Instant::now() < deadline)
+        .find_map(|found| found)
 }
 
 fn pick(folder: &Path, pattern: &str, random: &mut Rng) -> Option<PathBuf> {

@@ -3,11 +3,15 @@
 //! It goes in rounds: load and faults, then calm, then an audit of all that Stockade has acknowledged. The seed
 //! fixes what is done and in which order; where each fault lands is up to the scheduler.
 
+mod api;
 mod audit;
 mod forks;
+mod gate;
+mod images;
 mod inject;
 mod load;
 mod processes;
+mod side;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,11 +21,17 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::support::*;
+use api::ApiUser;
 use forks::Forker;
+use gate::Fetcher;
+use images::Imager;
 use inject::Injector;
 use load::Worker;
+use side::SideWork;
 
 const FAULTS_PER_ROUND: u64 = 20;
+/// With fewer faults, all the steps of one kind of side work may be cut off by chance.
+const ENOUGH_FOR_ALL: u64 = 200;
 const WORKERS: u64 = 3;
 /// A round that takes this long has hung.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -62,7 +72,12 @@ fn campaign(scratch: &Scratch) {
     let mut random = Rng::with_seed(seed);
     let mut workers: Vec<_> = (0..WORKERS).map(|id| Worker::new(scratch, id, random.fork())).collect();
     let mut injector = Injector::new(scratch, random.fork());
-    let mut forker = Forker::new(scratch, random.fork());
+    let mut sides: [Box<dyn SideWork>; 4] = [
+        Box::new(Forker::new(scratch, random.fork())),
+        Box::new(Imager::new(scratch, random.fork())),
+        Box::new(Fetcher::new(scratch, random.fork())),
+        Box::new(ApiUser::new(scratch)),
+    ];
     let at_rest = processes::Rest::measure(&mut workers);
     for round in 0..faults.div_ceil(FAULTS_PER_ROUND) {
         let _watchdog = watchdog(round);
@@ -79,20 +94,22 @@ fn campaign(scratch: &Scratch) {
                     }
                 });
             }
+            // They take turns, or their work would crowd out the rest and each round would take several times as long.
             scope.spawn(|| {
-                forker.step();
                 while !is_over.load(Ordering::Relaxed) {
-                    forker.step();
+                    sides.iter_mut().for_each(|side| side.step());
                 }
             });
             injector.round(FAULTS_PER_ROUND.min(faults - round * FAULTS_PER_ROUND), &beginnings);
             is_over.store(true, Ordering::Relaxed);
         });
 
-        forker.audit();
+        sides.iter_mut().for_each(|side| side.audit());
         audit::round(scratch, &mut workers, &std::mem::take(&mut injector.truncated));
         at_rest.await_return(&mut workers);
         assert!(scratch.run(&["gc", "--all"]).status.success());
+        // Each repeat of an approved command leaves a question, and once 200 wait no other is asked.
+        scratch.shell(r#"rm -f "$STOCKADE_STATE_DIR"/workspaces/*/approvals/*"#);
     }
     audit::stored_files(scratch, workers.iter().flat_map(|worker| &worker.stored));
 
@@ -101,8 +118,10 @@ fn campaign(scratch: &Scratch) {
         *checked.entry(kind).or_default() += count;
     }
     println!("seed {seed}\nfaults: {:?}\nacknowledged: {checked:?}", injector.tally);
-    println!("forks: {} begun, {} merged under faults", forker.begun, forker.merged);
-    assert!(forker.merged > 0, "no fork was ever merged");
+    for (what, begun, finished) in sides.iter().map(|side| side.tally()) {
+        println!("{what}: {begun} begun, {finished} finished under faults");
+        assert!(finished > 0 || faults < ENOUGH_FOR_ALL, "none ever got to its end");
+    }
     assert_eq!(checked.len(), load::KINDS_ACKNOWLEDGED, "some kind of work never succeeded");
 }
 

@@ -10,6 +10,7 @@ use super::built::{Built, digest};
 
 #[derive(Debug, Clone)]
 pub struct Request {
+    pub method: String,
     /// With its query.
     pub path: String,
     /// Their names are in lower case.
@@ -82,6 +83,11 @@ impl Registry {
         format!("{}/app:1", self.host)
     }
 
+    /// Those since the last time.
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.requests.lock().unwrap())
+    }
+
     pub fn requests(&self, is_wanted: impl Fn(&Request) -> bool) -> Vec<Request> {
         self.requests.lock().unwrap().iter().filter(|request| is_wanted(request)).cloned().collect()
     }
@@ -105,10 +111,11 @@ fn sound_reply(built: &Built, request: &Request) -> Reply {
 fn read(connection: &TcpStream) -> Option<Request> {
     let mut reader = BufReader::new(connection);
     let mut lines = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let path = lines.next()?.split(' ').nth(1)?.into();
+    let first = lines.next()?;
+    let (method, path) = (first.split(' ').next()?.into(), first.split(' ').nth(1)?.into());
     let split = |line: String| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into()));
     let mut request =
-        Request { path, headers: lines.filter_map(split).collect(), body: String::new(), repeats: 0 };
+        Request { method, path, headers: lines.filter_map(split).collect(), body: String::new(), repeats: 0 };
     reader
         .take(request.header("content-length").parse().unwrap_or(0))
         .read_to_string(&mut request.body)

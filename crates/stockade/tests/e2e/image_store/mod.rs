@@ -1,10 +1,10 @@
 //! Getting and keeping OCI images, with tiny ones that are made here. `tests/images` has the real tools.
 
-mod built;
+pub mod built;
 mod commit;
 mod files;
 mod hostile;
-mod mock_registry;
+pub mod mock_registry;
 mod registry;
 
 use std::fs;
