@@ -27,6 +27,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let with = |size, fields: [&str; 3]| seed(&[size], &fields.map(str::as_bytes));
     vec![
         with(0, ["aaaaaaaab", "aaaa", "aaab"]),
+        with(32, ["aaaaaaaaa", "aa", "b"]),
         with(6, ["key/0123456789", "key/01 key", "a2V5LzAxMjM0NTY3ODk"]),
     ]
 }

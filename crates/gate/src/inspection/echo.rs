@@ -51,7 +51,11 @@ impl EchoMask {
     }
 
     fn places<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
-        self.forms.iter().flat_map(move |form| form.find_iter(text).map(|at| at..at + form.needle().len()))
+        self.forms.iter().flat_map(move |form| {
+            // A secret that ends as it begins can overlap another find, and its rest would then show.
+            let next = move |&last: &usize| form.find(&text[last + 1..]).map(|at| last + 1 + at);
+            std::iter::successors(form.find(text), next).map(|at| at..at + form.needle().len())
+        })
     }
 
     /// For a text that is no part of the stream. `None` if it holds no secret.
