@@ -14,6 +14,7 @@ mod error;
 mod files;
 mod inspect;
 mod ledger;
+pub mod parsers;
 mod profile;
 mod project;
 mod report;

@@ -10,6 +10,7 @@ mod effort;
 mod encoding;
 mod form;
 mod nearest;
+pub mod parsers;
 mod patch;
 mod picture;
 mod read;

@@ -11,6 +11,7 @@ pub mod fleet;
 mod http;
 mod model;
 mod money;
+pub mod parsers;
 mod remote;
 mod report;
 mod run;

@@ -10,6 +10,7 @@ mod create;
 mod layers;
 mod line;
 mod merge;
+pub mod parsers;
 mod removal;
 mod roots;
 mod stored;

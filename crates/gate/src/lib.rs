@@ -15,6 +15,7 @@ mod job;
 mod link;
 mod lookup;
 mod no_proxy;
+pub mod parsers;
 mod proxy;
 mod relay;
 mod resolver;

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use stockade_policy::Host;
 
-pub(crate) fn covers(list: &str, host: &Host, port: u16) -> bool {
+pub fn covers(list: &str, host: &Host, port: u16) -> bool {
     let mut entries = list.split([',', ' ', '\t']).filter_map(|entry| for_port(entry, port));
     entries.any(|entry| match host {
         _ if entry == "*" => true,

@@ -77,6 +77,11 @@ pub(crate) fn tunnel(proxy: &str, host: &Host, port: u16) -> io::Result<TcpStrea
     Proxy::parse(proxy)?.ask_for_tunnel(host, port)?.map_err(refused)
 }
 
+/// The header line with which the proxy that this variable names would be asked. It connects to nothing.
+pub fn authorization_for(variable: &str) -> io::Result<String> {
+    Proxy::parse(variable).map(|proxy| proxy.authorization)
+}
+
 fn refused(status: u16) -> io::Error {
     io::Error::other(format!("the proxy answered with status {status}"))
 }
@@ -140,7 +145,7 @@ fn forward_one_request(mut client: &TcpStream, proxy: &Proxy, host: &Host) -> io
 }
 
 /// The head to send to the proxy, and the length of its body. `None` if the request is not a plain one.
-fn readdress(head: &[u8], host: &Host, authorization: &str) -> Option<(Vec<u8>, u64)> {
+pub fn readdress(head: &[u8], host: &Host, authorization: &str) -> Option<(Vec<u8>, u64)> {
     let mut headers = room_for_headers(head);
     let mut request = Request::new(&mut headers);
     // Bare line ends can end a head early, with a second request behind it.
@@ -168,7 +173,7 @@ fn readdress(head: &[u8], host: &Host, authorization: &str) -> Option<(Vec<u8>, 
 }
 
 /// No header of the answer is used, so a proxy may be careless with them.
-fn status_of(head: &[u8]) -> Option<u16> {
+pub fn status_of(head: &[u8]) -> Option<u16> {
     let mut headers = room_for_headers(head);
     let mut response = Response::new(&mut headers);
     let mut parser = ParserConfig::default();

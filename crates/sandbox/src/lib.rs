@@ -16,6 +16,7 @@ pub mod inspect;
 mod layout;
 pub mod limits;
 mod mailbox;
+pub mod parsers;
 mod reaper;
 mod session;
 #[allow(unsafe_code)]

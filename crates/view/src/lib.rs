@@ -10,6 +10,7 @@ mod config;
 mod host;
 mod inputs;
 mod layout;
+pub mod parsers;
 mod policy;
 mod refusals;
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 /// A value's source text is its spelling in the file, so that it can be put back as it was. JSON's
 /// strings, numbers and lists are TOML too.
-pub(crate) enum Edit<'a> {
+pub enum Edit<'a> {
     /// Gives the key this source text.
     Set(&'a str),
     AddTable,

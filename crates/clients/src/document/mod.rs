@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::Error;
-pub(crate) use format::Edit;
+pub use format::Edit;
 use format::Format;
 pub(crate) use json::Json;
 

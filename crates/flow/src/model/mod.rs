@@ -49,6 +49,15 @@ pub(crate) fn endpoint(model: &Model) -> Option<Url> {
     Some(url)
 }
 
+/// Adds one event of a stream to the reply.
+pub(crate) fn absorb(api: Api, reply: &mut Reply, event: &Value) -> Result<(), Failure> {
+    match api {
+        Api::Anthropic => anthropic::absorb(reply, event),
+        Api::OpenAi => chat::absorb(reply, event),
+        Api::OpenAiResponses => responses::absorb(reply, event),
+    }
+}
+
 pub(crate) struct Client {
     pub model: Model,
     /// Holds the API key alone.
@@ -114,10 +123,10 @@ impl Client {
         cap: u64,
         reply: &mut Reply,
     ) -> Result<(), Failure> {
-        let (body, absorb): (_, fn(&mut Reply, &Value) -> _) = match self.model.api {
-            Api::Anthropic => (anthropic::request(&self.model, conversation, cap), anthropic::absorb),
-            Api::OpenAi => (chat::request(&self.model, &self.url, conversation, cap), chat::absorb),
-            Api::OpenAiResponses => (responses::request(&self.model, conversation, cap), responses::absorb),
+        let body = match self.model.api {
+            Api::Anthropic => anthropic::request(&self.model, conversation, cap),
+            Api::OpenAi => chat::request(&self.model, &self.url, conversation, cap),
+            Api::OpenAiResponses => responses::request(&self.model, conversation, cap),
         };
         reply.cap = cap;
         let response =
@@ -154,7 +163,7 @@ impl Client {
                 Some("[DONE]") => reply.is_whole = true,
                 Some(data) => {
                     let event = serde_json::from_str(&self.key.mask(data));
-                    absorb(reply, &event.map_err(|_| early("an event is not JSON"))?)?
+                    absorb(self.model.api, reply, &event.map_err(|_| early("an event is not JSON"))?)?
                 }
             }
         }

@@ -7,7 +7,7 @@ const FENCE: &str = "```";
 const MAX_DEPTH: usize = 100;
 
 /// The last JSON fence, else the trailing value. A broken last fence is an error, whatever came before it.
-pub(super) fn last_json(text: &str) -> Result<Value, String> {
+pub fn last_json(text: &str) -> Result<Value, String> {
     let value = match last_fence(text) {
         Some(content) => serde_json::from_str(&content)
             .map_err(|error| format!("the last JSON fence is not valid JSON: {error}")),

@@ -5,13 +5,13 @@ mod agents;
 mod allowance;
 mod attempt;
 mod dialog;
-mod extract;
+pub(crate) mod extract;
 mod fork;
 mod funds;
 mod halt;
 mod scope;
 mod script;
-mod servers;
+pub(crate) mod servers;
 mod tools;
 mod verify;
 

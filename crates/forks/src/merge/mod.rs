@@ -25,11 +25,13 @@ use stockade_disk::Mounted;
 use stockade_journal::Session;
 
 use crate::layers::LayerStore;
+pub use commits::parsers::{read_blob, read_refs, tree_names};
 pub use commits::{Branch, Delivery};
 pub use conflict::MergeConflict;
 pub use file::merge_file;
 use records::Record;
 pub use records::doubt_merges;
+pub use text::merge_lines;
 use three_way::ThreeWay;
 use work::Target;
 pub use work::{ForkNames, Work, unmerged_work};

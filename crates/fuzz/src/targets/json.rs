@@ -1,15 +1,12 @@
 //! Finding the JSON in a model's answer.
 
 use serde_json::{Value, json};
+use stockade_flow::parsers::last_json;
 
 use crate::input::text;
 
-// Compiled in, because its crate would bring TLS and an HTTP client into the instrumented build.
-#[path = "../../../flow/src/step/extract.rs"]
-mod extract;
-
 pub fn check(input: &[u8]) {
-    let value = match extract::last_json(&text(input)) {
+    let value = match last_json(&text(input)) {
         Ok(value) => value,
         Err(problem) => return assert!(problem.len() <= 200, "{problem}"),
     };
@@ -20,7 +17,7 @@ pub fn check(input: &[u8]) {
     for answer in [format!("```json\n0\n```\n```json\n{value:#}\n```\nDone."), format!("So:\n{value}\n")] {
         // Parsing can move a float by its last digit, so both sides are parsed once more.
         let expected = serde_json::from_str::<Value>(&value.to_string()).ok();
-        assert_eq!(extract::last_json(&answer).ok(), expected, "{answer}");
+        assert_eq!(last_json(&answer).ok(), expected, "{answer}");
     }
 }
 

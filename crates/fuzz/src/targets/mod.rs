@@ -2,25 +2,46 @@
 
 use crate::Target;
 
+mod accounts;
+mod arguments;
+mod config;
+mod credential;
 mod diff;
 mod dns;
 mod echo;
 mod edit;
 mod emulator;
+mod encoding;
 mod excerpt;
+mod flow;
 mod frames;
+mod git_config;
+mod git_index;
+mod git_pack;
+mod git_refs;
+mod git_tree;
 mod grep;
+mod ignore;
 mod json;
 mod layer;
 mod login;
+mod manifest;
 mod mask;
+mod merge;
 mod page;
 mod patch;
 mod permission;
+mod proxy;
 mod read;
 mod reference;
 mod render;
 mod request;
+mod schema;
+mod settings;
+mod ssh_config;
+mod stream;
+mod tar_headers;
+mod template;
 mod watch;
 
 macro_rules! targets {
@@ -30,6 +51,45 @@ macro_rules! targets {
 }
 
 pub const TARGETS: &[Target] = targets![
-    diff, dns, echo, edit, emulator, excerpt, frames, grep, json, layer, login, mask, page, patch,
-    permission, read, reference, render, request, watch
+    accounts,
+    arguments,
+    config,
+    credential,
+    diff,
+    dns,
+    echo,
+    edit,
+    emulator,
+    encoding,
+    excerpt,
+    flow,
+    frames,
+    git_config,
+    git_index,
+    git_pack,
+    git_refs,
+    git_tree,
+    grep,
+    ignore,
+    json,
+    layer,
+    login,
+    manifest,
+    mask,
+    merge,
+    page,
+    patch,
+    permission,
+    proxy,
+    read,
+    reference,
+    render,
+    request,
+    schema,
+    settings,
+    ssh_config,
+    stream,
+    tar_headers,
+    template,
+    watch
 ];

@@ -8,7 +8,7 @@ use memchr::memmem;
 use stockade_policy::{CREDENTIAL_HEADERS, GateSecret};
 
 /// The secrets of one host.
-pub(super) struct Credentials {
+pub struct Credentials {
     /// Each with its placeholder.
     secrets: Vec<(GateSecret, String)>,
     more_headers: Vec<String>,
@@ -48,7 +48,8 @@ impl Credentials {
             .map(|(name, _)| name.as_str())
     }
 
-    fn filled_header(&self, value: &[u8]) -> Option<Vec<u8>> {
+    /// `None` if it holds no placeholder.
+    pub fn filled_header(&self, value: &[u8]) -> Option<Vec<u8>> {
         let basic = value.split_at_checked(6).filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"basic "));
         match basic.and_then(|(_, login)| STANDARD_PAD_INDIFFERENT.decode(login.trim_ascii()).ok()) {
             Some(login) => Some(format!("Basic {}", STANDARD.encode(self.filled(&login)?)).into()),

@@ -21,6 +21,7 @@ use stockade_policy::{GateSecret, Host};
 use crate::job::Job;
 use crate::link::Inspection;
 use crate::trust::{Authority, Roots, Trust, write_bundles};
+pub use credentials::Credentials;
 pub use echo::EchoMask;
 
 /// What a job that may be inspected has.

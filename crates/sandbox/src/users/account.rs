@@ -10,9 +10,9 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Account {
     name: String,
-    uid: u32,
+    pub uid: u32,
     /// Its own comes first.
-    groups: Vec<u32>,
+    pub groups: Vec<u32>,
     home: String,
 }
 
@@ -30,7 +30,7 @@ impl Account {
             .ok_or_else(|| io::Error::other("the image's /etc/passwd has no such user"))
     }
 
-    fn in_files(user: &str, passwd: &str, group: &str) -> Option<Self> {
+    pub fn in_files(user: &str, passwd: &str, group: &str) -> Option<Self> {
         let listed = passwd.lines().find_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
             [name, _, uid, gid, _, home, ..] if user == name || user == uid => {
                 Some((name, uid.parse().ok()?, gid.parse().ok()?, home))

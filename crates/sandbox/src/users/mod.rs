@@ -7,7 +7,7 @@ pub(crate) mod account;
 pub mod chores;
 pub(crate) mod id_calls;
 mod strays;
-mod subordinate;
+pub(crate) mod subordinate;
 mod sweep;
 
 use std::fs;

@@ -38,12 +38,12 @@ pub(super) fn find() -> Result<[u32; 2], String> {
     Ok([user, group])
 }
 
-fn name_of(passwd: &str, uid: &str) -> Option<String> {
+pub fn name_of(passwd: &str, uid: &str) -> Option<String> {
     let own = passwd.lines().find(|line| line.split(':').nth(2) == Some(uid))?;
     own.split(':').next().map(String::from)
 }
 
-fn first_id(file: &str, names: [&str; 2]) -> Option<u32> {
+pub fn first_id(file: &str, names: [&str; 2]) -> Option<u32> {
     file.lines().find_map(|line| {
         let [name, first, count] = Vec::from_iter(line.split(':').map(str::trim)).try_into().ok()?;
         let (first, count): (u32, u32) = first.parse().ok().zip(count.parse().ok())?;

@@ -1,6 +1,6 @@
 //! Works out what a confined command may see and change.
 
-mod agents;
+pub(crate) mod agents;
 mod credentials;
 mod git;
 mod git_config;

@@ -2,7 +2,7 @@
 
 mod greeting;
 mod local;
-mod schema;
+pub(crate) mod schema;
 
 use std::time::Duration;
 

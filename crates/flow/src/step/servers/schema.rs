@@ -15,7 +15,7 @@ const MAX_NAME: usize = 64;
 const MAX_PARTS: usize = 256;
 const REFUSED_AT_TOP: [&str; 8] = ["allOf", "anyOf", "oneOf", "not", "enum", "const", "$ref", "$schema"];
 
-pub(super) struct Adapted {
+pub(crate) struct Adapted {
     pub schema: Schema,
     /// For the description: what the schema no longer says.
     pub advice: Vec<String>,
@@ -24,7 +24,7 @@ pub(super) struct Adapted {
 
 /// The server's names for arguments, by those that the model was given.
 #[derive(Default)]
-pub(super) struct Renamed(BTreeMap<String, String>);
+pub(crate) struct Renamed(BTreeMap<String, String>);
 
 impl Renamed {
     pub fn restore(&self, arguments: Schema) -> Schema {
@@ -39,7 +39,7 @@ impl Renamed {
     }
 }
 
-pub(super) fn adapt(original: &Schema) -> Adapted {
+pub(crate) fn adapt(original: &Schema) -> Adapted {
     let root = Value::from(original.clone());
     let mut flattener = Flattener { root: &root, parts_left: MAX_PARTS, choices: Vec::new() };
     let flat = flattener.flatten(&root);

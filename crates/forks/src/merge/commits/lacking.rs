@@ -147,7 +147,7 @@ fn too_many() -> Fault {
     Fault::Limit("2,000,000 objects for one merge")
 }
 
-fn parse(id: ObjectId, tree: &[u8]) -> Result<Vec<EntryRef<'_>>, Fault> {
+pub(super) fn parse(id: ObjectId, tree: &[u8]) -> Result<Vec<EntryRef<'_>>, Fault> {
     Ok(TreeRef::from_bytes(tree, id.kind()).map_err(|_| Fault::Corrupt(id))?.entries)
 }
 
@@ -158,7 +158,7 @@ fn object_of(entry: &EntryRef<'_>) -> Option<Object> {
 }
 
 /// A name that is there twice, as a link and as a folder, would lead a checkout through the link.
-fn check_order(tree: ObjectId, entries: &[EntryRef<'_>]) -> Result<(), Fault> {
+pub(super) fn check_order(tree: ObjectId, entries: &[EntryRef<'_>]) -> Result<(), Fault> {
     let folders: HashSet<_> =
         entries.iter().filter(|entry| entry.mode.is_tree()).map(|entry| entry.filename).collect();
     let is_twice = entries.iter().any(|entry| !entry.mode.is_tree() && folders.contains(entry.filename));
@@ -167,7 +167,7 @@ fn check_order(tree: ObjectId, entries: &[EntryRef<'_>]) -> Result<(), Fault> {
 }
 
 /// Such as `.git` in any of its spellings, or `..`.
-fn check_name(tree: ObjectId, entry: &EntryRef<'_>) -> Result<(), Fault> {
+pub(super) fn check_name(tree: ObjectId, entry: &EntryRef<'_>) -> Result<(), Fault> {
     let options = component::Options { protect_windows: false, protect_hfs: true, protect_ntfs: true };
     let mode = entry.mode.is_link().then_some(component::Mode::Symlink);
     component(entry.filename, mode, options).map(drop).map_err(|_| Fault::BadName(tree))

@@ -15,6 +15,7 @@ mod objects;
 mod pack;
 mod pack_index;
 mod pack_writer;
+pub(super) mod parsers;
 mod refs;
 mod repository;
 mod tips;

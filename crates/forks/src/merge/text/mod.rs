@@ -13,7 +13,7 @@ use gix_imara_diff::{Interner, Token};
 use hunks::{Hunk, hunks};
 
 /// `None` at a conflict.
-pub(super) fn merge_lines(texts: [&[u8]; 3]) -> Option<Vec<u8>> {
+pub fn merge_lines(texts: [&[u8]; 3]) -> Option<Vec<u8>> {
     let mut lines = Interner::default();
     let [base, ours, theirs]: [Vec<Token>; 3] = texts
         .map(|text| text.split_inclusive(|&byte| byte == b'\n').map(|line| lines.intern(line)).collect());

@@ -4,7 +4,7 @@
 //! locks and sockets there, and each public file is mounted in that by name.
 
 mod gpg;
-mod ssh;
+pub(crate) mod ssh;
 
 use std::path::{Path, PathBuf};
 

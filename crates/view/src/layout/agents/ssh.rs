@@ -87,7 +87,7 @@ impl LayoutBuilder<'_> {
 }
 
 /// Each value of each line, with the line's keyword in lower case.
-fn settings(config: &str) -> Vec<(String, String)> {
+pub fn settings(config: &str) -> Vec<(String, String)> {
     let is_separator = |character: char| character.is_whitespace() || character == '=';
     let lines = config.lines().filter_map(|line| line.trim().split_once(is_separator));
     lines

@@ -1,0 +1,9 @@
+//! What reads outside input, for the fuzzer.
+
+use crate::users::account::Account;
+pub use crate::users::subordinate::{first_id, name_of};
+
+/// The id of an image's user, and those of its groups.
+pub fn account_ids(user: &str, passwd: &str, group: &str) -> Option<(u32, Vec<u32>)> {
+    Account::in_files(user, passwd, group).map(|account| (account.uid, account.groups))
+}

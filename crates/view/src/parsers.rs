@@ -1,0 +1,3 @@
+//! What reads outside input, for the fuzzer.
+
+pub use crate::layout::agents::ssh::settings as ssh_settings;
