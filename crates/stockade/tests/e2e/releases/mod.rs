@@ -10,15 +10,25 @@ use crate::flows::model::{Model, say};
 use crate::flows::write_flow;
 use crate::support::*;
 
-const RELEASED: [&[u8]; 1] = [include_bytes!("0.1.0.tar.gz")];
+type Check = fn(&Scratch);
+
+/// Each archive, with the checks for what its release could store.
+const RELEASED: [(&[u8], &[Check]); 1] = [(include_bytes!("0.1.0.tar.gz"), &[check])];
+
+/// Layers keep some of their meaning in extended attributes.
+const TAR: &str = "tar --xattrs --xattrs-include='user.*'";
 
 #[test]
 fn the_state_of_each_release_opens_whole() {
-    for archive in RELEASED {
+    for (archive, checks) in RELEASED {
         let scratch = Scratch::new();
         scratch.write("state.tar.gz", archive);
-        scratch.shell("cd .. && tar --extract --same-permissions --no-same-owner --file state.tar.gz");
-        check(&scratch);
+        scratch.shell(&format!(
+            "cd .. && {TAR} --extract --same-permissions --no-same-owner --file state.tar.gz"
+        ));
+        // The answer to a request is kept for a day, so its clock is put back.
+        scratch.shell("find ../state -path '*/requests/*' -exec touch {} +");
+        checks.iter().for_each(|check| check(&scratch));
     }
 }
 
@@ -27,15 +37,26 @@ fn the_state_of_this_build_opens_whole() {
     let scratch = Scratch::new();
     let model = Model::replying(vec![say("Surveyed.")]);
     write_flow(&scratch, &model, "openai", "budget_usd = 1", "[[steps]]\nname = 's'\nprompt = 'Go.'");
-    let built = at_fixed_path(&scratch).args(["bash", "-c", include_str!("build.sh")]).output().unwrap();
-    assert!(built.status.success(), "{built:?}");
+    run_script(&scratch, include_str!("build.sh"));
+    run_script(&scratch, include_str!("build_sessions.sh"));
     if let Ok(archive) = std::env::var("STOCKADE_SAVE_STATE") {
         scratch.shell(&format!(
-            "cd .. && tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner \
-             --exclude='*.sock' --exclude=work --file {archive:?} state workspace outside"
+            "cd .. && {TAR} --create --gzip --sort=name --owner=0 --group=0 --numeric-owner \
+             --exclude='*.sock' --exclude=work --file {archive:?} state workspace second outside"
         ));
     }
     check(&scratch);
+    check_sessions(&scratch);
+}
+
+fn check_sessions(scratch: &Scratch) {
+    run_script(scratch, include_str!("check_sessions.sh"));
+}
+
+#[track_caller]
+fn run_script(scratch: &Scratch, script: &str) {
+    let output = at_fixed_path(scratch).args(["bash", "-c", script]).output().unwrap();
+    assert!(output.status.success(), "{}\n{}", (&output.stdout).text(), (&output.stderr).text());
 }
 
 /// State goes by the workspace's path, so the scratch folder is shown at `/mnt`. An approval goes by the
