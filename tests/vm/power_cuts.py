@@ -44,10 +44,12 @@ def disk_settings(random: Random) -> dict[str, object]:
     return {"MOUNT_OPTIONS": options, "WRITEBACK_CENTISECONDS": random.choice([50, 300, 3000, 3000])}
 
 
-def work_until_cut(machine: Machine, random: Random, cut: int, most_answers: int | None) -> list[Piece]:
+def work_until_cut(
+    machine: Machine, chosen: list[type[Piece]], random: Random, cut: int, most_answers: int | None
+) -> list[Piece]:
     """Returns the pieces that were begun."""
     answers = most_answers or random.randint(1, 40)
-    kinds = [kind for _ in range(1 + answers // len(KINDS)) for kind in random.sample(KINDS, len(KINDS))]
+    kinds = [kind for _ in range(1 + answers // len(chosen)) for kind in random.sample(chosen, len(chosen))]
     pieces = [kind(f"c{cut}p{number}x", Random(random.random())) for number, kind in enumerate(kinds)]
     pieces = pieces[: answers // 2 + 2 * len(machine.lines)]
     machine.lines[0].run("rm -rf c*x marks; mkdir marks; [ -e lasting ] || seq 50000 >lasting")
@@ -128,7 +130,10 @@ def main() -> int:
     parser.add_argument("--answers", type=int, help="cut after so many, with all lines at work")
     parser.add_argument("--with-checks", action="store_true", help="run `checks` in the first boot")
     parser.add_argument("--ignore-syncs", action="store_true", help="show that the checks can fail")
+    names = sorted({kind.__name__ for kind in KINDS})
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="kinds of work")
     options = parser.parse_args()
+    chosen = [kind for kind in KINDS if kind.__name__ in options.only]
 
     print(f"{options.cuts} power cuts, seed {options.seed}", flush=True)
     random, findings, failures, cuts, acknowledged = Random(options.seed), Counter[str](), 0, 0, 0
@@ -149,7 +154,7 @@ def main() -> int:
                 if cuts == last:
                     break
                 cuts += 1
-                pieces = work_until_cut(machine, Random(random.random()), cuts, options.answers)
+                pieces = work_until_cut(machine, chosen, Random(random.random()), cuts, options.answers)
                 acknowledged += sum(len(piece.acknowledged) for piece in pieces)
                 print(f"cut {cuts}: {len(pieces)} pieces of work, {variables['MOUNT_OPTIONS']}", flush=True)
             except PowerCut:
