@@ -13,7 +13,8 @@ use crate::support::*;
 type Check = fn(&Scratch);
 
 /// Each archive, with the checks for what its release could store.
-const RELEASED: [(&[u8], &[Check]); 1] = [(include_bytes!("0.1.0.tar.gz"), &[check])];
+const RELEASED: [(&[u8], &[Check]); 2] =
+    [(include_bytes!("0.1.0.tar.gz"), &[check]), (include_bytes!("0.2.0.tar.gz"), &[check, check_sessions])];
 
 /// Layers keep some of their meaning in extended attributes.
 const TAR: &str = "tar --xattrs --xattrs-include='user.*'";
