@@ -73,6 +73,34 @@ test("an undo that restores only some files says what is left, and can be repeat
   assert.equal(read("grown"), "small\n");
 });
 
+test("a rewind that leaves a file marks each change to that file, and no other", async (context) => {
+  const { exec } = await open(context);
+  for (const script of ["echo small >grown", "echo a >other", "truncate -s 40M grown"]) exec(script);
+  await follow("Changes");
+  await button("Rewind: undo changes 1 to 3").click();
+  await see("#change-outcome.warn", "as far as it is covered");
+  await see("#changes .rows a", /^2.*otherundone/);
+  assert.deepEqual(await page.locator("#changes .rows a:nth-child(n+2) .badge").allTextContents(), ["partly undone", "undone", "partly undone"]);
+});
+
+test("an undo is refused if its change has grown since it was shown", async (context) => {
+  const { exec, shell, read, server } = await open(context);
+  shell("mkfifo gate");
+  exec({ cmd: "read <gate; echo a >shown; sleep 600", background: true });
+  shell("echo >gate");
+  await follow("Changes");
+  await see("#change h4", "shown");
+  // The page cannot hear of this file before its button is pressed.
+  server.process.kill("SIGSTOP");
+  shell("echo mine >mine");
+  await page.locator("#undo").click();
+  server.process.kill("SIGCONT");
+  await see("#change-outcome", "Nothing was undone: more has happened in change 1");
+  await see("#change h4", "mine");
+  await see("#change-notes", "change 1 may hold your own edits");
+  assert.equal(read("mine"), "mine\n");
+});
+
 test("a job that removes what undo does not cover says so, as do the changes", async (context) => {
   const { exec, shell } = await open(context);
   shell("mkdir node_modules; touch node_modules/a; echo node_modules >.gitignore");

@@ -49,9 +49,9 @@ test("says that the configuration is broken, and still denies", async (context) 
 });
 
 test("asks for nothing but news while nothing changes", async (context) => {
-  await open(context, ({ exec, shell }) => shell("stockade fork one") + exec("echo a >a", "one") + exec("echo b >b"));
-  await page.getByRole("link", { name: "Forks (1)" }).click();
-  await see("#fork-columns", "can be merged");
+  await open(context, ({ exec, shell }) => shell("stockade fork one") + exec("echo a >a"));
+  await page.getByRole("link", { name: "Changes", exact: true }).click();
+  await see("#change .diff");
   await quiet();
   const asked = [];
   const note = (request) => asked.push(new URL(request.url()).pathname);
@@ -62,7 +62,7 @@ test("asks for nothing but news while nothing changes", async (context) => {
   assert.ok(asked.length <= 3, `${asked.length} requests`);
 });
 
-test("another site and the agent's token get nowhere", async (context) => {
+test("another site and the agent's token get nowhere, and another tab is signed in", async (context) => {
   const { exec, server, shell } = await open(context);
   const { approval_id } = exec(asking("true"));
   assert.ok(!page.url().includes("token"));
@@ -77,4 +77,9 @@ test("another site and the agent's token get nowhere", async (context) => {
   await page.getByLabel("Console token").fill(` ${TOKEN} `);
   await page.keyboard.press("Enter");
   await see("article", approval_id);
+
+  const another = await page.context().newPage();
+  await another.goto(server.console);
+  await another.getByText(approval_id).waitFor();
+  await another.close();
 });

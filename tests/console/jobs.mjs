@@ -68,6 +68,8 @@ test("a large pane over the whole log finds the error in the middle, in colour",
   await see(".found", "unit 77 ");
   await page.keyboard.press("Shift+Enter");
   await see(".found", "unit 779 ");
+  await page.reload();
+  await see(".found", "unit 779 ");
   assert.ok(await isInView(".found"));
   assert.deepEqual(await page.evaluate(() => [...CSS.highlights.get("found")].map(String)), ["unit 77"]);
 
@@ -76,7 +78,7 @@ test("a large pane over the whole log finds the error in the middle, in colour",
   await see(".line", "unit 1 ");
   const seen = await page.locator("#log").evaluate(async (pane) => {
     const all = new Map();
-    while (!pane.textContent.includes("unit 3000 ") || all.size < 3001) {
+    for (const deadline = Date.now() + 60_000; all.size < 3001 && Date.now() < deadline; ) {
       for (const line of pane.querySelectorAll(".line")) all.set(line, line.textContent.split(" ")[2]);
       pane.scrollTop = pane.scrollHeight;
       await new Promise(requestAnimationFrame);

@@ -18,7 +18,7 @@ test("a run's failed step comes first, with its whole reason and a link to its j
   const failing = `name = "fix"\neach = "list"\nrun = '''[ "$STOCKADE_ITEM" != 205 ] || { seq -f 'detail %g' 150; exit 3; }'''`;
   await runFlow(context, place, [list('echo "[$(seq -s, 210)]"'), failing]);
   await see(".lane", /^fix\[204\].*failed/);
-  assert.match(await firstLane(), /^fix\[204\].*exit 3.*detail 1\n.*detail 150/s);
+  assert.match(await firstLane(), /^fix\[204\] 205.*exit 3.*detail 1\n.*detail 150/s);
   await page.getByLabel("Search steps").fill("[209]");
   await gone(".lane", "fix[204]");
   await see(".lane", /^fix\[209\].*completed/);
@@ -40,10 +40,12 @@ test("a running step shows what is spent apart from what is held, and its sub-ag
   release();
   await ended;
   await see("#run-status", "completed");
-  await gone("#run", "held");
   assert.deepEqual(await page.locator(".lane .clip").allTextContents(), ["one", "lead", "↳ agent 1"]);
-  await see(".lane", /^one.*\$0\.0090 spent/);
+  await see(".lane", /^one.*\$0\.0090 spentcompleted/);
   await assertAccessible();
+
+  await runFlow(context, place, steps.slice(0, 1), () => "break off");
+  await see(".lane", /^one.*\$0\.0000 spent, \$0\.[1-9]\d+ heldfailed/);
 });
 
 // The workers' suite follows a real one.

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { address, assertAccessible, button, follow, gone, open, page, see } from "./support.mjs";
+import { TOKEN, address, assertAccessible, button, follow, gone, open, page, see } from "./support.mjs";
 
 const names = (shell) => JSON.parse(shell("stockade sessions --json")).sessions.map(({ name }) => name);
 
@@ -16,15 +16,14 @@ test("compares forks side by side, merges one, and drops the other", async (cont
   const [left, right] = await Promise.all(["+1", "+2"].map((text) => row.getByText(text, { exact: true }).boundingBox()));
   assert.ok(left.y === right.y && left.x + left.width < right.x);
   await see("#fork-files .file", /^boththe same in each/);
-  await see("#fork-files .file", /^mine.*Not changed in two/);
+  await see("#fork-files .file", /^mine.*No change is recorded in two/);
   await assertAccessible();
 
   await button("Merge one into default").click();
   await see("#fork-columns", /Merged one into default.*two conflicts with default/s);
   assert.equal(read("price"), "1\n");
-  await button("Merge two into default").click();
-  await button("Merge, and keep two's side of each conflict").waitFor();
-  assert.equal(read("price"), "1\n");
+  await button("Merge, taking two's whole file at each conflict").waitFor();
+  await page.getByRole("link", { name: "Review or undo the merge" }).waitFor();
 
   await button("Drop two").click();
   await button("Drop it").click();
@@ -36,6 +35,24 @@ test("compares forks side by side, merges one, and drops the other", async (cont
   await button("Give that work up").click();
   await follow("Forks (1)");
   assert.deepEqual(names(shell), ["default", "one"]);
+});
+
+test("comparing adds nothing to the history, and a new fork inherits nothing from one of its name", async (context) => {
+  const { exec, shell, server } = await open(context, ({ shell }) => shell("stockade run -- true; stockade fork one"));
+  exec("echo a >a", "one");
+  exec({ cmd: "for n in $(seq 3000); do echo $n >count; sleep 0.02; done", background: true });
+  await follow("Forks (1)");
+  for (const _ of [1, 2, 3]) await page.waitForResponse(/merge/).then(() => shell(`stockade --session one run -- touch file${_}`));
+  shell("stockade stop --all");
+  assert.ok(JSON.parse(shell("stockade changes --json")).changes.length <= 3);
+
+  const [request] = await Promise.all([page.waitForRequest((request) => request.method() === "POST"), button("Merge one into default").click()]);
+  await see(".outcome", "Merged one into default");
+  shell("stockade drop one; stockade fork one");
+  await gone(".outcome", "Merged one into default");
+  const drop = `curl -sk -H 'Authorization: Bearer ${TOKEN}' --json '{"force": true}' ${request.url().replace(/merge$/, "drop")}`;
+  assert.ok(drop.includes(server.console));
+  assert.match(shell(drop), /has been dropped, and one is another one now/);
 });
 
 test("lists forks under their parents, and does not bring back a session that has been dropped", async (context) => {

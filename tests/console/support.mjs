@@ -18,7 +18,7 @@ const browser = await (isFirefox ? firefox.launch({ channel: "moz-firefox", exec
 after(() => browser.close());
 
 // A new one takes seconds. Each server has a port of its own, and so shares nothing with the last.
-export const page = await browser.newPage({ viewport: { width: 1280, height: 900 }, ignoreHTTPSErrors: true });
+export const page = await (await browser.newContext({ viewport: { width: 1280, height: 900 }, ignoreHTTPSErrors: true })).newPage();
 page.setDefaultTimeout(20_000);
 export const faults = [];
 page.on("pageerror", (error) => faults.push(error.message));
@@ -75,7 +75,7 @@ export async function assertAccessible() {
 }
 
 // Its model makes the call that the prompt's first line spells, as `TOOL {JSON}` or as a command, and then says that it is done.
-// `beforeReply` can hold a reply back.
+// `beforeReply` can hold a reply back, or have it break off.
 export async function runFlow(context, { root, cwd, env }, steps, beforeReply = () => {}) {
   const url = await listen(context, async (_, body, response) => {
     const { messages } = JSON.parse(body);
@@ -84,7 +84,7 @@ export async function runFlow(context, { root, cwd, env }, steps, beforeReply = 
     const isDone = messages.some((message) => message.role === "tool");
     const delta = isDone ? { content: "Done." } : { tool_calls: [{ index: 0, id: "c", function: { name, arguments: input } }] };
     const events = [{ choices: [{ delta, finish_reason: isDone ? "stop" : "tool_calls" }] }, { choices: [], usage: { prompt_tokens: 1000, completion_tokens: 100 } }];
-    await beforeReply(isDone);
+    if ((await beforeReply(isDone)) === "break off") events.splice(0, 2, { choices: [{ delta: { content: "Do" } }] });
     response.setHeader("content-type", "text/event-stream");
     response.end([...events.map((event) => JSON.stringify(event)), "[DONE]"].map((data) => `data: ${data}\n\n`).join(""));
   });

@@ -13,7 +13,7 @@ import { setTimeout } from "node:timers/promises";
 
 import { sandboxSession } from "../../sdk/typescript/dist/ai.js";
 import { Sandbox } from "../../sdk/typescript/dist/index.js";
-import { binary, scratch } from "../clients/scratch.ts";
+import { binary, scratch } from "../clients/scratch.mjs";
 
 const SDK = new URL("../../sdk/typescript/dist/index.js", import.meta.url);
 const TOKENS = { STOCKADE_TOKEN: "the-token-of-the-program", STOCKADE_CONSOLE_TOKEN: "the-token-of-the-person" };

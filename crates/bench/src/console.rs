@@ -8,7 +8,9 @@ use crate::scratch::Scratch;
 
 pub fn views(scratch: &Scratch) -> Result<()> {
     let mut run = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/console/run"));
-    run.arg("chromium").env("SCRIPT", "bench.mjs").env("STOCKADE_TEST_BINARY", scratch.stockade().get_program());
+    run.arg("chromium")
+        .env("SCRIPT", "bench.mjs")
+        .env("STOCKADE_TEST_BINARY", scratch.stockade().get_program());
     ensure!(run.status()?.success(), "bench.mjs has failed");
     Ok(())
 }

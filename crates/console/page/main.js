@@ -1,7 +1,7 @@
 // Signs in, waits for news, and draws the view that the address names.
 
 import { forgetOthers, showNotice } from "./lib/actions.js";
-import { Refused, hasToken, keepToken, pause, request } from "./lib/api.js";
+import { Refused, hasToken, keepToken, pause, request, shareToken } from "./lib/api.js";
 import { badge, byId, setText, showProblem } from "./lib/dom.js";
 import { clock } from "./lib/format.js";
 import { here, query } from "./lib/place.js";
@@ -122,4 +122,5 @@ addEventListener("redraw", draw);
 document.addEventListener("visibilitychange", () => document.hidden || main.hidden || followNews());
 
 takeTokenFromAddress();
+shareToken(followNews);
 await followNews();

@@ -21,8 +21,8 @@ pub(crate) struct Card {
     alarms: Vec<&'static str>,
     /// The permissions that can be saved, if any can.
     grants: Option<String>,
-    /// How far the rule reaches, if one can be saved.
-    rule: Option<String>,
+    /// How far the rule reaches, or why none can be saved.
+    rule: Result<String, String>,
 }
 
 impl Card {
@@ -41,7 +41,7 @@ impl Card {
             expires: approval.expires_unix_ms,
             alarms: alarms.into_iter().filter_map(|(applies, alarm)| applies.then_some(alarm)).collect(),
             grants: question.savable().ok().map(|permissions| printable(&permissions.join(", "))),
-            rule: question.rule.as_ref().ok().map(reach_of),
+            rule: question.rule.as_ref().map(reach_of).map_err(|cause| printable(cause)),
         }
     }
 }

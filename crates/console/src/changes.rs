@@ -2,6 +2,7 @@
 
 use std::io;
 
+use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
@@ -80,7 +81,7 @@ pub(crate) async fn list(
     Query(filter): Query<Filter<u64>>,
 ) -> Response {
     reply(move || {
-        let toolbox = console.toolbox.visit(&name)?;
+        let toolbox = console.toolbox_in(&name)?;
         let session = toolbox.session()?;
         // A summary lists only the first paths of each kind.
         let unlisted = |change: &ChangeSummary| {
@@ -136,6 +137,7 @@ pub(crate) struct Files {
 struct Diff {
     first: u64,
     last: u64,
+    digest: String,
     /// If one change was asked for.
     change: Option<Row>,
     /// Each file's part of the patch.
@@ -150,9 +152,9 @@ pub(crate) async fn diff(
     Query(Files { mut skip }): Query<Files>,
 ) -> Response {
     reply(move || {
-        let (toolbox, selection) = (console.toolbox.visit(&name)?, selection_of(&ids)?);
+        let (toolbox, selection) = (console.toolbox_in(&name)?, selection_of(&ids)?);
         let (mut files, mut bytes, mut is_cut) = (Vec::new(), 0, false);
-        let made = glance_at_diff(&toolbox, selection, &mut |part| {
+        let (made, digest) = glance_at_diff(&toolbox, selection, &mut |part| {
             if skip > 0 || part.is_empty() {
                 skip -= usize::from(!part.is_empty());
                 return Ok(());
@@ -175,14 +177,23 @@ pub(crate) async fn diff(
         );
         let notes = made.notes.into_iter().chain(is_cut.then_some(whole)).collect();
         let change = if let Selection::One(id) = selection { row_of(&toolbox, id)? } else { None };
-        Ok(Diff { first, last, change, files, has_more: made.written.is_err(), notes })
+        Ok(Diff { first, last, digest, change, files, has_more: made.written.is_err(), notes })
     })
     .await
 }
 
-pub(crate) async fn undo(State(console): Shared, Path((name, ids)): Path<(String, String)>) -> Response {
+#[derive(Deserialize)]
+pub(crate) struct Shown {
+    digest: String,
+}
+
+pub(crate) async fn undo(
+    State(console): Shared,
+    Path((name, ids)): Path<(String, String)>,
+    Json(shown): Json<Shown>,
+) -> Response {
     reply(move || {
-        let undone = tools::undo_for_person(&console.toolbox.visit(&name)?, selection_of(&ids)?)?;
+        let undone = tools::undo_as_shown(&console.toolbox_in(&name)?, selection_of(&ids)?, &shown.digest)?;
         Ok(Outcome::of(&ToolResult::from(undone)))
     })
     .await

@@ -20,7 +20,7 @@ type JobPath = Path<(String, u64)>;
 
 impl Console {
     fn job(&self, (session, id): &(String, u64)) -> Result<Job, Refusal> {
-        Job::open(&self.toolbox.session()?.sibling(session)?, *id)
+        Job::open(&self.session(session)?, *id)
     }
 }
 
@@ -37,9 +37,9 @@ pub(crate) async fn list(
     Query(filter): Query<Filter<u64>>,
 ) -> Response {
     reply(move || {
-        let own = console.toolbox.session()?;
-        let session = own.sibling(&name)?;
-        let index = locked(&console.survey).refresh_one(&own, &name).map(|session| session.jobs.clone());
+        let session = console.session(&name)?;
+        let index =
+            locked(&console.survey).refresh_one(&session, session.name()).map(|session| session.jobs.clone());
         let index = index.unwrap_or_default();
         let row = |id: u64| {
             let folder = job_folder(&session, id).map_err(unusable).transpose()?;
@@ -112,7 +112,7 @@ pub(crate) async fn standing(
 }
 
 pub(crate) async fn effects(State(console): Shared, Path(job): JobPath) -> Response {
-    reply(move || job_effects(&console.toolbox.visit(&job.0)?, &console.job(&job)?)).await
+    reply(move || job_effects(&console.toolbox_in(&job.0)?, &console.job(&job)?)).await
 }
 
 /// With no `place`, the end of the log is wanted.
@@ -170,10 +170,11 @@ pub(crate) async fn hits(
 
 pub(crate) async fn stop(State(console): Shared, Path((session, id)): JobPath) -> Response {
     reply(move || {
-        let result = ToolResult::from(tools::stop_for_person(&console.toolbox.visit(&session)?, id)?);
+        let result = ToolResult::from(tools::stop_for_person(&console.toolbox_in(&session)?, id)?);
         let (headline, findings) = explain_job(&result);
         Ok(match result.is_live() || result.status == Status::Unknown {
             true => Outcome::new(&findings.join("\n"), true),
+            false if result.status == Status::Canceled => Outcome::new(&format!("Stopped job {id}."), false),
             false => Outcome::new(&format!("Job {id} has ended: {headline}."), false),
         })
     })

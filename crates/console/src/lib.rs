@@ -41,6 +41,7 @@ pub fn api_routes(toolbox: Arc<Toolbox>, status: StatusReport) -> Router {
         .route("/changes/{ids}/undo", post(changes::undo))
         .route("/merge", get(sessions::check).post(sessions::merge))
         .route("/drop", post(sessions::drop))
+        .route("/sandbox", get(sandbox::status))
         .route("/grants/forget", post(sandbox::forget_grant));
     Router::new()
         .route("/api/overview", get(overview::overview))
@@ -49,7 +50,6 @@ pub fn api_routes(toolbox: Arc<Toolbox>, status: StatusReport) -> Router {
         .route("/api/images", get(sessions::images))
         .route("/api/runs", get(runs::list))
         .route("/api/runs/{run}", get(runs::steps))
-        .route("/api/sandbox", get(sandbox::status))
         .route("/api/saved", get(sandbox::saved))
         .route("/api/rules/forget", post(sandbox::forget_rule))
         .with_state(Arc::new(Console::new(toolbox, status)))

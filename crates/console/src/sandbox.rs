@@ -1,7 +1,7 @@
 //! What the sandbox enforces, and what people have saved that widens it.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use stockade_api::{Backend, Mode, printable, printable_lines};
@@ -10,12 +10,6 @@ use stockade_toolbox::{GrantScope, forget_grants, list_saved_rules, saved_grants
 
 use crate::state::{Outcome, Shared, locked, reply};
 
-#[derive(Deserialize)]
-pub(crate) struct Whose {
-    /// By default the server's own.
-    session: Option<String>,
-}
-
 #[derive(Serialize)]
 struct Status {
     mode: Option<Mode>,
@@ -23,10 +17,9 @@ struct Status {
     text: String,
 }
 
-pub(crate) async fn status(State(console): Shared, Query(whose): Query<Whose>) -> Response {
+pub(crate) async fn status(State(console): Shared, Path(session): Path<String>) -> Response {
     reply(move || {
-        let other = whose.session.map(|name| console.toolbox.visit(&name)).transpose()?;
-        let report = (console.status)(other.as_ref().unwrap_or(&console.toolbox))?;
+        let report = (console.status)(&console.toolbox_in(&session)?)?;
         Ok(Status { mode: report.mode, backend: report.backend, text: printable_lines(&report.text) })
     })
     .await
@@ -122,7 +115,7 @@ pub(crate) async fn forget_grant(
 ) -> Response {
     reply(move || {
         let text = format!("Removed {permission}, for the {scope}. A job that is running keeps it.");
-        forget_grants(&console.toolbox.visit(&session)?, &[permission], Some(scope), "console")?;
+        forget_grants(&console.toolbox_in(&session)?, &[permission], Some(scope), "console")?;
         Ok(Outcome::new(&text, false))
     })
     .await

@@ -4,16 +4,42 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use serde::{Deserialize, Serialize};
-use stockade_api::{MergeResult, MergeSide, Status, printable, printable_lines, shortened};
-use stockade_journal::survey::SessionSurvey;
-use stockade_toolbox::{check_merge, drop_sessions, merge_fork, stored_images};
+use stockade_api::{
+    ErrorCode, MergeResult, MergeSide, Refusal, Status, printable, printable_lines, shortened,
+};
+use stockade_journal::Session;
+use stockade_journal::survey::{SessionSurvey, Stamp};
+use stockade_toolbox::{Toolbox, check_merge, drop_sessions, merge_fork, stored_images};
 
 use crate::overview::{stamp_of, unix_ms};
-use crate::state::{Outcome, Shared, reply};
+use crate::state::{Console, Outcome, Shared, reply};
+
+fn id_of(name: &str, folder: &Stamp) -> String {
+    format!("{name}@{}", stamp_of(folder.identity))
+}
+
+impl Console {
+    /// `id` is a name, or a row's id. That is refused once the session has been dropped, even if another has taken its name.
+    pub fn session(&self, id: &str) -> Result<Session, Refusal> {
+        let name = id.split('@').next().unwrap_or_default();
+        let session = self.toolbox.session()?.sibling(name)?;
+        if id != name && id != id_of(name, &Stamp::of(session.dir.path())) {
+            let message = format!("That session has been dropped, and {name} is another one now.");
+            return Err(Refusal::new(ErrorCode::NotFound, message));
+        }
+        Ok(session)
+    }
+
+    pub fn toolbox_in(&self, id: &str) -> Result<Toolbox, Refusal> {
+        self.toolbox.visit(self.session(id)?.name())
+    }
+}
 
 #[derive(Hash, Serialize)]
 pub(crate) struct SessionRow {
     name: String,
+    /// What the page calls it in a request. See [`Console::session`].
+    id: String,
     parent: Option<String>,
     image: Option<String>,
     live: usize,
@@ -36,11 +62,12 @@ struct LatestJob {
 impl SessionRow {
     pub fn of(
         name: &str,
-        SessionSurvey { parent, image, jobs, history, problem, .. }: &SessionSurvey,
+        SessionSurvey { folder, parent, image, jobs, history, problem, .. }: &SessionSurvey,
     ) -> Self {
         let live = jobs.live.iter().map(|(id, status)| (id, *status == Status::Running));
         Self {
             name: name.into(),
+            id: id_of(name, folder),
             parent: parent.clone(),
             image: image.as_deref().map(printable),
             live: jobs.live.len(),
@@ -68,6 +95,8 @@ struct Merged {
     #[serde(flatten)]
     outcome: Outcome,
     has_conflicts: bool,
+    has_work: bool,
+    change_id: Option<u64>,
 }
 
 impl From<MergeResult> for Merged {
@@ -76,6 +105,8 @@ impl From<MergeResult> for Merged {
         Self {
             outcome: Outcome::new(&result.text, has_conflicts || !result.left_behind.is_empty()),
             has_conflicts,
+            has_work: result.changes.is_some() || !result.branches.is_empty(),
+            change_id: result.change_id,
         }
     }
 }
@@ -85,8 +116,11 @@ pub(crate) async fn check(
     Path(fork): Path<String>,
     Query(merge): Query<Merge>,
 ) -> Response {
-    reply(move || check_merge(&console.toolbox.visit(&merge.into)?, &fork, merge.prefer).map(Merged::from))
-        .await
+    reply(move || {
+        check_merge(&console.toolbox_in(&merge.into)?, console.session(&fork)?.name(), merge.prefer)
+            .map(Merged::from)
+    })
+    .await
 }
 
 pub(crate) async fn merge(
@@ -94,8 +128,11 @@ pub(crate) async fn merge(
     Path(fork): Path<String>,
     Json(merge): Json<Merge>,
 ) -> Response {
-    reply(move || merge_fork(&console.toolbox.visit(&merge.into)?, &fork, merge.prefer).map(Merged::from))
-        .await
+    reply(move || {
+        merge_fork(&console.toolbox_in(&merge.into)?, console.session(&fork)?.name(), merge.prefer)
+            .map(Merged::from)
+    })
+    .await
 }
 
 #[derive(Deserialize)]
@@ -105,12 +142,15 @@ pub(crate) struct Dropping {
 
 pub(crate) async fn drop(
     State(console): Shared,
-    Path(name): Path<String>,
+    Path(id): Path<String>,
     Json(how): Json<Dropping>,
 ) -> Response {
     reply(move || {
+        let name = console.session(&id)?.name().to_owned();
         let notes = drop_sessions(&console.toolbox, std::slice::from_ref(&name), how.force)?.notes;
-        Ok(Outcome::new(format!("Dropped {name}. {}", notes.join(" ")).trim_end(), !notes.is_empty()))
+        let is_back = name == console.toolbox.session_name() && !console.toolbox.is_fork();
+        let remark = if is_back { " It is the server's own session, so it starts again, empty." } else { "" };
+        Ok(Outcome::new(format!("Dropped {name}.{remark} {}", notes.join(" ")).trim_end(), !notes.is_empty()))
     })
     .await
 }

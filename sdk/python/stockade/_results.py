@@ -41,6 +41,7 @@ class Change(Changes):
     cause: str
     job_id: int | None = None
     undone: bool = False
+    not_undone: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

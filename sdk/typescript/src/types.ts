@@ -103,6 +103,8 @@ export interface Change extends Changes {
   cause: string;
   jobId?: number;
   undone?: boolean;
+  /** If it is undone, what that could not restore. */
+  notUndone?: string[];
 }
 
 /** How a job stands, or what a call has done. A field that says nothing is absent. */

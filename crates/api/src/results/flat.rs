@@ -147,6 +147,16 @@ fn is_zero(number: &u64) -> bool {
 }
 
 impl ToolResult {
+    /// Those of `denied` that a grant would give. In read-only mode a note says that no `write:` would help.
+    #[doc(hidden)]
+    pub fn grantable(&self) -> impl Iterator<Item = &str> {
+        let is_read_only = self.sandbox.is_some_and(|sandbox| sandbox.mode == Mode::ReadOnly);
+        self.denied
+            .iter()
+            .map(String::as_str)
+            .filter(move |denied| !(is_read_only && denied.starts_with("write:")))
+    }
+
     /// Whether any process of the job was alive.
     #[doc(hidden)]
     pub fn is_live(&self) -> bool {

@@ -5,7 +5,6 @@ use std::time::SystemTime;
 use super::flat::ToolResult;
 use super::job_summary::JobSummary;
 use crate::printable::printable;
-use crate::sandbox::Mode;
 use crate::status::Status;
 use crate::words::{in_words, inferred_denials};
 
@@ -114,11 +113,9 @@ fn findings(result: &ToolResult, reader: Reader) -> Vec<String> {
     lines
 }
 
-/// What a model can do about a denial. In read-only mode a note says that no `write:` would help.
+/// What a model can do about a denial.
 fn way_to_get(result: &ToolResult) -> Option<&'static str> {
-    let is_read_only = result.sandbox.is_some_and(|sandbox| sandbox.mode == Mode::ReadOnly);
-    let can_be_had = |denied: &String| !(is_read_only && denied.starts_with("write:"));
-    result.denied.iter().any(can_be_had).then_some(match result.may_ask {
+    result.grantable().next().map(|_| match result.may_ask {
         true => "If it is needed, ask the user: run the command again with that in `permissions`, and a `justification`.",
         false => "Only the user can grant that, since approvals are off.",
     })

@@ -4,12 +4,14 @@ import { byId, setText, showProblem } from "./dom.js";
 import { clock } from "./format.js";
 import { redraw } from "./place.js";
 
-/** @typedef {{text: string, is_short: boolean, has_conflicts?: boolean, time?: number}} Outcome */
+/** @typedef {{text: string, is_short: boolean, has_conflicts?: boolean, has_work?: boolean, change_id?: ?number, time?: number}} Outcome */
 
 /** The subject for an action that takes its own card or row away. */
 export const PAGE = "page";
 const STORED = "stockade-outcomes";
 const MOST_KEPT = 100;
+/** A notice of success goes after this long. Any other stays until it is closed. */
+const NOTICE_MS = 10_000;
 
 /** @type {{server?: string, outcomes?: [string, Outcome][]}} */
 const stored = JSON.parse(sessionStorage.getItem(STORED) ?? "{}");
@@ -37,14 +39,6 @@ function keep(subject, outcome) {
 export function forgetOthers(server) {
   if (stored.server !== server) outcomes.clear();
   stored.server = server;
-}
-
-/**
- * @param {string} start Of the subjects.
- * @returns {void}
- */
-export function forget(start) {
-  for (const subject of outcomes.keys()) if (subject.startsWith(start)) keep(subject, undefined);
 }
 
 /**
@@ -109,7 +103,8 @@ export function isConfirmed(question, yes) {
 
 /** @returns {void} */
 export function showNotice() {
-  showOutcome(byId("notice-text"), PAGE);
+  const outcome = showOutcome(byId("notice-text"), PAGE);
+  if (outcome && !outcome.is_short && Date.now() - (outcome.time ?? 0) > NOTICE_MS) keep(PAGE, undefined);
   byId("close-notice").hidden = byId("notice-text").hidden;
 }
 

@@ -5,6 +5,8 @@ import { showProblem } from "./dom.js";
 const STORED = "stockade-token";
 /** A browser opens six connections to a server. The others are for the news, a job's standing and an action. */
 const MOST_AT_ONCE = 3;
+/** A busy agent changes a stamp far more often than anyone can read. */
+const REFETCH_MS = 500;
 
 export class Refused extends Error {
   /**
@@ -25,6 +27,23 @@ export class Refused extends Error {
  */
 export function keepToken(text) {
   sessionStorage.setItem(STORED, text.replace(/^.*#token=|[^!-~]/g, ""));
+}
+
+/**
+ * A link that is opened in a new tab gets its token from the tabs that have one. Only this very site can ask them.
+ * @param {() => void} onToken
+ * @returns {void}
+ */
+export function shareToken(onToken) {
+  const tabs = new BroadcastChannel(STORED);
+  const send = tabs.postMessage.bind(tabs);
+  tabs.addEventListener("message", ({ data: token }) => {
+    if (!token && hasToken()) send(sessionStorage.getItem(STORED));
+    if (!token || hasToken()) return;
+    keepToken(token);
+    onToken();
+  });
+  if (!hasToken()) send("");
 }
 
 /** @returns {boolean} */
@@ -85,14 +104,17 @@ export function resource(problem, show) {
   let [wanted, fetched, isBusy] = [{ path: "", stamp: "" }, { path: "", stamp: "" }, false];
   /** @type {Reply | undefined} */
   let known;
+  let rest = 0;
 
   const catchUp = async () => {
-    if (isBusy || (wanted.path === fetched.path && wanted.stamp === fetched.stamp)) return;
+    if (isBusy || (wanted.path === fetched.path && (rest || wanted.stamp === fetched.stamp))) return;
     const asked = wanted;
     isBusy = true;
     /** @type {Reply | Error} */
     const reply = await ask(asked.path).catch((error) => error);
     [isBusy, fetched] = [false, asked];
+    clearTimeout(rest);
+    rest = window.setTimeout(() => ((rest = 0), fetched.path && catchUp()), REFETCH_MS);
     if (asked.path === wanted.path) {
       if (!(reply instanceof Error)) known = reply;
       else if (reply instanceof Refused) known = undefined;
@@ -116,11 +138,11 @@ export function resource(problem, show) {
 }
 
 /**
- * @param {string} name
+ * @param {string} id A name, or an id. Unlike the name, that never comes to mean a later session.
  * @returns {string}
  */
-export function sessionPath(name) {
-  return `sessions/${encodeURIComponent(name)}`;
+export function sessionPath(id) {
+  return `sessions/${encodeURIComponent(id)}`;
 }
 
 /**

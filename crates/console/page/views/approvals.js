@@ -15,7 +15,7 @@ import { here, linkTo, note } from "../lib/place.js";
  * @property {number} expires
  * @property {string[]} alarms
  * @property {?string} grants
- * @property {?string} rule
+ * @property {{Ok?: string, Err?: string}} rule
  */
 
 /** A click that comes this soon after its card has moved was aimed at another one. */
@@ -65,7 +65,10 @@ function keepPlace(earlier) {
   const place = earlier.findIndex((node) => node.id === `approval-${id}`);
   const next = [...earlier.slice(place + 1), ...earlier.slice(0, place + 1).toReversed()].find((node) => node.isConnected);
   note({ approval: null });
-  if (place >= 0 && document.activeElement === document.body) /** @type {HTMLElement} */ (next ?? byId("approvals-title")).focus({ preventScroll: true });
+  if (place < 0 || document.activeElement !== document.body) return;
+  const target = /** @type {HTMLElement} */ (next ?? byId("approvals-title"));
+  target.focus({ preventScroll: true });
+  target.scrollIntoView({ block: "nearest" });
 }
 
 /**
@@ -113,7 +116,7 @@ function card({ id, session, fields: [[, command]], asked, expires, alarms, gran
     details,
     element("div", "actions", approve, reason, deny),
     grants ? lasting("Save for workspace", { approve_for: "workspace" }, `Every command of every session then has ${grants}`) : "",
-    rule ? lasting("Always allow", "approve_always", `Nobody is asked again about ${rule}`) : "",
+    rule.Ok ? lasting("Always allow", "approve_always", `Nobody is asked again about ${rule.Ok}`) : element("p", "quiet", `No rule can allow it for good, because ${rule.Err}.`),
   );
   Object.assign(node, { id: `approval-${id}`, tabIndex: -1, ariaLabel: `Approval ${id}` });
   for (const event of ["focusin", "pointerdown"]) node.addEventListener(event, () => note({ approval: (visited = id) }));

@@ -10,16 +10,16 @@ import { painted, titleOf } from "./diff.js";
 
 /** @typedef {{id: number, time: string, cause: string, job_id: ?number, between_calls: boolean, summary: string, status: string, left: string[]}} Change */
 /** @typedef {{job_id: ?number, cause: string, not_covered: string[]}} Uncovered */
-/** @typedef {{first: number, last: number, change: ?Change, files: string[], has_more: boolean, notes: string[]}} Diff */
+/** @typedef {{first: number, last: number, digest: string, change: ?Change, files: string[], has_more: boolean, notes: string[]}} Diff */
 
 const WHOLE_SESSION = "1..";
 
-let session = "";
+let [session, path] = ["", ""];
 /** @type {Diff | undefined} */
 let shown;
 
 const chosen = () => here("change") || WHOLE_SESSION;
-const subject = () => `${sessionPath(session)}/changes/${encodeURIComponent(chosen())}`;
+const subject = () => `${path}/${encodeURIComponent(chosen())}`;
 
 const changes = listing(
   byId("changes"),
@@ -44,10 +44,10 @@ const showFiles = keyedList(
  * @param {import("../main.js").Overview} overview
  * @returns {void}
  */
-export function showChanges({ name, live, changes: stamp }, { now, policy }) {
-  session = name;
+export function showChanges({ id, name, live, changes: stamp }, { now, policy }) {
+  [session, path] = [name, `${sessionPath(id)}/changes`];
   // What a job changes between calls is only stored when someone asks.
-  loadList(changes.pathFor(`${sessionPath(name)}/changes`), [live ? now : stamp, policy]);
+  loadList(changes.pathFor(path), [live ? now : stamp, policy]);
   loadDiff(`${subject()}?${query({ skip: here("skip") })}`, [stamp, policy]);
 }
 
@@ -109,5 +109,5 @@ function showDiff(diff) {
   showLink(byId("more-files"), diff?.has_more && linkWith({ skip: skipped + files.length }));
 }
 
-// Only what is shown is taken back, whatever has been changed since.
-onPress(byId("undo"), subject, () => act(`${sessionPath(session)}/changes/${shown?.change ? shown.first : `${shown?.first}..${shown?.last}`}/undo`));
+// Only what is shown is taken back: no later change, and nothing that one of these has gained since.
+onPress(byId("undo"), subject, () => act(`${path}/${shown?.change ? shown.first : `${shown?.first}..${shown?.last}`}/undo`, { digest: shown?.digest }));

@@ -12,6 +12,8 @@ import { sessionActions, targetOf } from "./session-actions.js";
 
 /** The address needs a value for it, since with none the first two are compared. No session has this name. */
 const NONE = ".";
+/** No stamp tells of what a person edits by hand, which can make a conflict. */
+const RECHECK_MS = 10_000;
 
 /** @type {string[]} */
 let compared = [];
@@ -19,7 +21,7 @@ let compared = [];
 const diffs = new Map();
 
 const showChoices = keyedList(byId("fork-choices"), (/** @type {Session} */ { name }) => name, choice);
-const showColumns = keyedList(byId("fork-columns"), (/** @type {{fork: Session, target: Session, overview: Overview}} */ { fork }) => fork.name, column);
+const showColumns = keyedList(byId("fork-columns"), (/** @type {{fork: Session, target: Session, overview: Overview}} */ { fork }) => fork.id, column);
 const showFiles = keyedList(byId("fork-files"), (/** @type {[string, (string | undefined)[]]} */ [title]) => title, fileRow);
 
 /**
@@ -28,7 +30,7 @@ const showFiles = keyedList(byId("fork-files"), (/** @type {[string, (string | u
  * @returns {void}
  */
 export function showForks(target, overview) {
-  const forks = overview.sessions.filter((each) => each.parent && targetOf(each, overview) === target.name);
+  const forks = overview.sessions.filter((each) => each.parent && targetOf(each, overview) === target);
   const named = here("forks").split(",");
   const chosen = here("forks") ? forks.filter(({ name }) => named.includes(name)) : forks.slice(0, 2);
   compared = chosen.map(({ name }) => name);
@@ -59,19 +61,24 @@ function choice({ name }) {
  * @param {{fork: Session}} first
  * @returns {{node: HTMLElement, update: (item: {fork: Session, target: Session, overview: Overview}) => void}}
  */
-function column({ fork: { name } }) {
+function column({ fork: { id, name } }) {
   const [job, verdict, notes, actions] = [element("div", "row"), element("p", ""), element("p", "warn"), sessionActions()];
-  const [checkProblem, diffProblem] = [element("p", "bad"), element("p", "bad")];
+  const [mark, checkProblem, diffProblem] = [element("span", ""), element("p", "bad"), element("p", "bad")];
+  /** @type {boolean | undefined} */
+  let hasConflicts;
   const check = resource(checkProblem, (/** @type {import("../lib/actions.js").Outcome | undefined} */ outcome) => {
-    verdict.className = outcome?.is_short ? "warn" : "";
     setText(verdict, outcome?.text ?? "");
+    mark.hidden = !outcome;
+    if (outcome?.has_conflicts) badge(mark, "failed", "conflicts");
+    else badge(mark, outcome?.has_work ? "completed" : "skipped", outcome?.has_work ? "can be merged" : "nothing to merge");
+    if (hasConflicts !== (hasConflicts = outcome?.has_conflicts)) redraw();
   });
   const load = resource(diffProblem, (/** @type {Diff | undefined} */ diff) => {
     showProblem(notes, [...(diff?.notes ?? []), ...(diff?.has_more ? ["It has changed more files than are shown here. Its Changes have them all."] : [])].join("\n"));
     if (diffs.get(name) !== diff && compared.includes(name)) redraw();
     diffs.set(name, diff);
   });
-  const title = element("h3", "", link(linkTo({ session: name, tab: "changes" }), name));
+  const title = element("h3", "row", link(linkTo({ session: name, tab: "changes" }), name), mark);
   return {
     node: element("div", "stack", title, job, verdict, checkProblem, notes, diffProblem, actions.node),
     update({ fork, target, overview }) {
@@ -79,9 +86,9 @@ function column({ fork: { name } }) {
       setChildren(job, latest, () =>
         latest ? [badge(element("span", ""), latest.status), element("code", "clip", link(linkTo({ session: name, job: latest.id }), latest.command))] : [],
       );
-      actions.show(fork, overview);
-      check(`${sessionPath(name)}/merge?${query({ into: target.name })}`, [fork.changes, target.changes]);
-      load(`${sessionPath(name)}/changes/1..`, fork.live ? overview.now : fork.changes);
+      actions.show(fork, overview, hasConflicts);
+      check(`${sessionPath(id)}/merge?${query({ into: target.id })}`, [fork.changes, target.changes, overview.policy, Math.floor(overview.now / RECHECK_MS)]);
+      load(`${sessionPath(id)}/changes/1..`, [fork.live ? overview.now : fork.changes, overview.policy]);
     },
   };
 }
@@ -93,7 +100,7 @@ function fileRow() {
     node,
     update([title, patches]) {
       const isSame = patches.length > 1 && patches.every((patch) => patch === patches[0]);
-      const absent = compared.map((name) => (diffs.get(name)?.has_more === false ? `Not changed in ${name}.` : `Not shown for ${name}.`));
+      const absent = compared.map((name) => (diffs.get(name)?.has_more === false ? `No change is recorded in ${name}.` : `Not shown for ${name}.`));
       setChildren(node, [patches, absent], () => [
         element("h4", "row", element("code", "", title), isSame ? element("span", "badge quiet", "the same in each") : ""),
         element("div", "columns", ...patches.map((patch, index) => (patch ? painted(patch) : element("p", "none", absent[index])))),

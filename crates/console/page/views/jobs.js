@@ -48,18 +48,18 @@ const loadEffects = resource(byId("job-effects-problem"), (/** @type {{change_id
  * @param {import("../main.js").Overview} overview
  * @returns {void}
  */
-export function showJobs({ name, latest, jobs: stamp, changes }, overview) {
+export function showJobs({ id: sessionId, name, latest, jobs: stamp, changes }, overview) {
   // It follows the newest job until the person picks one, or starts to read.
   [session, id, now] = [name, here("job") || String(latest?.id ?? ""), overview.now];
-  loadList(jobs.pathFor(`${sessionPath(name)}/jobs`), stamp);
+  loadList(jobs.pathFor(`${sessionPath(sessionId)}/jobs`), stamp);
   byId("job").hidden = !id;
   if (!id) return leaveJob();
-  const path = `${sessionPath(name)}/jobs/${encodeURIComponent(id)}`;
+  const path = `${sessionPath(sessionId)}/jobs/${encodeURIComponent(id)}`;
   if (watched?.path !== path) void watch(path);
   loadEffects(`${path}/effects`, [changes, overview.policy]);
   setText(byId("job-title"), `Job ${id}`);
   setText(byId("stop"), `Stop job ${id}`);
-  showLink(byId("follow-newest"), here("job") && linkWith({ job: null }));
+  showLink(byId("follow-newest"), here("job") && linkToJob(null));
   showOutcome(byId("job-outcome"), path);
 }
 
@@ -70,14 +70,24 @@ export function leaveJob() {
   openLog("");
 }
 
+/**
+ * @param {?number} job
+ * @returns {string}
+ */
+function linkToJob(job) {
+  return linkWith({ job, find: null, hit: null });
+}
+
 /** @returns {{node: HTMLElement, update: (job: Job) => void}} */
 function row() {
   const [number, command, time, status] = [element("span", "figure number"), element("code", "clip"), element("span", "figure"), element("span", "")];
   const node = element("a", "row", number, command, time, status);
+  // The end of its output may be below the window. The arrow keys, whose clicks have no `detail`, stay in the list.
+  node.addEventListener("click", ({ detail }) => detail > 0 && byId("log").scrollIntoView({ block: "nearest" }));
   return {
     node,
     update(job) {
-      node.href = linkWith({ job: job.job_id });
+      node.href = linkToJob(job.job_id);
       setText(number, String(job.job_id));
       setText(command, job.error?.message ?? job.command);
       const length = job.status === "running" ? now - (job.started ?? now) : job.wall_ms;

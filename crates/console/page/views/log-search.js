@@ -2,7 +2,7 @@
 
 import { ask } from "../lib/api.js";
 import { byId, onEnter, setText } from "../lib/dom.js";
-import { query } from "../lib/place.js";
+import { here, note, query } from "../lib/place.js";
 import { lineAt } from "./log.js";
 
 /** @typedef {{hits: [string, number][], has_more: boolean}} Hits */
@@ -19,10 +19,13 @@ let latestRequest = 0;
  * @returns {void}
  */
 export function resetSearch(jobPath) {
-  [path, current, field.value] = [jobPath, undefined, ""];
+  [path, current, field.value] = [jobPath, undefined, here("find")];
   latestRequest++;
   setText(verdict, "");
   setText(failureButton, "Next failure");
+  if (!here("hit")) return;
+  current = { text: field.value, index: Math.max(parseInt(here("hit")) - 1, 0) || 0 };
+  void find(current.text, 0);
 }
 
 /** @returns {Promise<void>} */
@@ -48,6 +51,7 @@ function countOf({ hits, has_more }) {
  */
 async function find(text, step) {
   const request = ++latestRequest;
+  setText(verdict, "Searching…");
   /** @type {Hits | Error} */
   const found = await ask(`${path}/hits?${query({ text })}`).catch((error) => error);
   if (request !== latestRequest) return;
@@ -57,6 +61,7 @@ async function find(text, step) {
   if (!count) return setText(verdict, text ? "No line has that." : "No line looks like a failure.");
   const index = ((current?.text === text ? current.index + step : Math.min(step, 0)) + count) % count;
   current = { text, index };
+  note({ find: text, hit: index + 1 });
   const line = await lineAt(...found.hits[index]);
   if (request !== latestRequest) return;
   mark(line, text);

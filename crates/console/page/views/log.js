@@ -30,7 +30,7 @@ let [latest, fetched] = ["", ""];
  * @returns {void}
  */
 export function openLog(path) {
-  view = { path, parts: [], isBusy: false };
+  [view, latest, fetched] = [{ path, parts: [], isBusy: false }, "", ""];
   pane.replaceChildren();
   pane.classList.remove("loaded");
   showProblem(byId("log-problem"), "");

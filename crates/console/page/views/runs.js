@@ -11,7 +11,7 @@ import { here, linkTo, linkWith, note, redraw } from "../lib/place.js";
  * @typedef {{address: string, queue: string, workflow: string}} Temporal
  * @typedef {Common & {run: string, flow: ?string, session: string, budget_usd: number, latest: number, temporal: ?Temporal}} Run
  * @typedef {{tool: string, started: number, ended: number, is_error: boolean}} Call
- * @typedef {Common & {place: number, depth: number, name: string, error: ?string, ended: ?number, calls: Call[], jobs: [?string, number][]}} Step
+ * @typedef {Common & {place: number, depth: number, name: string, item: ?string, error: ?string, ended: ?number, calls: Call[], jobs: [?string, number][]}} Step
  * @typedef {{as_of: ?number, has_ended: boolean, problem: ?string}} Remote
  */
 
@@ -92,7 +92,7 @@ function showRun(run, remote) {
     ["run", run.run],
     ["session", run.session],
     ["time", `${clock(start)}, for ${duration(end - start)}`],
-    ["cost", costOf(run) + (run.held_usd ? ". What is held is the most that requests can cost which have had no reply." : "")],
+    ["cost", costOf(run) + (run.held_usd ? ". What is held is the most that requests can cost whose cost has not been reported." : "")],
     ...(run.temporal ? [["Temporal", `The workflow ${run.temporal.workflow}, on the queue ${run.temporal.queue} at ${run.temporal.address}`]] : []),
     ...(remote ? [["workers", progressOf(run, remote)]] : []),
   ];
@@ -138,10 +138,10 @@ function lane() {
   return {
     node,
     update(step) {
-      const ended = step.ended ?? end;
+      const [ended, title] = [step.ended ?? end, step.item ? `${step.name} ${step.item}` : step.name];
       // Below its parent, the last part of its name is enough.
-      setText(name, step.depth && !here("step-search") && !here("step-status") ? `↳ ${step.name.slice(step.name.lastIndexOf("[") + 1, -1)}` : step.name);
-      name.title = step.name;
+      setText(name, step.depth && !here("step-search") && !here("step-status") ? `↳ ${step.name.slice(step.name.lastIndexOf("[") + 1, -1)}` : title);
+      name.title = title;
       name.style.setProperty("--depth", String(Math.min(step.depth, MAX_INDENT)));
       track.className = `track ${toneOf(step.status)}`;
       track.ariaLabel = `${step.name}, from ${duration(step.started - start)}, with ${step.calls.length} tool calls`;

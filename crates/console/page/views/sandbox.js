@@ -3,7 +3,7 @@
 import { PAGE, onPress } from "../lib/actions.js";
 import { act, resource, sessionPath } from "../lib/api.js";
 import { badge, byId, element, keyedList, setChildren, setText, showProblem } from "../lib/dom.js";
-import { here, query, redraw } from "../lib/place.js";
+import { here, redraw } from "../lib/place.js";
 
 /** @typedef {{mode: string, backend: string, text: string}} Status */
 /** @typedef {{text: string, path: string, body: unknown}} Removable */
@@ -40,9 +40,9 @@ const loadSaved = resource(byId("saved-problem"), (/** @type {Saved | undefined}
  * @param {boolean} isCurrent
  * @returns {void}
  */
-export function showConfinement({ policy }, isCurrent) {
+export function showConfinement({ policy, own_session }, isCurrent) {
   isLive = isCurrent;
-  loadOwn("sandbox", [policy, checks]);
+  loadOwn(`${sessionPath(own_session)}/sandbox`, [policy, checks]);
 }
 
 /**
@@ -50,8 +50,9 @@ export function showConfinement({ policy }, isCurrent) {
  * @returns {void}
  */
 export function showSandbox({ policy, saved, own_session }) {
-  setText(byId("status-title"), `The sandbox of the session ${here("session") || own_session}`);
-  loadStatus(`sandbox?${query({ session: here("session") })}`, [policy, saved, checks]);
+  const session = here("session") || own_session;
+  setText(byId("status-title"), `The sandbox of the session ${session}`);
+  loadStatus(`${sessionPath(session)}/sandbox`, [policy, saved, checks]);
   loadSaved("saved", [policy, saved]);
 }
 

@@ -11,6 +11,7 @@ import { sessionActions, targetOf } from "./session-actions.js";
 /**
  * @typedef {object} Session
  * @property {string} name
+ * @property {string} id
  * @property {?string} parent
  * @property {?string} image
  * @property {number} live
@@ -62,6 +63,7 @@ export function showSessions(overview) {
   showProblem(byId("session-problem"), session ? (session.problem ?? "") : "There is no such session. It may have been dropped.");
   byId("session-body").hidden = !session;
   setText(byId("session-facts"), session ? factsOf(session) : "");
+  showLink(byId("siblings"), Boolean(session?.parent) && session && linkToSession(targetOf(session, overview)?.name ?? "", "forks"));
   if (session) showSession(session, overview);
   else leaveJob();
   // A link from elsewhere, or a reload, must not end above a pile of requests.
@@ -98,7 +100,7 @@ function showSession(session, overview) {
     byId(`${tab}-tab`).ariaCurrent = tab === chosen ? "true" : null;
     byId(`${tab}-panel`).hidden = tab !== chosen;
   }
-  const forks = overview.sessions.filter((each) => each.parent && targetOf(each, overview) === name).length;
+  const forks = overview.sessions.filter((each) => each.parent && targetOf(each, overview)?.name === name).length;
   setText(byId("forks-tab"), forks ? `Forks (${forks})` : "Forks");
   if (chosen !== "jobs") leaveJob();
   TABS[chosen](session, overview);

@@ -10,7 +10,7 @@ use axum::extract::{Path, Query, State};
 use axum::response::Response;
 use serde::Serialize;
 use stockade_api::{ErrorCode, Refusal};
-use stockade_flow::{Lane, RunLog, RunSummary, Stage, run_ids, runs_folder};
+use stockade_flow::{Lane, RunLog, RunSummary, Timeline, run_ids, runs_folder};
 
 use crate::listing::{Filter, Page};
 use crate::state::{Shared, locked, reply};
@@ -25,30 +25,39 @@ const KEPT_TIMELINES: usize = 16;
 pub(crate) struct Runs {
     /// The one that was used last comes first.
     followed: Mutex<VecDeque<(String, Arc<Mutex<Followed>>)>>,
-    /// Of runs that are over, each with the length of its trace then.
-    ended: Mutex<HashMap<String, (u64, RunSummary)>>,
+    /// Each with the length of its trace then, and whether a process had that.
+    summaries: Mutex<HashMap<String, ((u64, bool), RunSummary)>>,
 }
 
 impl Runs {
-    fn followed(&self, run: &str) -> Arc<Mutex<Followed>> {
+    /// Only a run that a person has opened takes the place of another.
+    fn followed(&self, run: &str, is_opened: bool) -> Arc<Mutex<Followed>> {
         let mut all = locked(&self.followed);
-        let known = all.iter().position(|(id, _)| id == run).and_then(|place| all.remove(place));
-        let one = known.map_or_else(|| Arc::new(Followed::new(run).into()), |(_, one)| one);
-        all.truncate(KEPT_TIMELINES - 1);
-        all.push_front((run.into(), Arc::clone(&one)));
+        let place = all.iter().position(|(id, _)| id == run);
+        let one =
+            place.map_or_else(|| Arc::new(Followed::new(run).into()), |place| Arc::clone(&all[place].1));
+        if is_opened {
+            all.retain(|(id, _)| id != run);
+            all.push_front((run.into(), Arc::clone(&one)));
+        } else if place.is_none() {
+            all.push_back((run.into(), Arc::clone(&one)));
+        }
+        all.truncate(KEPT_TIMELINES);
         one
     }
 
     fn summary(&self, log: &RunLog) -> Result<RunSummary, Refusal> {
-        let known = locked(&self.ended).get(&log.run).cloned();
-        if let Some((_, summary)) = known.filter(|(length, _)| *length == log.length && !log.is_alive) {
-            return Ok(summary);
+        let known = locked(&self.summaries).get(&log.run).cloned();
+        match known.filter(|(state, _)| *state == (log.length, log.is_alive)) {
+            Some((_, summary)) => Ok(summary),
+            None => Ok(self.remember(log, locked(&self.followed(&log.run, false)).read(log)?)),
         }
-        let summary = locked(&self.followed(&log.run)).read(log)?.summary.clone();
-        if !matches!(summary.status, Stage::Running | Stage::Submitted) {
-            locked(&self.ended).insert(log.run.clone(), (log.length, summary.clone()));
-        }
-        Ok(summary)
+    }
+
+    fn remember(&self, log: &RunLog, timeline: &Timeline) -> RunSummary {
+        locked(&self.summaries)
+            .insert(log.run.clone(), ((log.length, log.is_alive), timeline.summary.clone()));
+        timeline.summary.clone()
     }
 }
 
@@ -88,7 +97,7 @@ pub(crate) async fn steps(
         if !run_ids(&folder)?.contains(&run) {
             return Err(Refusal::new(ErrorCode::NotFound, format!("This workspace has no run {run:.80}.")));
         }
-        let (log, followed) = (RunLog::open(&folder, &run)?, console.runs.followed(&run));
+        let (log, followed) = (RunLog::open(&folder, &run)?, console.runs.followed(&run, true));
         let mut followed = locked(&followed);
         followed.read(&log)?;
         let remote = followed.read_remote(&console.toolbox, &log);
@@ -97,10 +106,10 @@ pub(crate) async fn steps(
         let wanted = lanes.filter(|(key, lane)| {
             filter.reaches(key)
                 && filter.allows([lane.status])
-                && filter.finds(lane.error.iter().chain([&lane.name]))
+                && filter.finds(lane.error.iter().chain(&lane.item).chain([&lane.name]))
         });
         let page = Page::of(wanted.map(|(key, lane)| (key, lane.clone())));
-        Ok(Steps { run: timeline.summary.clone(), remote, page })
+        Ok(Steps { run: console.runs.remember(&log, timeline), remote, page })
     })
     .await
 }

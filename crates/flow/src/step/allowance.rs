@@ -140,7 +140,8 @@ impl Allowance<'_> {
             conversation.note_usage(usage);
         }
         let text = reply.blocks.iter().filter_map(Block::text).collect::<Vec<_>>().join("\n\n");
-        self.actor.run.trace.note(Event::Reply { step, cost_usd: cost.dollars(), usage, text });
+        let (cost_usd, assumed_usd) = (cost.dollars(), (cost - reported).dollars());
+        self.actor.run.trace.note(Event::Reply { step, cost_usd, assumed_usd, usage, text });
         Ok((cap, sent))
     }
 }

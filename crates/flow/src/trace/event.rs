@@ -10,6 +10,9 @@ use crate::money::Usd;
 use crate::task::Task;
 use crate::{FlowReport, StepReport, StepStatus, Usage};
 
+/// One that is longer is left out. Cut short, it could end in a part of a secret, which would not be masked.
+const MAX_ITEM_BYTES: usize = 1000;
+
 /// Something that happened in a run. `step` is the name of a step, an item, an attempt or a sub-agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -19,14 +22,27 @@ pub enum Event {
     /// The run has begun, or been resumed with `cost_usd` spent.
     #[non_exhaustive]
     RunStarted { run: String, flow: Option<PathBuf>, session: String, budget_usd: f64, cost_usd: f64 },
+    /// With `each`, `item` is the item, unless that is long.
     #[non_exhaustive]
-    StepStarted { step: String, share_usd: f64 },
+    StepStarted {
+        step: String,
+        share_usd: f64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        item: Option<Value>,
+    },
     /// A request is about to be sent. Until its reply it counts at `reserved_usd`.
     #[non_exhaustive]
     Request { step: String, reserved_usd: f64, max_output_tokens: u64 },
-    /// A request has ended, well or not.
+    /// A request has ended, well or not. `assumed_usd` is the part of its cost that the server did not report.
     #[non_exhaustive]
-    Reply { step: String, cost_usd: f64, usage: Usage, text: String },
+    Reply {
+        step: String,
+        cost_usd: f64,
+        #[serde(default)]
+        assumed_usd: f64,
+        usage: Usage,
+        text: String,
+    },
     #[non_exhaustive]
     Retry { step: String, cause: String, wait_ms: u64 },
     /// This many old tool outputs were dropped from the context.
@@ -104,7 +120,8 @@ pub struct Submission {
 #[doc(hidden)]
 impl Event {
     pub fn step_started(task: &Task, share: Usd) -> Self {
-        Self::StepStarted { step: task.name.clone(), share_usd: share.dollars() }
+        let item = task.item.clone().filter(|item| item.to_string().len() <= MAX_ITEM_BYTES);
+        Self::StepStarted { step: task.name.clone(), share_usd: share.dollars(), item }
     }
 
     pub fn step_ended(task: &Task, report: &StepReport) -> Self {

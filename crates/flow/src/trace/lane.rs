@@ -29,7 +29,7 @@ pub enum Stage {
 pub(super) struct Cost {
     #[serde(rename = "spent_usd", serialize_with = "dollars")]
     pub spent: Usd,
-    /// The most that requests can cost which have had no reply.
+    /// The most that requests can cost whose cost has not been reported.
     #[serde(rename = "held_usd", serialize_with = "dollars")]
     pub held: Usd,
 }
@@ -45,6 +45,8 @@ pub struct Lane {
     pub(super) parent: Option<usize>,
     pub(super) depth: usize,
     pub name: String,
+    /// As JSON.
+    pub item: Option<String>,
     pub status: Stage,
     /// With that of its attempts and sub-agents.
     #[serde(flatten)]

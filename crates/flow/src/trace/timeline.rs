@@ -86,7 +86,11 @@ impl Timeline {
                 self.submission = Some((*submission, 0));
             }
             Event::Followed { entries } => self.submission.iter_mut().for_each(|known| known.1 = entries),
-            Event::StepStarted { step, .. } => self.lane(&step, now).start(now),
+            Event::StepStarted { step, item, .. } => {
+                let lane = self.lane(&step, now);
+                lane.item = item.map(|item| printable(&item.to_string()));
+                lane.start(now);
+            }
             Event::AgentStarted { step, parent, .. } => {
                 let parent = self.places.get(&parent).copied();
                 let depth = parent.map_or(0, |parent| self.lanes[parent].depth + 1);
@@ -101,12 +105,13 @@ impl Timeline {
                 self.count(&step, now, |cost| cost.held += Usd::of(reserved_usd));
                 self.reserved.insert(step, Usd::of(reserved_usd));
             }
-            Event::Reply { step, cost_usd, .. } => {
-                let released = self.reserved.remove(&step).unwrap_or_default();
-                let settle = |cost: &mut Cost| {
-                    *cost = Cost { spent: cost.spent + Usd::of(cost_usd), held: cost.held - released }
-                };
-                self.count(&step, now, settle);
+            Event::Reply { step, cost_usd, assumed_usd, .. } => {
+                let (released, assumed) =
+                    (self.reserved.remove(&step).unwrap_or_default(), Usd::of(assumed_usd));
+                self.count(&step, now, |cost| {
+                    cost.spent += Usd::of(cost_usd) - assumed;
+                    cost.held = cost.held - released + assumed;
+                });
             }
             // It may have been spent, and nobody will ever say.
             Event::Lost { step, cost_usd } => self.count(&step, now, |cost| cost.held += Usd::of(cost_usd)),

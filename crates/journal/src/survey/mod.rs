@@ -32,7 +32,7 @@ pub struct Survey {
 
 #[derive(Debug, Default)]
 pub struct SessionSurvey {
-    folder: Stamp,
+    pub folder: Stamp,
     pub parent: Option<String>,
     pub image: Option<String>,
     pub jobs: JobIndex,

@@ -11,7 +11,7 @@ const CLOCK_STEP: Duration = Duration::from_millis(25);
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Stamp {
     /// An inode's number alone is soon used again.
-    pub(super) identity: (u64, Option<SystemTime>),
+    pub identity: (u64, Option<SystemTime>),
     pub modified: Option<SystemTime>,
     length: u64,
     /// It is so new that another change could leave the same time.

@@ -29,6 +29,8 @@ pub(crate) struct Files<'a> {
     pub config: Config,
     pub view: View,
     pub masker: Masker,
+    /// They need nobody's approval, and have no use for the names of tools.
+    pub is_for_person: bool,
     fork: Option<BorrowedFiles>,
 }
 
@@ -69,6 +71,7 @@ pub(crate) fn with_files<T>(
         masker: masker_for(toolbox, &config),
         session,
         config,
+        is_for_person: false,
         fork,
     };
     let done = match files.view.layout.as_ref().map(CommandsRights::of) {
@@ -191,12 +194,19 @@ impl Files<'_> {
         let (written, notes) = guard_write(&self.session, self.view.layout.as_ref(), &files, review, commit);
         result.notes.extend(notes);
         let Self { session, view, masker, config, .. } = self;
-        let commit = Commit { session, view, masker, is_tracked: config.track_changes, is_undo };
+        let commit = Commit {
+            session,
+            view,
+            masker,
+            is_tracked: config.track_changes,
+            is_undo,
+            is_for_person: self.is_for_person,
+        };
         commit.conclude(written?, &names, &headline, result).map(|result| (result, writer))
     }
 
     fn seek_approval(&self, intent: &Intent<'_>) -> Result<Option<PendingApproval>, Refusal> {
-        if self.config.approvals != Approvals::Always {
+        if self.is_for_person || self.config.approvals != Approvals::Always {
             return Ok(None);
         }
         let question = || {

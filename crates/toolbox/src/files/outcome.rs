@@ -21,6 +21,7 @@ pub(super) struct Commit<'a> {
     pub masker: &'a Masker,
     pub is_tracked: bool,
     pub is_undo: bool,
+    pub is_for_person: bool,
 }
 
 impl Commit<'_> {
@@ -91,7 +92,12 @@ impl Commit<'_> {
                 )
             });
         }
-        let undo = format!("undo_changes with change_id={id} (`{} undo {id}`)", self.session.command());
+        let command = format!("`{} undo {id}`", self.session.command());
+        let undo = if self.is_for_person {
+            command
+        } else {
+            format!("undo_changes with change_id={id} ({command})")
+        };
         if !self.is_undo {
             return has_deleted.then(|| format!("To bring the deleted files back: {undo}."));
         }

@@ -31,26 +31,31 @@ pub fn diff_changes(
     shows_binary: bool,
     write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<DiffSummary, Refusal> {
-    diff(toolbox, (selection, Freshness::JobsAndCalls), within, shows_binary, write)
+    diff(toolbox, select(toolbox, selection, Freshness::JobsAndCalls)?, within, shows_binary, write)
 }
 
-/// The same for someone who watches, and must not disturb a call that is under way.
+/// The same for someone who watches, and must not disturb a call that is under way. It also returns the digest with
+/// which [`crate::tools::undo_as_shown`] takes back these changes and no more.
 pub fn glance_at_diff(
     toolbox: &Toolbox,
     selection: Selection,
     write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
-) -> Result<DiffSummary, Refusal> {
-    diff(toolbox, (selection, Freshness::Glance), None, false, write)
+) -> Result<(DiffSummary, String), Refusal> {
+    let (selected, mut notes) = select(toolbox, selection, Freshness::Glance)?;
+    notes.extend(selected.of_unsure_origin().map(|ids| {
+        format!("change {ids} may hold your own edits or another agent's, since a job was running. An undo takes those back too")
+    }));
+    let digest = selected.digest();
+    diff(toolbox, (selected, notes), None, false, write).map(|summary| (summary, digest))
 }
 
-fn diff(
+/// With notes on what it lacks.
+fn select(
     toolbox: &Toolbox,
-    (selection, freshness): (Selection, Freshness),
-    within: Option<&Path>,
-    shows_binary: bool,
-    write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
-) -> Result<DiffSummary, Refusal> {
-    let (session, config) = (toolbox.session()?, toolbox.config()?);
+    selection: Selection,
+    freshness: Freshness,
+) -> Result<(Selected, Vec<String>), Refusal> {
+    let session = toolbox.session()?;
     let mut notes = Vec::from_iter(refresh_history(toolbox, &session, freshness)?);
     let selected = match Selected::read(&session, selection) {
         Err(refusal) if selection == Selection::After(0) && refusal.code == ErrorCode::NotFound => {
@@ -59,6 +64,20 @@ fn diff(
         }
         selected => selected?,
     };
+    Ok((selected, notes))
+}
+
+fn diff(
+    toolbox: &Toolbox,
+    (selected, mut notes): (Selected, Vec<String>),
+    within: Option<&Path>,
+    shows_binary: bool,
+    write: &mut dyn FnMut(&[u8]) -> io::Result<()>,
+) -> Result<DiffSummary, Refusal> {
+    let (session, config) = (toolbox.session()?, toolbox.config()?);
+    notes.extend(
+        (!config.track_changes).then(|| "changes are not being recorded: track_changes = false".into()),
+    );
     let (hidden, masker, blobs) =
         (toolbox.hidden(&config, None)?, masker_for(toolbox, &config), History::open(&session)?.blobs());
     let within = within.map(|path| toolbox.workspace().join(path));

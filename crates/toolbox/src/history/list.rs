@@ -11,8 +11,8 @@ use stockade_journal::{ChangeLog, Session, Uncovered};
 use stockade_output::Masker;
 
 use super::masking::mask_changes;
-use super::selection::undone_by;
 use super::tracking::refresh_history;
+use super::undos::Undos;
 use crate::host::Toolbox;
 use crate::masker::masker_for;
 
@@ -28,12 +28,6 @@ pub struct ChangeList {
     pub text: String,
     #[serde(skip)]
     pub has_older: bool,
-}
-
-/// A change that took others back, and still stands.
-struct Undo {
-    of: RangeInclusive<u64>,
-    brought_back: Vec<String>,
 }
 
 /// The newest `most` of those with these ids.
@@ -57,7 +51,7 @@ pub fn find_changes(
     let (session, config) = (toolbox.session()?, toolbox.config()?);
     let mut notes = Vec::from_iter(refresh_history(toolbox, &session, freshness)?);
     let (mut changes, mut undos, mut has_older, masker) =
-        (Vec::new(), Vec::<Undo>::new(), false, masker_for(toolbox, &config));
+        (Vec::new(), Undos::default(), false, masker_for(toolbox, &config));
     for header in ChangeLog::of(&session).headers()? {
         let header = match header {
             Ok(header) if header.change_id < *ids.start() => break,
@@ -71,22 +65,19 @@ pub fn find_changes(
         if has_older {
             break;
         }
-        let id = header.change_id;
-        let own: Vec<&Undo> = undos.iter().filter(|undo| undo.of.contains(&id)).collect();
-        let undo = undone_by(&header).filter(|_| own.is_empty());
-        let undo = undo.map(|of| Undo { of, brought_back: header.changes.added.clone() });
-        changes.extend(ids.contains(&id).then(|| summary_of(header, &own, &masker)).filter(&is_wanted));
-        undos.retain(|undo| *undo.of.start() < id);
-        undos.extend(undo);
+        let undone = undos.take(&session, &header);
+        changes.extend(
+            ids.contains(&header.change_id).then(|| summary_of(header, undone, &masker)).filter(&is_wanted),
+        );
     }
     changes.reverse();
     notes.extend(unknown_jobs(&session, *ids.start())?);
+    notes.extend(
+        (!config.track_changes).then(|| "Changes are not being recorded: track_changes = false.".into()),
+    );
 
     let mut lines = vec![describe_changes(&changes)];
     lines.extend(notes.iter().cloned());
-    lines.extend(
-        (!config.track_changes).then(|| "Changes are not being recorded: track_changes = false.".into()),
-    );
     Ok(ChangeList { changes, notes, text: masker.mask_whole(&lines.join("\n")), has_older })
 }
 
@@ -119,21 +110,14 @@ fn unknown_jobs(session: &Session, from_change: u64) -> Result<Option<String>, R
     }))
 }
 
-/// `undos` are those of this change.
-fn summary_of(header: Header, undos: &[&Undo], masker: &Masker) -> ChangeSummary {
+fn summary_of(header: Header, undone: Option<Vec<String>>, masker: &Masker) -> ChangeSummary {
     let Header { change_id, unix_ms, origin, between_calls, mut changes, mut not_covered, .. } = header;
-    // A file whose later self had no copy comes back once that is out of the way, and the undo is repeated.
-    let is_path_of =
-        |gap: &String, path: &String| gap.strip_prefix(path).is_some_and(|rest| rest.starts_with(" ("));
-    let is_back = |gap| undos.iter().flat_map(|undo| &undo.brought_back).any(|path| is_path_of(gap, path));
-    let mut not_undone: Vec<String> =
-        not_covered.iter().filter(|gap| !undos.is_empty() && !is_back(gap)).cloned().collect();
+    let (is_undone, mut not_undone) = (undone.is_some(), undone.unwrap_or_default());
     mask_changes(None, &mut not_undone, masker);
     mask_changes(Some(&mut changes), &mut not_covered, masker);
     let time = humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(unix_ms));
     let mut summary = ChangeSummary::new(change_id, time.to_string(), masker.mask(&origin.cause), changes);
     (summary.job_id, summary.between_calls) = (origin.job_id, between_calls);
-    (summary.is_undone, summary.not_covered, summary.not_undone) =
-        (!undos.is_empty(), not_covered, not_undone);
+    (summary.is_undone, summary.not_covered, summary.not_undone) = (is_undone, not_covered, not_undone);
     summary
 }

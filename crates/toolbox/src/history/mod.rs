@@ -8,6 +8,7 @@ mod masking;
 mod of_jobs;
 mod selection;
 mod tracking;
+mod undos;
 
 pub(crate) use conflicts::explain_conflicts;
 pub use diff::{DiffSummary, diff_changes, glance_at_diff};

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use stockade_api::{ErrorCode, Refusal, Selection};
 use stockade_changes::{Head, Header, Span};
 use stockade_journal::{ChangeLog, Session, Uncovered};
+use stockade_policy::Identity;
 
 const MAX_NOT_COVERED: usize = 16;
 const UNDO_OF: &str = "undo of ";
@@ -50,6 +51,20 @@ impl Selected {
     fn one(session: &Session, id: u64) -> Result<Self, Refusal> {
         let change = ChangeLog::of(session).read(id)?;
         Ok(Self { ids: id..=id, header: Some(change.header.clone()), span: change.into() })
+    }
+
+    /// The latest change can still grow, so its id does not say what a person has seen of it.
+    pub fn digest(&self) -> String {
+        let mut identity = Identity::new("changes", 1);
+        let entries =
+            self.span.differences().map(|net| serde_json::to_string(&net.entry).unwrap_or_default());
+        identity.each("entry", entries).finish()
+    }
+
+    /// The ids of those that no call made, or in which someone else may have had a part.
+    pub fn of_unsure_origin(&self) -> Option<String> {
+        let ids: Vec<String> = self.span.of_unsure_origin.iter().map(u64::to_string).collect();
+        (!ids.is_empty()).then(|| ids.join(", "))
     }
 
     /// It is stored with the undo, and is how a listing tells what has been undone.

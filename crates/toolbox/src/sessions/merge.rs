@@ -17,7 +17,14 @@ const SHOWN_CONFLICTS: usize = 200;
 
 /// Brings the fork's work into the toolbox's session. A conflict is a result, and changes nothing.
 pub fn merge_fork(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> Result<MergeResult, Refusal> {
-    with_fork(toolbox, name, |files, fork, store| {
+    let prepare = |session: &Session| {
+        // So that what jobs have changed so far comes before the merge in the history.
+        refresh_history(toolbox, session, Freshness::Jobs)?;
+        // It takes back what is half written if this process is killed. Without it, the next call does.
+        let _ = TrackerClient::new(session, toolbox.keeper_program()).start_engine();
+        Ok(())
+    };
+    with_fork(toolbox, name, prepare, |files, fork, store| {
         files
             .session
             .image
@@ -66,9 +73,10 @@ pub fn merge_fork(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> R
     })
 }
 
-/// Says what [`merge_fork`] would do now.
+/// Says what [`merge_fork`] would do now, and adds nothing to the history.
 pub fn check_merge(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> Result<MergeResult, Refusal> {
-    with_fork(toolbox, name, |files, fork, store| {
+    let prepare = |_: &Session| Ok(());
+    with_fork(toolbox, name, prepare, |files, fork, store| {
         let writer = Writer::lock(&files.session, &files.view.mounted, false)?;
         let merge =
             with_destination(files, &writer, |into| Merge::plan(store, fork, into, prefer).map_err(refuse))?;
@@ -89,6 +97,7 @@ pub fn check_merge(toolbox: &Toolbox, name: &str, prefer: Option<MergeSide>) -> 
 fn with_fork(
     toolbox: &Toolbox,
     name: &str,
+    prepare: impl FnOnce(&Session) -> Result<(), Refusal>,
     action: impl FnOnce(&Files<'_>, &Session, &LayerStore) -> Result<MergeResult, Refusal>,
 ) -> Result<MergeResult, Refusal> {
     let session = toolbox.session()?;
@@ -105,10 +114,7 @@ fn with_fork(
         )));
     }
     toolbox.in_session(name)?.recover_writes(&fork)?;
-    // So that what jobs have changed so far comes before the merge in the history.
-    refresh_history(toolbox, &session, Freshness::Jobs)?;
-    // It takes back what is half written if this process is killed. Without it, the next call does.
-    let _ = TrackerClient::new(&session, toolbox.keeper_program()).start_engine();
+    prepare(&session)?;
     with_files(toolbox, |files| action(files, &fork, &store))
 }
 
@@ -249,7 +255,8 @@ fn finish(
     let is_nothing = result.changes.is_none() && result.branches.is_empty();
     let mut lines = vec![match (count, is_nothing, is_check) {
         (1.., ..) => format!(
-            "Nothing was merged: {name} conflicts with {target} at {count} path{}.",
+            "{}{name} conflicts with {target} at {count} path{}.",
+            if is_check { "" } else { "Nothing was merged: " },
             if count == 1 { "" } else { "s" }
         ),
         (_, true, _) => format!("{name} has nothing new for {target}."),

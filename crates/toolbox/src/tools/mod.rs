@@ -26,7 +26,7 @@ pub use sandbox_status::sandbox_status;
 pub use search_files::search_files;
 pub(crate) use stop_command::stop;
 pub use stop_command::{stop_all, stop_command, stop_for_person};
-pub use undo_changes::{undo_changes, undo_for_person};
+pub use undo_changes::{undo_as_shown, undo_changes, undo_for_person};
 pub use write_file::write_file;
 pub(crate) use write_stdin::explain_delivery;
 pub use write_stdin::{write_stdin, write_stdin_from};

@@ -31,7 +31,7 @@ pub fn search_files(
             search(&files.view, &query, &files.masker, &|| control.is_some_and(CallControl::is_canceled))?;
         let headline = match (found.lines.len(), query.pattern) {
             (0, _) => {
-                "Nothing found. Ignored files and folders are searched only if `path` names them.".into()
+                "Nothing found. Ignored files and folders are searched only if `path` names them, and binary files never.".into()
             }
             (count, Some(_)) => format!("Matching lines: {count}"),
             (count, None) => format!("Files: {count}"),

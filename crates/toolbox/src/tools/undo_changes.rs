@@ -8,7 +8,6 @@ use stockade_changes::{Entry, Head, Reversal, Step, describe_gaps, reverse};
 use stockade_engine::{Freshness, Writer};
 use stockade_files::View;
 use stockade_journal::{Session, unusable};
-use stockade_policy::Approvals;
 
 use crate::control::CallControl;
 use crate::files::{Files, Intent, with_files};
@@ -20,20 +19,36 @@ pub fn undo_changes(
     selection: Selection,
     control: Option<&CallControl>,
 ) -> Result<Approvable<WriteResult>, Refusal> {
-    undo(toolbox, selection, control, true)
+    undo(toolbox, selection, Caller::Model(control))
 }
 
 /// For a person, who needs nobody's approval.
 pub fn undo_for_person(toolbox: &Toolbox, selection: Selection) -> Result<Approvable<WriteResult>, Refusal> {
-    undo(toolbox, selection, None, false)
+    undo(toolbox, selection, Caller::Person(None))
+}
+
+/// The same, unless the changes are no longer those of the diff that had this digest.
+pub fn undo_as_shown(
+    toolbox: &Toolbox,
+    selection: Selection,
+    digest: &str,
+) -> Result<Approvable<WriteResult>, Refusal> {
+    undo(toolbox, selection, Caller::Person(Some(digest)))
+}
+
+#[derive(Clone, Copy)]
+enum Caller<'a> {
+    Model(Option<&'a CallControl>),
+    /// With the digest of what they were shown.
+    Person(Option<&'a str>),
 }
 
 fn undo(
     toolbox: &Toolbox,
     selection: Selection,
-    control: Option<&CallControl>,
-    may_ask: bool,
+    caller: Caller<'_>,
 ) -> Result<Approvable<WriteResult>, Refusal> {
+    let control = if let Caller::Model(control) = caller { control } else { None };
     // Before this thread gives up rights, which a tracker that it starts would lack.
     let warning = refresh_history(toolbox, &toolbox.session()?, Freshness::JobsAndCalls)?;
     with_files(toolbox, |files| {
@@ -42,9 +57,7 @@ fn undo(
                 "Nothing changed: track_changes = false turns undo off. Only the user can change that.";
             return Err(Refusal::new(ErrorCode::NotPermitted, message));
         }
-        if !may_ask {
-            files.config.approvals = Approvals::OnRequest;
-        }
+        files.is_for_person = matches!(caller, Caller::Person(_));
         let selection = match (selection, &warning) {
             (Selection::Latest, Some(warning)) => {
                 return Err(refuse(ErrorCode::Conflict, format!("{warning} Name a change.")));
@@ -53,6 +66,10 @@ fn undo(
             (named, _) => named,
         };
         let selected = Selected::read(&files.session, selection)?;
+        if matches!(caller, Caller::Person(Some(shown)) if shown != selected.digest()) {
+            let problem = format!("more has happened in {selected} since it was shown. Look at it again.");
+            return Err(refuse(ErrorCode::Conflict, problem));
+        }
         let notes: Vec<String> =
             warning.into_iter().chain(caveats(toolbox, &files.session, &selected)?).collect();
         if selected.ids.is_empty() {
@@ -89,9 +106,9 @@ fn caveats(toolbox: &Toolbox, session: &Session, selected: &Selected) -> Result<
     let now = moves.first().and_then(|_| Head::read(&session.overlays, toolbox.workspace(), &mut None));
     let head = Head::explain_moves(&moves, now.as_ref()).map(|moved| format!("{}.", printable(&moved)));
 
-    let unsure = span.of_unsure_origin.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
-    let unsure = (!unsure.is_empty())
-        .then(|| format!("Someone else may have had a part in what is taken back, in change {unsure}."));
+    let unsure = selected
+        .of_unsure_origin()
+        .map(|ids| format!("Someone else may have had a part in what is taken back, in change {ids}."));
     let is_others = |author: &Option<String>| {
         toolbox.author().is_some_and(|own| author.as_ref() != Some(&own.id) && !own.may_have_aliases)
     };

@@ -45,9 +45,9 @@ pub(super) fn conclude(
         if !result.granted.is_empty() {
             warn(format_args!("job {} ran with {}", job.id(), result.granted.join(", ")));
         }
-        if !result.denied.is_empty() {
-            let flags: Vec<String> =
-                result.denied.iter().map(|permission| format!("--allow {permission:?}")).collect();
+        let flags: Vec<String> =
+            result.grantable().map(|permission| format!("--allow {permission:?}")).collect();
+        if !flags.is_empty() {
             let likely = if result.denied_seen == result.denied { "" } else { "likely " };
             warn(format_args!("the sandbox {likely}denied something; to allow it: {}", flags.join(" ")));
             if let Some(command) = hint.command(&result) {

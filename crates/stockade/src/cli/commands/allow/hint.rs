@@ -31,7 +31,7 @@ impl SavingHint<'_> {
         let plain = |toolbox: &Toolbox| format!("{} allow --denied", toolbox.command());
         match self {
             // `allow --denied` saves none of those unasked.
-            _ if result.denied.iter().all(|permission| super::is_request(permission)) => None,
+            _ if result.grantable().all(super::is_request) => None,
             Self::None => None,
             Self::Rerun { toolbox, options, run } if lacks_host => {
                 with_command(toolbox, options, run).or_else(|| Some(plain(toolbox)))
