@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use stockade_output::{Log, LogWriter, Size, Stream};
+use stockade_output::{Log, LogWriter, Order, Size, Stream, Transcript};
 use tempfile::TempDir;
 
 /// Larger than any input, so nothing is rotated out.
@@ -30,6 +30,14 @@ impl Store {
 
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
         self.writer.write(stream, bytes);
+    }
+
+    pub fn transcript(&self, terminal: Option<Size>) -> Transcript {
+        Transcript::new(
+            self.logs(true),
+            Order::read(File::open(self.folder.path()).unwrap()).unwrap(),
+            terminal,
+        )
     }
 
     pub fn logs(&self, has_ended: bool) -> [Log; 2] {

@@ -13,6 +13,7 @@ use stockade_sandbox::sys::start_writeback;
 /// Version 1 had the same fields, and kept no displaced files beside the new ones.
 pub(super) const FORMAT: u32 = 2;
 
+const SECTOR: usize = 512;
 const MAX_SYNC_THREADS: usize = 8;
 const MIN_SYNCS_A_THREAD: usize = 4;
 
@@ -21,10 +22,11 @@ pub(super) fn read<T: DeserializeOwned>(journal: &Path) -> io::Result<Option<T>>
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };
+    let is_blank = |sector: &[u8]| sector.iter().all(|&byte| byte == 0);
     match serde_json::from_reader(BufReader::new(file)) {
         Ok(transaction) => Ok(Some(transaction)),
-        // It was cut short, or a power cut has left zeros in it. So no step had begun, or its only one is whole.
-        Err(error) if error.is_eof() || fs::read(journal)?.contains(&0) => {
+        // It was cut short, or a power cut has left a sector blank. So no step had begun, or its only one is whole.
+        Err(error) if error.is_eof() || fs::read(journal)?.chunks(SECTOR).any(is_blank) => {
             fs::remove_file(journal).map(|()| None)
         }
         Err(_) => Err(unreadable()),

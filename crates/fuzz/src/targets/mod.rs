@@ -37,11 +37,13 @@ mod reference;
 mod render;
 mod request;
 mod schema;
+mod server;
 mod settings;
 mod ssh_config;
 mod stream;
 mod tar_headers;
 mod template;
+mod transcript;
 mod watch;
 
 macro_rules! targets {
@@ -86,10 +88,12 @@ pub const TARGETS: &[Target] = targets![
     render,
     request,
     schema,
+    server,
     settings,
     ssh_config,
     stream,
     tar_headers,
     template,
+    transcript,
     watch
 ];

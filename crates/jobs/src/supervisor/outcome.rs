@@ -91,7 +91,8 @@ impl Running<'_, '_> {
             let saved = self.job.folder.save_screen(&terminal.emulator.screen(), self.job.is_durable());
             self.note_failure("The terminal's last screen could not be stored", saved);
         }
-        self.record.unsynced_in_boot = None;
+        (self.record.unsynced_in_boot, self.record.missing_bytes) =
+            (None, self.output.log.missing().try_into().ok());
         if !(self.job.is_durable() && self.sync_output()) {
             self.record.unsynced_in_boot = Some(stockade_disk::boot_id().unwrap_or_default().into());
         }

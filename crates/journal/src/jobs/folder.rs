@@ -98,7 +98,10 @@ impl JobFolder {
     /// A record can outlast a power cut that its output has not. This reads the output, but only after a restart.
     pub fn note_damaged_output(&self, record: &mut Record) {
         let is_doubted = |boot: &String| !boot_id().is_ok_and(|now| now == boot);
-        let looks_whole = |logs: [Log; 2]| logs.iter().all(|log| log.looks_whole().unwrap_or(false));
+        let looks_whole = |logs: [Log; 2]| {
+            logs[0].missing(0) + logs[1].missing(0) <= record.missing_bytes.map_or(0, u64::from)
+                && !logs.iter().any(|log| log.has_blank_sector().unwrap_or(true))
+        };
         if record.unsynced_in_boot.as_ref().is_some_and(is_doubted)
             && !self.logs(record).is_ok_and(looks_whole)
         {

@@ -1,6 +1,7 @@
 //! What is known of a job, as `record.json` holds it.
 
 use std::ffi::OsString;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -45,6 +46,9 @@ pub struct Record {
     /// The machine's boot, if the output was not synced before this record was stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsynced_in_boot: Option<String>,
+    /// How many bytes of output were not stored by then, and so are no power cut's doing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing_bytes: Option<NonZeroU64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -115,6 +119,7 @@ impl Record {
             produced: None,
             produced_so_far: None,
             unsynced_in_boot: None,
+            missing_bytes: None,
             notes: Vec::new(),
             denied: Vec::new(),
             denied_seen: Vec::new(),

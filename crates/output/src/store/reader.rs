@@ -94,17 +94,17 @@ impl Log {
         self.end.saturating_sub(cursor) - self.runs(cursor).iter().map(|run| run.end - run.start).sum::<u64>()
     }
 
-    /// False if it has what a power cut leaves of unsynced files: a gap, or a sector that reads as zeros.
-    pub fn looks_whole(&self) -> io::Result<bool> {
+    /// Whether a sector of it reads as zeros, which is what a power cut can leave of an unsynced file.
+    pub fn has_blank_sector(&self) -> io::Result<bool> {
         for (range, _) in &self.segments {
             for start in range.clone().step_by(128 * SECTOR) {
                 let bytes = self.read(start..range.end.min(start.saturating_add(128 * SECTOR as u64)))?;
                 if bytes.chunks(SECTOR).any(|sector| sector.iter().all(|&byte| byte == 0)) {
-                    return Ok(false);
+                    return Ok(true);
                 }
             }
         }
-        Ok(self.missing(0) == 0)
+        Ok(false)
     }
 
     /// Reads a range that lies within one of the [`Self::runs`].

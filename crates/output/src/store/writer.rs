@@ -65,6 +65,11 @@ impl LogWriter {
         self.produced
     }
 
+    /// How many bytes were rotated out, or never stored.
+    pub fn missing(&self) -> u64 {
+        self.produced.iter().sum::<u64>().saturating_sub(self.stored)
+    }
+
     /// How many more bytes fit before anything is rotated out.
     pub fn room(&self) -> u64 {
         self.cap.saturating_sub(self.produced.iter().sum())

@@ -127,10 +127,14 @@ impl SideWork for ApiUser<'_> {
         for Cycle { name, answers } in std::mem::take(&mut self.cycles) {
             let uploaded = self.read(&name);
             assert!(uploaded.map_or(answers.len() < 2, |text| text == content(&name)), "{name}: {answers:?}");
-            for (number, (request, (_, first))) in requests(&name).iter().zip(&answers).enumerate() {
-                let (_, again) = self.send(&format!("{name}-{number}"), request).unwrap();
+            for (number, (request, (status, first))) in requests(&name).iter().zip(&answers).enumerate() {
+                let (status_again, again) = self.send(&format!("{name}-{number}"), request).unwrap();
                 // An answer that could not be stored is not made up.
-                let is_honest = again[0] == first[0] || again[0]["error"]["code"] == "unconfirmed";
+                let outcome = |lines: &[Value]| lines.last().map(|last| last["result"]["status"].clone());
+                let has_ended = outcome(first).is_some_and(|status| status == "completed");
+                let is_same = (status_again, &again[0]) == (*status, &first[0])
+                    && (!has_ended || outcome(&again) == outcome(first));
+                let is_honest = is_same || again[0]["error"]["code"] == "unconfirmed";
                 assert!(is_honest, "{request:?} got {first:?}, and then {again:?}");
             }
             let runs = self.read(&format!("{name}.runs")).unwrap_or_default().len();

@@ -106,7 +106,8 @@ impl SideWork for Fetcher<'_> {
             assert!(allowed.contains(&arrivals), "{name} has arrived {arrivals} times: {result}");
             assert!(!result.to_string().contains(SECRET), "{result}");
             let is_whole = (&result["stdout"]).text().ends_with(&content(&name));
-            assert!(is_whole || result["status"] != "completed" || !result["notes"].is_null(), "{result}");
+            let is_told = result["notes"].to_string().contains("stored");
+            assert!(is_whole || result["status"] != "completed" || is_told, "{result}");
             let denied = result["denied_seen"].as_array().into_iter().flatten();
             let is_allowed = |text: &Value| *text == format!("net:{}", address(&self.relayed));
             assert!(!denied.into_iter().any(is_allowed), "what was allowed is called denied: {result}");

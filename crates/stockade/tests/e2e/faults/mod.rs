@@ -118,9 +118,15 @@ fn campaign(scratch: &Scratch) {
         *checked.entry(kind).or_default() += count;
     }
     println!("seed {seed}\nfaults: {:?}\nacknowledged: {checked:?}", injector.tally);
-    for (what, begun, finished) in sides.iter().map(|side| side.tally()) {
+    for side in &mut sides {
+        let (what, begun, finished) = side.tally();
         println!("{what}: {begun} begun, {finished} finished under faults");
         assert!(finished > 0 || faults < ENOUGH_FOR_ALL, "none ever got to its end");
+        if finished == 0 {
+            side.step();
+            assert!(side.tally().2 > 0, "{what} do not finish even without faults");
+            side.audit();
+        }
     }
     assert_eq!(checked.len(), load::KINDS_ACKNOWLEDGED, "some kind of work never succeeded");
 }

@@ -47,6 +47,17 @@ fn zeros_that_were_synced_or_are_of_this_boot_are_not_doubted() {
 }
 
 #[test]
+fn output_that_was_rotated_out_is_not_put_down_to_a_power_cut() {
+    let scratch = Scratch::new();
+    scratch.configure("[limits]\nstored_output = '64KiB'");
+    scratch.exec("seq 100000");
+    restart(&scratch, 1);
+    assert_doubted(&scratch, 1, false);
+    fs::write(scratch.job_folder(1).join("stdout.0"), "").unwrap();
+    assert_doubted(&scratch, 1, true);
+}
+
+#[test]
 fn a_job_that_has_left_processes_still_knows_how_much_it_had_printed() {
     let scratch = Scratch::new();
     assert_fields(&scratch.exec("seq 9; sleep 600 &"), json!({"left_running": ["sleep 600"]}));
