@@ -25,9 +25,11 @@ const KEPT_TIMELINES: usize = 16;
 pub(crate) struct Runs {
     /// The one that was used last comes first.
     followed: Mutex<VecDeque<(String, Arc<Mutex<Followed>>)>>,
-    /// Each with the length of its trace then, and whether a process had that.
-    summaries: Mutex<HashMap<String, ((u64, bool), RunSummary)>>,
+    summaries: Mutex<HashMap<String, (TraceState, RunSummary)>>,
 }
+
+/// A trace's length, and whether a process has it.
+type TraceState = (u64, bool);
 
 impl Runs {
     /// Only a run that a person has opened takes the place of another.

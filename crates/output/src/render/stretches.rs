@@ -13,7 +13,7 @@ const READ: u64 = 32 << 10;
 pub(super) fn after(log: &Log, cursor: u64) -> io::Result<Vec<Range<u64>>> {
     let run = log.runs(cursor).into_iter().next().unwrap_or(log.end()..log.end());
     if run.start > cursor {
-        return Ok(Vec::from([cursor..run.start]));
+        return Ok(vec![Range { start: cursor, end: run.start }]);
     }
     let mut bytes = log.read(cursor..run.end.min(cursor + READ))?;
     if cursor + READ < run.end {
@@ -26,7 +26,7 @@ pub(super) fn after(log: &Log, cursor: u64) -> io::Result<Vec<Range<u64>>> {
 pub(super) fn before(log: &Log, cursor: u64) -> io::Result<Vec<Range<u64>>> {
     let run = log.runs(0).into_iter().rfind(|run| run.start < cursor).unwrap_or(0..0);
     if run.end < cursor {
-        return Ok(Vec::from([run.end..cursor]));
+        return Ok(vec![Range { start: run.end, end: cursor }]);
     }
     let start = run.start.max(cursor.saturating_sub(READ));
     let bytes = log.read(start..cursor)?;

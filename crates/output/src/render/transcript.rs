@@ -134,7 +134,7 @@ impl Transcript {
         let mut painter = Painter { stream: log.stream(), lines: Vec::new(), styles: Vec::new() };
         let terminal = self.terminal.filter(|_| log.stream() == Stream::Stdout);
         let mut cursor = range.start;
-        for run in log.runs(range.start).into_iter().chain([range.end..range.end]) {
+        for run in log.runs(range.start).into_iter().chain(std::iter::once(range.end..range.end)) {
             let (start, end) = (run.start.min(range.end), run.end.min(range.end));
             if start > cursor {
                 painter.remark(
