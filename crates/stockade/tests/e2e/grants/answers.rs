@@ -183,7 +183,10 @@ fn the_console_marks_a_wide_request_and_can_save_it() {
     scratch.shell(&format!(r#"{curl} -d '{{"approve_for": "workspace"}}' {api}/approvals/{id}"#));
     server.kill().and_then(|()| server.wait()).unwrap();
     let overview: Value = serde_json::from_str(&overview).unwrap();
-    assert_fields(&overview["approvals"][0], json!({"wide": true, "can_be_saved": true}));
+    assert_fields(
+        &overview["approvals"][0],
+        json!({"alarms": ["wide access"], "grants": scratch.permission("read", "home")}),
+    );
     assert_eq!(saved(&scratch), [scratch.permission("read", "home")]);
 }
 

@@ -131,9 +131,12 @@ fn the_console_masks_secrets_and_leaves_output_for_the_model() {
         json!({"status": "running", "job_id": 2}),
     );
     scratch.open_gate("gate");
-    for path in
-        ["overview", "sessions/default/changes/1", "sessions/default/changes", "sessions/default/jobs/2/log"]
-    {
+    for path in [
+        "sessions/default/jobs",
+        "sessions/default/changes/1",
+        "sessions/default/changes",
+        "sessions/default/jobs/2/log",
+    ] {
         await_some(&format!("the secret's marker in {path}"), || {
             let reply = server.send(&format!("GET /api/{path}"), &[PERSON], "").whole();
             assert!(reply.starts_with("HTTP/1.0 200 ") && !reply.contains("very-secret"), "{reply}");

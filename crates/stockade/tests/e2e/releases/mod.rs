@@ -43,7 +43,7 @@ fn the_state_of_this_build_opens_whole() {
     if let Ok(archive) = std::env::var("STOCKADE_SAVE_STATE") {
         // So that it is from before a restart on every machine, this one included.
         let (boot, earlier) = (stockade_disk::boot_id().unwrap(), "00000000-0000-0000-0000-000000000000");
-        scratch.shell(&format!("grep -rlZF {boot} ../state/workspaces/*/sessions/*/{{jobs,counter}} | xargs -0 sed -i s/{boot}/{earlier}/"));
+        scratch.shell(&format!("grep -rlZF {boot} ../state | xargs -0 sed -i s/{boot}/{earlier}/"));
         scratch.shell(&format!(
             "cd .. && {TAR} --create --gzip --sort=name --owner=0 --group=0 --numeric-owner \
              --exclude='*.sock' --exclude=work --file {archive:?} state workspace second outside"
