@@ -137,10 +137,7 @@ impl Transcript {
         for run in log.runs(range.start).into_iter().chain(std::iter::once(range.end..range.end)) {
             let (start, end) = (run.start.min(range.end), run.end.min(range.end));
             if start > cursor {
-                painter.remark(
-                    cursor,
-                    format!("[{} bytes are not stored (limits.stored_output)]", start - cursor),
-                );
+                painter.remark(cursor, format!("[{} bytes are not stored]", start - cursor));
             }
             if start < end {
                 let is_alternate = terminal.is_some() && is_in_alternate_screen(log, start)?;
@@ -274,10 +271,7 @@ mod tests {
     fn what_was_rotated_out_is_named_and_an_endless_line_is_whole() {
         let rotated = written(&[(Stream::Stdout, "123456789\n".repeat(1000))], 800, true);
         for lines in [forwards(&rotated, [0; 2]), backwards(&rotated, Position::End)] {
-            assert_eq!(
-                (lines.len(), &*lines[10]),
-                (81, "[9200 bytes are not stored (limits.stored_output)]")
-            );
+            assert_eq!((lines.len(), &*lines[10]), (81, "[9200 bytes are not stored]"));
         }
         let endless = written(&[(Stream::Stdout, "€".repeat(100_000))], 64 << 20, true);
         for lines in [forwards(&endless, [0; 2]), backwards(&endless, Position::End)] {
