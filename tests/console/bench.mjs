@@ -61,7 +61,7 @@ try {
   await compare("Opening the oldest job", SAMPLES, (side) => load(side, "session=default&job=1", [...jobs, "#job-changes a"]));
   await compare("Opening the changes and their net diff", SAMPLES, (side) => load(side, "session=default&tab=changes", ["#changes .rows a", ".diff"]));
   await compare("The first of these, on a server that has just started", 7, async (side) => {
-    await Promise.all([once(side.server.process, "exit"), side.server.process.kill()]);
+    await Promise.all([once(side.server.process, "exit"), side.server.process.kill("SIGKILL")]);
     side.server = await side.serve();
     return load(side, "session=default", jobs);
   });
