@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 use stockade_api::{MergeSide, Mode};
 use stockade_toolbox::{GrantScope, Options};
 
@@ -33,6 +33,20 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub global: Global,
+}
+
+impl Cli {
+    /// Clap copies the global options into every verb, which slows each start. So the verb that seems to be meant is
+    /// tried alone first. Help and errors come from the whole parser.
+    pub fn from_own_arguments() -> Result<Self, clap::Error> {
+        let words: Vec<OsString> = std::env::args_os().collect();
+        let verbs = Command::augment_subcommands(clap::Command::new("stockade"));
+        let alone = words.iter().skip(1).find_map(|word| verbs.find_subcommand(word)).and_then(|verb| {
+            let parser = Global::augment_args(clap::Command::new("stockade")).subcommand(verb.clone());
+            Self::from_arg_matches(&parser.try_get_matches_from(&words).ok()?).ok()
+        });
+        alone.map_or_else(|| Self::try_parse_from(&words), Ok)
+    }
 }
 
 #[derive(Debug, Args)]

@@ -12,7 +12,7 @@ mod terminal;
 use std::io;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use stockade_api::{Refusal, ToolResult};
 use stockade_flow::fleet::Fleet;
 use stockade_server::McpChoices;
@@ -23,7 +23,7 @@ use print::{print, print_json, warn};
 
 /// `fleet` is what `stockade-worker` has, and `stockade` lacks.
 pub fn main(fleet: Option<&dyn Fleet>) -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::from_own_arguments() {
         Ok(cli) => cli,
         Err(error) => {
             let _ = error.print();

@@ -68,6 +68,16 @@ fn run_exits_with_the_documented_codes() {
 }
 
 #[test]
+fn a_value_that_is_spelled_like_a_verb_stays_a_value() {
+    let scratch = Scratch::new();
+    for session in ["ps", "run"] {
+        let output = scratch.run(&["--session", session, "run", "--", "echo", "status"]);
+        assert_eq!(output.stdout, b"status\n");
+        assert_contains(&scratch.run(&["ps", "--session", session]).stdout, "echo status");
+    }
+}
+
+#[test]
 fn run_passes_signals_on() {
     let scratch = Scratch::new();
     for (signal, code) in [(Signal::INT, 9), (Signal::TERM, 143)] {
