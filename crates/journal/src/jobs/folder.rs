@@ -102,9 +102,9 @@ impl JobFolder {
             logs[0].missing(0) + logs[1].missing(0) <= record.missing_bytes.map_or(0, u64::from)
                 && !logs.iter().any(|log| log.has_blank_sector().unwrap_or(true))
         };
-        if record.unsynced_in_boot.as_ref().is_some_and(is_doubted)
-            && !self.logs(record).is_ok_and(looks_whole)
-        {
+        record.has_damaged_output = record.unsynced_in_boot.as_ref().is_some_and(is_doubted)
+            && !self.logs(record).is_ok_and(looks_whole);
+        if record.has_damaged_output {
             record.notes.push(Record::DAMAGED_OUTPUT.into());
         }
     }

@@ -49,6 +49,9 @@ pub struct Record {
     /// How many bytes of output were not stored by then, and so are no power cut's doing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing_bytes: Option<NonZeroU64>,
+    /// Found on reading the record after a restart, and never stored.
+    #[serde(skip)]
+    pub has_damaged_output: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -120,6 +123,7 @@ impl Record {
             produced_so_far: None,
             unsynced_in_boot: None,
             missing_bytes: None,
+            has_damaged_output: false,
             notes: Vec::new(),
             denied: Vec::new(),
             denied_seen: Vec::new(),

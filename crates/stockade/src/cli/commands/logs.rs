@@ -16,7 +16,7 @@ pub fn logs(toolbox: &Toolbox, id: u64, follow: bool, json: bool) -> anyhow::Res
 
 /// Copies the stored bytes to our own streams, and with `follow` goes on until the job has ended.
 pub(super) fn replay(job: Job, follow: bool) -> io::Result<()> {
-    if job.record().is_ok_and(|record| record.notes.iter().any(|note| note == Record::DAMAGED_OUTPUT)) {
+    if job.record().is_ok_and(|record| record.has_damaged_output) {
         warn(format_args!("{}", Record::DAMAGED_OUTPUT));
     }
     for event in subscribe(job, follow, None) {
