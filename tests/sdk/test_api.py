@@ -152,8 +152,12 @@ class Tokens(World):
 
     def test_it_is_stored_hashed_and_revoking_it_ends_its_streams_too(self):
         secret = self.token.rpartition("_")[2].encode()
-        files = [file for file in self.home.rglob("*") if file.is_file()]
-        self.assertEqual([file for file in files if secret in file.read_bytes()], [])
+        # Unlike a glob, grep goes on past what a supervisor removes meanwhile.
+        search = ["grep", "--recursive", "--files-with-matches", "--fixed-strings", "-e"]
+        found = (
+            subprocess.run([*search, text, self.home], capture_output=True) for text in (secret, "version")
+        )
+        self.assertEqual([bool(each.stdout) for each in found], [False, True])
         self.assertEqual(
             self.server.refusal("GET", "/v1/server", token=self.token[:-1] + "x"), (401, "unauthorized")
         )
@@ -242,6 +246,21 @@ class Terms(World):
             self.assertFalse(can_write(box, self.home / "data"))
         with Sandbox(**server.options, allow=[granted]) as box:
             self.assertTrue(can_write(box, self.home / "data"))
+
+    def test_blanked_terms_do_not_widen_their_session(self):
+        server = self.serve()
+        server.do("POST", "/v1/sessions", {"name": "held", "terms": {"mode": "read-only"}})
+        self.stockade("--session", "held", "run", "--detach", "--", "sleep", "600")
+        (terms,) = self.home.glob(".local/state/stockade/workspaces/*/sessions/held/terms.json")
+        for blank in [b"", bytes(300)]:
+            terms.write_bytes(blank)
+            command = [BINARY, "--json", "--session", "held", "run", "--", "touch", "made"]
+            typed = subprocess.run(command, cwd=self.workspace, capture_output=True)
+            self.assertEqual(json.loads(typed.stdout)["error"]["code"], "corrupt_record")
+        self.assertEqual(os.listdir(self.workspace), [])
+        server.stop()
+        server.start()
+        self.assertEqual(self.stockade("drop", "held")["dropped"], ["held"])
 
     def test_they_hold_at_every_door_in_forks_and_after_a_restart(self):
         (self.workspace / "private").write_text("private")

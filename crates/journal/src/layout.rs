@@ -34,6 +34,8 @@ pub(crate) const SESSION_FILE: &str = "session.json";
 pub(crate) const FORK_FILE: &str = "fork.json";
 pub(crate) const IMAGE_FILE: &str = "image.json";
 pub(crate) const TERMS: &str = "terms.json";
+/// An empty file, beside terms that hold the session to less than the configuration gives.
+pub(crate) const NARROWED: &str = "narrowed";
 pub(crate) const JOBS: &str = "jobs";
 /// Holds the next job's id. Its lock keeps admissions apart.
 pub(crate) const JOB_COUNTER: &str = "counter";

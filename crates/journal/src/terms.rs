@@ -12,7 +12,7 @@ use stockade_policy::{ErrorCode, Narrowing, Refusal};
 
 use crate::disk::dir::{Dir, found};
 use crate::error::unusable;
-use crate::layout::{SESSIONS, TERMS, WORKSPACES};
+use crate::layout::{NARROWED, SESSIONS, TERMS, WORKSPACES};
 use crate::session::{Session, workspace_hash};
 
 const FORMAT: u32 = 1;
@@ -60,38 +60,42 @@ impl Terms {
 
     /// It creates nothing.
     pub fn of(state: &Path, workspace: &Path, name: &str) -> Result<Option<Self>, Refusal> {
-        let path =
-            state.join(WORKSPACES).join(workspace_hash(workspace)).join(SESSIONS).join(name).join(TERMS);
+        let folder = state.join(WORKSPACES).join(workspace_hash(workspace)).join(SESSIONS).join(name);
+        let path = folder.join(TERMS);
         match std::fs::read(&path) {
             // Whatever keeps the session from being opened is reported when it is.
             Err(_) if path.symlink_metadata().is_err() => Ok(None),
-            read => Self::parse(&read.map_err(unusable)?, &path),
+            read => Self::parse(&read.map_err(unusable)?, &folder),
         }
     }
 
     pub fn read(session: &Dir) -> Result<Option<Self>, Refusal> {
-        Self::parse(&session.read(TERMS).map_err(unusable)?.unwrap_or_default(), session.path())
+        session.read(TERMS).map_err(unusable)?.map_or(Ok(None), |json| Self::parse(&json, session.path()))
     }
 
     /// A power cut can leave the file empty or all zeros, but not where anything was narrowed.
-    fn parse(json: &[u8], place: &Path) -> Result<Option<Self>, Refusal> {
+    fn parse(json: &[u8], folder: &Path) -> Result<Option<Self>, Refusal> {
         match serde_json::from_slice(json) {
             Ok((FORMAT, terms)) => Ok(Some(terms)),
-            _ if json.iter().all(|&byte| byte == 0) => Ok(None),
+            _ if json.iter().all(|&byte| byte == 0) && !folder.join(NARROWED).exists() => Ok(None),
             _ => Err(Refusal::new(
                 ErrorCode::CorruptRecord,
                 format!(
                     "The session's terms in {} are corrupt, or from a newer Stockade, so what it may do is not known. \
                      Drop it, from another session.",
-                    place.display()
+                    folder.display()
                 ),
             )),
         }
     }
 
     pub fn write(&self, session: &Dir, must_last: bool) -> io::Result<()> {
-        let sync = must_last || self.narrowing != Narrowing::default();
-        session.write_atomically(TERMS, &serde_json::to_vec(&(FORMAT, self))?, sync)
+        let is_narrowed = self.narrowing != Narrowing::default();
+        session.write_atomically(TERMS, &serde_json::to_vec(&(FORMAT, self))?, must_last || is_narrowed)?;
+        if is_narrowed {
+            session.file(NARROWED, OFlags::WRONLY | OFlags::CREATE).inspect_err(|_| session.remove(TERMS))?;
+        }
+        Ok(())
     }
 
     /// Gives the session these unless it has some, and returns the ones that it has.

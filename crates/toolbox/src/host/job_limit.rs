@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use stockade_jobs::Job;
 use stockade_journal::list_jobs;
 use stockade_policy::{ErrorCode, Refusal};
 
@@ -26,9 +27,12 @@ pub(crate) struct JobSlot<'a>(&'a JobLimit);
 impl Toolbox {
     /// The same, refusing a launch while `most` jobs are alive: those that are now, and those that it launches.
     pub fn with_job_limit(&self, most: usize) -> Result<Self, Refusal> {
-        let mut jobs = Vec::new();
-        for (name, _) in self.sessions()? {
-            let live = list_jobs(&self.in_session(&name)?.session()?, 0)?.jobs;
+        let (own, mut jobs) = (self.session()?, Vec::new());
+        for (name, _) in own.siblings()? {
+            let live = match own.sibling(&name) {
+                Err(refusal) if refusal.code == ErrorCode::NotFound => continue,
+                session => list_jobs(&session?, 0)?.jobs,
+            };
             jobs.extend(live.into_iter().map(|(id, _)| (name.clone(), id)));
         }
         let limit = JobLimit { most, taken: Mutex::new(Taken { jobs, launching: 0 }) };
@@ -69,7 +73,7 @@ impl JobLimit {
 impl Taken {
     fn recount(&mut self, toolbox: &Toolbox) -> usize {
         self.jobs.retain(|(session, id)| {
-            match toolbox.in_session(session).and_then(|there| there.job(*id)) {
+            match toolbox.session().and_then(|own| Job::open(&own.sibling(session)?, *id)) {
                 Ok(job) => job.is_live(),
                 Err(refusal) => refusal.code == ErrorCode::StateUnavailable,
             }

@@ -4,12 +4,13 @@ use stockade_api::{DropResult, ErrorCode, Refusal, in_words};
 use stockade_changes::summarize;
 use stockade_engine::{Freshness, TrackerClient};
 use stockade_forks::{ForkNames, LayerStore, give_back_strays, remove_root, remove_session, unmerged_work};
+use stockade_jobs::Job;
 use stockade_journal::{
     AuditEvent, DEFAULT_SESSION, History, LockedQuestions, Session, audit, list_jobs, unusable,
 };
 
 use crate::host::Toolbox;
-use crate::tools::stop_all;
+use crate::tools::stop_each;
 
 const SHOWN: usize = 5;
 
@@ -39,7 +40,8 @@ pub fn drop_sessions(toolbox: &Toolbox, names: &[String], forced: bool) -> Resul
     let mut drop_one = |name: &String| {
         let session = own.sibling(name)?;
         let live: Vec<u64> = list_jobs(&session, 0)?.jobs.into_iter().map(|(id, _)| id).collect();
-        let has_stopped = !live.is_empty() && !stop_all(&toolbox.in_session(name)?, live)?.is_empty();
+        // Without its terms, which may be what is wrong with it.
+        let has_stopped = !stop_each(live, |id| Job::open(&session, id))?.is_empty();
         if has_stopped {
             // So that the tracker is done with their records.
             let _ = TrackerClient::new(&session, toolbox.keeper_program()).refresh_history(Freshness::Jobs);

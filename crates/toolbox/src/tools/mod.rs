@@ -25,6 +25,7 @@ pub use read_output::read_output;
 pub use sandbox_status::sandbox_status;
 pub use search_files::search_files;
 pub(crate) use stop_command::stop;
+pub(crate) use stop_command::stop_each;
 pub use stop_command::{stop_all, stop_command, stop_for_person};
 pub use undo_changes::{undo_as_shown, undo_changes, undo_for_person};
 pub use write_file::write_file;

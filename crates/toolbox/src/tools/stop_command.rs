@@ -30,10 +30,17 @@ pub fn stop_command(toolbox: &Toolbox, job_id: u64) -> Result<JobResult, Refusal
 /// Stops those that are live, with their grace periods side by side. A job that could not be reached is an
 /// error, once the others have ended.
 pub fn stop_all(toolbox: &Toolbox, ids: impl IntoIterator<Item = u64>) -> Result<Vec<JobResult>, Refusal> {
+    stop_each(ids, |id| toolbox.job(id))
+}
+
+pub(crate) fn stop_each(
+    ids: impl IntoIterator<Item = u64>,
+    open: impl Fn(u64) -> Result<Job, Refusal>,
+) -> Result<Vec<JobResult>, Refusal> {
     let (mut results, mut unreached) = (Vec::new(), Ok(()));
     for batch in Vec::from_iter(ids).chunks(STOPPED_AT_ONCE) {
         let mut jobs = Vec::new();
-        for job in batch.iter().map(|&id| toolbox.job(id)) {
+        for job in batch.iter().map(|&id| open(id)) {
             match job {
                 Ok(job) => jobs.extend(job.is_live().then_some(job)),
                 Err(refusal) if is_gone(&refusal) => {}
