@@ -25,7 +25,7 @@ pub const WORKER_EXAMPLES: &str = "Temporal's own TEMPORAL_ variables and profil
 
 Examples:
   stockade worker --slots 8
-  stockade worker --allow-server LLM_KEY@https://llm.example.com --allow-image 'debian:*' --allow net:pypi.org";
+  stockade worker --allow-server LLM_KEY@https://llm.example.com --allow-image 'debian:*' --allow net:packages.example.com";
 
 #[derive(Debug, Args)]
 pub struct Worker {
