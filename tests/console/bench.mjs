@@ -56,6 +56,8 @@ const browser = await chromium.launch({ executablePath: process.env.BROWSER_PROG
 const sides = [];
 try {
   sides.push(await workspace(100, 10_000), await workspace(10, 10));
+  // So that no sample waits behind the writes of 10,000 jobs.
+  sides[0].shell("sync");
   const jobs = ["#sessions .rows a", "#jobs .rows a", ".line"];
   await compare("Opening the sessions, the jobs and the newest one's output", SAMPLES, (side) => load(side, "session=default", jobs));
   await compare("Opening the oldest job", SAMPLES, (side) => load(side, "session=default&job=1", [...jobs, "#job-changes a"]));
