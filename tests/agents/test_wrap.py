@@ -15,7 +15,7 @@ from model import Model
 
 sys.path.append(str(Path(__file__).parents[1]))
 from shipping.certificates import issue  # noqa: E402
-from shipping.place import Place  # noqa: E402
+from shipping.place import Place, files_in  # noqa: E402
 
 assert os.environ.get("IN_OWN_NETWORK"), "start these tests through `run`"
 
@@ -86,7 +86,7 @@ class Scenarios:
         self.write(".config/stockade/config.toml", 'limits.timeout = "1s"')
 
         def settings():
-            files = (file for file in self.home.glob(".*/**/*") if file.is_file())
+            files = (file for folder in self.home.glob(".*") for file in files_in(folder) if file.is_file())
             return {file: file.read_bytes() for file in files if ".local/state" not in str(file)}
 
         before = settings()

@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
@@ -19,11 +19,12 @@ export function scratch(context) {
   context.after(() => {
     for (const server of servers) server.kill("SIGKILL");
     shell('for session in ../state/workspaces/*/sessions/*; do stockade --session "${session##*/}" stop --all; done');
-    for (const file of shell("find ../state -name '*er.pid'").split("\n").filter(Boolean)) {
+    for (const file of shell("shopt -s nullglob; printf '%s\\n' ../state/workspaces/*/{history,sessions/*,sessions/*/history}/*er.pid").split("\n").filter(Boolean)) {
       const pid = readFileSync(join(cwd, file), "utf8").trim();
-      shell(`! grep -qsF ${root} /proc/${pid}/cmdline || kill ${pid}`);
+      shell(`! grep -qsF ${root} /proc/${pid}/cmdline || kill ${pid} || true`);
     }
-    rmSync(root, { recursive: true, maxRetries: 5 });
+    // Supervisors tidy up in it for a moment after their keeper has gone.
+    shell(`for try in $(seq 50); do rm -rf ${root} 2>/dev/null && exit; sleep 0.1; done; rm -rf ${root}`);
   });
 
   async function serveWith(variables, ...flags) {

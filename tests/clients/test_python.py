@@ -34,7 +34,9 @@ fn fails() { assert_eq!(1 + 1, 3); }
 
 class Base(unittest.IsolatedAsyncioTestCase):
     def setUp(self):
-        self.root = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        # Supervisors tidy up in it for a moment after their keeper has gone.
+        folder = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
+        self.root = Path(self.enterContext(folder))
         self.workspace = self.root / "workspace"
         self.workspace.mkdir()
         self.env = {
@@ -50,8 +52,10 @@ class Base(unittest.IsolatedAsyncioTestCase):
 
     def end_session(self):
         self.stockade("stop", "--all")
-        for pid_file in self.root.glob("state/workspaces/*/**/*er.pid"):
-            os.kill(int(pid_file.read_text()), signal.SIGTERM)
+        for daemons in ["sessions/*/keeper.pid", "history/tracker.pid"]:
+            for pid_file in self.root.glob(f"state/workspaces/*/{daemons}"):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
     def client(self, mode="auto", **options):
         script = 'echo $$ >../server.pid; exec "$0" mcp --structured'

@@ -12,11 +12,11 @@ test("compares forks side by side, merges one, and drops the other", async (cont
   exec("echo 2 >price; echo same >both; false", "two");
   await follow("Forks (2)");
   await see("#fork-columns", /one can be merged into default.*failed.*two can be merged/s);
+  await see("#fork-files .file", /^boththe same in each/);
+  await see("#fork-files .file", /^mine.*No change is recorded in two/);
   const row = page.locator("#fork-files .file", { has: page.getByText("price", { exact: true }) });
   const [left, right] = await Promise.all(["+1", "+2"].map((text) => row.getByText(text, { exact: true }).boundingBox()));
   assert.ok(left.y === right.y && left.x + left.width < right.x);
-  await see("#fork-files .file", /^boththe same in each/);
-  await see("#fork-files .file", /^mine.*No change is recorded in two/);
   await assertAccessible();
 
   await button("Merge one into default").click();

@@ -1,5 +1,6 @@
 """The outside world of these tests: a resolver, web servers and a proxy. See `run`."""
 
+import contextlib
 import functools
 import http.server
 import json
@@ -76,7 +77,9 @@ class Proxy(socketserver.StreamRequestHandler):
 
 class World(unittest.TestCase):
     def setUp(self):
-        self.root = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        # Supervisors tidy up in it for a moment after their keeper has gone.
+        folder = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
+        self.root = Path(self.enterContext(folder))
         for folder in ["home", "workspace", "site"]:
             (self.root / folder).mkdir()
         self.env = {
@@ -125,7 +128,7 @@ class World(unittest.TestCase):
     def end_session(self):
         self.stockade("stop", "--all")
         self.stockade("gc", "--all")
-        for file in self.root.glob("state/workspaces/*/history/tracker.pid"):
-            os.kill(int(file.read_text()), signal.SIGTERM)
-        for keeper in self.keepers():
-            os.kill(keeper, signal.SIGTERM)
+        engines = [int(file.read_text()) for file in self.root.glob("state/workspaces/*/history/tracker.pid")]
+        for pid in engines + self.keepers():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)

@@ -60,9 +60,16 @@ def remove(folder):
     folder.cleanup()
 
 
+def files_in(top):
+    """Supervisors make and remove folders meanwhile, which would make a `**` glob fail."""
+    return [Path(folder, name) for folder, _, names in os.walk(top) for name in names]
+
+
 def end_daemons(home):
-    for pid_file in home.glob("**/stockade/**/*er.pid"):
-        pid = int(pid_file.read_text())
-        command_line = Path(f"/proc/{pid}/cmdline")
-        if command_line.exists() and bytes(home) in command_line.read_bytes():
-            os.kill(pid, signal.SIGKILL)
+    for pid_file in files_in(home):
+        if pid_file.name in ("keeper.pid", "tracker.pid"):
+            # It may be leaving by itself.
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
+                pid = int(pid_file.read_text())
+                if bytes(home) in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    os.kill(pid, signal.SIGKILL)

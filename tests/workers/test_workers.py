@@ -391,7 +391,9 @@ class Trouble(Case):
         ]
         for user, (process, cause) in zip(users, tries, strict=True):
             self.assert_refused(user.result(process), cause)
-            self.assertEqual((user.forks(), list(user.home.glob("**/runs/*"))), ([], []))
+            self.assertEqual(
+                (user.forks(), list(user.home.glob(".local/state/stockade/workspaces/*/runs/*"))), ([], [])
+            )
         self.assertEqual(fleet.model.requests, [])
 
     def test_a_run_waits_for_the_bucket_and_repeats_nothing(self):
