@@ -13,7 +13,8 @@ fn jobs_share_the_session_outlast_its_keeper_and_stop() {
     );
     assert_fields(&server, json!({"status": "running"}));
     scratch.kill(scratch.keeper());
-    assert_eq!(scratch.stdout("wget -qO- localhost/release; pidof httpd | wc -w"), "busybox\n1\n");
+    // Counted first, since it forks for each request.
+    assert_eq!(scratch.stdout("pidof httpd | wc -w; wget -qO- localhost/release"), "1\nbusybox\n");
     assert_fields(
         &scratch.call("stop_command", json!({"job_id": server["job_id"]})),
         json!({"status": "canceled"}),
