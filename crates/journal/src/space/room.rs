@@ -45,12 +45,12 @@ pub fn free_room(session: &Session) -> io::Result<bool> {
 }
 
 fn fill(part: &Dir) -> io::Result<()> {
-    const BYTES: u64 = PART_BYTES / FILES_PER_PART;
-    (0..FILES_PER_PART).map(|number| number.to_string()).try_for_each(|name| {
-        let mut file = part.file(&name, OFlags::WRONLY | OFlags::CREATE)?;
-        match rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, BYTES) {
-            Err(rustix::io::Errno::OPNOTSUPP) => io::Write::write_all(&mut file, &[1; BYTES as usize]),
-            allocated => Ok(allocated?),
-        }
-    })
+    let create = |number: u64| part.file(&number.to_string(), OFlags::WRONLY | OFlags::CREATE);
+    (1..FILES_PER_PART).try_for_each(|number| create(number).map(drop))?;
+    // One file holds all the blocks, since a new state folder's first command waits for this.
+    let mut file = create(0)?;
+    match rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, PART_BYTES) {
+        Err(rustix::io::Errno::OPNOTSUPP) => io::Write::write_all(&mut file, &vec![1; PART_BYTES as usize]),
+        allocated => Ok(allocated?),
+    }
 }
