@@ -293,9 +293,9 @@ class Terms(World):
             ]:
                 self.assertIn("Read-only file system", result["text"])
                 self.assertNotIn("[stdout]\n1", result["text"])
-            self.assertEqual(
-                server.refusal("PUT", f"/v1/sessions/{session}/file?path=made", b"x"), (403, "not_permitted")
-            )
+            status, answer = server.ask("PUT", f"/v1/sessions/{session}/file?path=made", b"x")
+            self.assertEqual((status, answer["error"]["code"]), (403, "not_permitted"))
+            self.assertIn("The mode is read-only", answer["error"]["message"])
 
     def test_a_session_expires_with_its_jobs_unless_a_request_is_using_it(self):
         server = self.serve()
