@@ -242,7 +242,7 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Get, list, export and remove the OCI images that sessions run in
+    /// Get, list, commit, export and remove the OCI images that sessions run in
     #[command(subcommand, after_help = IMAGE_EXAMPLES)]
     Image(ImageCommand),
     /// Keep files in the file store, and bring them to the workspace's storage/

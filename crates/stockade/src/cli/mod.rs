@@ -54,7 +54,7 @@ fn dispatch(cli: Cli, fleet: Option<&dyn Fleet>) -> anyhow::Result<u8> {
     if let Some(toolbox) = toolbox.as_ref().ok().filter(|toolbox| toolbox.may_be_mistaken_for_fork()) {
         let name = toolbox.session_name();
         warn(format_args!(
-            "{name} is no fork, and has no image. It is a new session, on the host's own files. `stockade sessions` lists the \
+            "The session {name} is no fork, and has no image. It is new, and on the host's own files. `stockade sessions` lists the \
              others, and `stockade --no-workspace sessions` those that have no workspace."
         ));
     }
