@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import unittest
 from pathlib import Path
 
@@ -15,6 +14,9 @@ import httpx2
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shipping.place import scratch_folder  # noqa: E402
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
 
@@ -34,9 +36,7 @@ fn fails() { assert_eq!(1 + 1, 3); }
 
 class Base(unittest.IsolatedAsyncioTestCase):
     def setUp(self):
-        # Supervisors tidy up in it for a moment after their keeper has gone.
-        folder = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
-        self.root = Path(self.enterContext(folder))
+        self.root = self.enterContext(scratch_folder())
         self.workspace = self.root / "workspace"
         self.workspace.mkdir()
         self.env = {
@@ -45,17 +45,10 @@ class Base(unittest.IsolatedAsyncioTestCase):
             "STOCKADE_STATE_DIR": str(self.root / "state"),
             "RUSTUP_HOME": os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")),
         }
-        self.addCleanup(self.end_session)
+        self.addCleanup(self.stockade, "stop", "--all")
 
     def stockade(self, *arguments):
         subprocess.run([BINARY, *arguments], env=self.env, cwd=self.workspace, capture_output=True)
-
-    def end_session(self):
-        self.stockade("stop", "--all")
-        for daemons in ["sessions/*/keeper.pid", "history/tracker.pid"]:
-            for pid_file in self.root.glob(f"state/workspaces/*/{daemons}"):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(int(pid_file.read_text()), signal.SIGTERM)
 
     def client(self, mode="auto", **options):
         script = 'echo $$ >../server.pid; exec "$0" mcp --structured'

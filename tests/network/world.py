@@ -1,19 +1,20 @@
 """The outside world of these tests: a resolver, web servers and a proxy. See `run`."""
 
-import contextlib
 import functools
 import http.server
 import json
 import os
-import signal
 import socket
 import socketserver
 import struct
 import subprocess
-import tempfile
+import sys
 import threading
 import unittest
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shipping.place import scratch_folder  # noqa: E402
 
 assert os.environ.get("IN_OWN_NETWORK"), "start these tests through `run`"
 
@@ -77,9 +78,7 @@ class Proxy(socketserver.StreamRequestHandler):
 
 class World(unittest.TestCase):
     def setUp(self):
-        # Supervisors tidy up in it for a moment after their keeper has gone.
-        folder = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
-        self.root = Path(self.enterContext(folder))
+        self.root = self.enterContext(scratch_folder())
         for folder in ["home", "workspace", "site"]:
             (self.root / folder).mkdir()
         self.env = {
@@ -128,7 +127,3 @@ class World(unittest.TestCase):
     def end_session(self):
         self.stockade("stop", "--all")
         self.stockade("gc", "--all")
-        engines = [int(file.read_text()) for file in self.root.glob("state/workspaces/*/history/tracker.pid")]
-        for pid in engines + self.keepers():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGTERM)

@@ -7,13 +7,16 @@ import signal
 import socket
 import ssl
 import subprocess
-import tempfile
+import sys
 import threading
 import time
 import unittest
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shipping.place import processes_of, scratch_folder  # noqa: E402
 
 BINARY = os.environ["STOCKADE_TEST_BINARY"]
 IMAGES = os.environ.get("STOCKADE_TEST_IMAGES")
@@ -65,14 +68,13 @@ class World(unittest.TestCase):
     """The SDK starts its server with this process's environment, which is replaced meanwhile."""
 
     def setUp(self):
-        self.home = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        self.home = self.enterContext(scratch_folder())
         self.workspace = self.home / "workspace"
         self.workspace.mkdir()
         env = {"HOME": str(self.home), "PATH": "/usr/bin:/bin", "STOCKADE_BINARY": BINARY}
         self.enterContext(
             mock.patch.dict(os.environ, env | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}, clear=True)
         )
-        self.addCleanup(self.end_processes)
 
     def configure(self, text):
         file = self.home / ".config/stockade/config.toml"
@@ -86,22 +88,7 @@ class World(unittest.TestCase):
         return {each["name"] for each in self.stockade("sessions")["sessions"]} - {"default"}
 
     def processes(self):
-        """Stockade's own that name this test's folder, with their first words."""
-        found = {}
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                words = (process / "cmdline").read_text(errors="replace").split("\0")
-                if Path(words[0]).name.startswith("stockade") and any(
-                    str(self.home) in word for word in words
-                ):
-                    found[int(process.name)] = " ".join(words[:2])
-        return found
-
-    def end_processes(self):
-        for pid in self.processes():
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not self.processes(), "the processes' end")
+        return processes_of(self.home)
 
     def serve(self, *flags, tls=False, listen="0"):
         served = Served(self, flags, tls, listen)

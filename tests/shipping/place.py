@@ -21,13 +21,10 @@ MCP_CALL = """\
 
 class Place(unittest.TestCase):
     def enter(self, path="/usr/bin:/bin"):
-        folder = tempfile.TemporaryDirectory(dir="/var/tmp")
-        self.addCleanup(remove, folder)
-        self.home = Path(folder.name)
+        self.home = self.enterContext(scratch_folder())
         self.workspace = self.home / "workspace"
         self.workspace.mkdir()
         self.env = {"HOME": str(self.home), "PATH": path}
-        self.addCleanup(end_daemons, self.home)
 
     def run_here(self, *command, **options):
         options = {"env": self.env, "cwd": self.workspace, "input": "", **options}
@@ -51,25 +48,33 @@ class Place(unittest.TestCase):
             self.assertIn(r"[stdout]\n42\n", server.stdout.readline())
 
 
-def remove(folder):
-    """Supervisors tidy up in it for a moment after their keeper has gone."""
-    for _ in range(50):
+@contextlib.contextmanager
+def scratch_folder():
+    """A folder for Stockade's state. The processes that would still write in it end first."""
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        try:
+            yield Path(folder)
+        finally:
+            deadline = time.monotonic() + 60
+            while left := processes_of(folder):
+                assert time.monotonic() < deadline, f"these do not end: {left}"
+                for pid in left:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+                time.sleep(0.02)
+
+
+def processes_of(folder):
+    """Stockade's own that name this folder, with their first words."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            return folder.cleanup()
-        time.sleep(0.1)
-    folder.cleanup()
+            words = (process / "cmdline").read_text(errors="replace").split("\0")
+            if Path(words[0]).name.startswith("stockade") and any(str(folder) in word for word in words):
+                found[int(process.name)] = " ".join(words[:2])
+    return found
 
 
 def files_in(top):
     """Supervisors make and remove folders meanwhile, which would make a `**` glob fail."""
     return [Path(folder, name) for folder, _, names in os.walk(top) for name in names]
-
-
-def end_daemons(home):
-    for pid_file in files_in(home):
-        if pid_file.name in ("keeper.pid", "tracker.pid"):
-            # It may be leaving by itself.
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError, ValueError):
-                pid = int(pid_file.read_text())
-                if bytes(home) in Path(f"/proc/{pid}/cmdline").read_bytes():
-                    os.kill(pid, signal.SIGKILL)

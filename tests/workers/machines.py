@@ -1,14 +1,18 @@
 """The user's machine and the workers'. Each has its own home and state folder, and a worker its network."""
 
+import contextlib
 import itertools
 import json
 import os
 import signal
 import subprocess
-import tempfile
+import sys
 from pathlib import Path
 
 from services import HOST, KEY, Model, Relay, Temporal, wait_for
+
+sys.path.append(str(Path(__file__).parents[1]))
+from shipping.place import scratch_folder  # noqa: E402
 
 STOCKADE = Path(os.environ["STOCKADE_TEST_PROGRAMS"]) / "stockade"
 numbers = itertools.count(1)
@@ -20,8 +24,8 @@ def ip(*arguments, inside=()):
 
 class Fleet:
     def __init__(self, *temporal_settings):
-        self.scratch = tempfile.TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True)
-        self.folder = Path(self.scratch.name)
+        self.scratch = contextlib.ExitStack()
+        self.folder = self.scratch.enter_context(scratch_folder())
         ip("address", "replace", f"{HOST}/32", "dev", "lo")
         self.temporal, self.relay, self.model = Temporal(self.folder, *temporal_settings), Relay(), Model()
         self.workers = []
@@ -37,7 +41,7 @@ class Fleet:
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
         self.temporal.kill()
-        self.scratch.cleanup()
+        self.scratch.close()
 
 
 class Machine:
