@@ -20,6 +20,14 @@ pub enum Mode {
     FullAccess,
 }
 
+impl Mode {
+    /// Whether granting this permission would have no effect.
+    #[doc(hidden)]
+    pub fn rules_out(self, permission: &str) -> bool {
+        self == Self::ReadOnly && permission.starts_with("write:")
+    }
+}
+
 impl FromStr for Mode {
     type Err = Refusal;
 

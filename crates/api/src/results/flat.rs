@@ -150,11 +150,9 @@ impl ToolResult {
     /// Those of `denied` that a grant would give. In read-only mode a note says that no `write:` would help.
     #[doc(hidden)]
     pub fn grantable(&self) -> impl Iterator<Item = &str> {
-        let is_read_only = self.sandbox.is_some_and(|sandbox| sandbox.mode == Mode::ReadOnly);
-        self.denied
-            .iter()
-            .map(String::as_str)
-            .filter(move |denied| !(is_read_only && denied.starts_with("write:")))
+        let is_grantable =
+            |denied: &&str| !self.sandbox.is_some_and(|sandbox| sandbox.mode.rules_out(denied));
+        self.denied.iter().map(String::as_str).filter(is_grantable)
     }
 
     /// Whether any process of the job was alive.

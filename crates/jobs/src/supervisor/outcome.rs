@@ -6,7 +6,6 @@ use serde_bytes::ByteBuf;
 use stockade_guards::{Guards, Wake};
 use stockade_journal::{Limit, Outcome, Status, contexts, masker};
 use stockade_output::Log;
-use stockade_policy::Mode;
 use stockade_sandbox::{Exit, Layout};
 
 use super::denials::{self, Evidence};
@@ -176,8 +175,7 @@ impl Running<'_, '_> {
         let denials = denials::find(&evidence, output);
 
         let of_guards = guarded.into_iter().flat_map(|guarded| guarded.notes.clone());
-        let is_moot = self.plan.mode == Mode::ReadOnly
-            && denials.denied.iter().any(|denied| denied.starts_with("write:"));
+        let is_moot = denials.denied.iter().any(|denied| self.plan.mode.rules_out(denied));
         let is_moot = is_moot.then(|| {
             "In read-only mode no write: permission applies, and only the user can change the mode.".into()
         });

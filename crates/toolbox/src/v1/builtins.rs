@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
 use stockade_api::v1::{Entry, Problem};
-use stockade_api::{ErrorCode, Mode, Refusal, Status, ToolResult};
+use stockade_api::{ErrorCode, Refusal, Status, ToolResult};
 use stockade_jobs::{Job, Passthrough, Wake};
 use stockade_policy::{Input, Program, Request};
 use stockade_sandbox::sys::{Channel, Poll};
@@ -198,8 +198,7 @@ fn failure(errno: Option<i32>, message: &str, result: &ToolResult) -> Problem {
         _ => ErrorCode::FileSystem,
     };
     let mut message = format!("{message}.");
-    let is_read_only = result.sandbox.as_ref().is_some_and(|sandbox| sandbox.mode == Mode::ReadOnly);
-    if is_read_only && result.denied.iter().any(|denied| denied.starts_with("write:")) {
+    if result.grantable().count() < result.denied.len() {
         message += " The mode is read-only, in which no write: permission applies.";
     } else if !result.denied.is_empty() {
         message += &format!(" It needs the permission {}.", result.denied.join(", "));
