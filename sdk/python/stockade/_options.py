@@ -30,7 +30,7 @@ class SandboxOptions(TypedDict, total=False):
     """With `False`, a `session` that is missing raises `SessionGone`."""
     mode: Mode | None
     allow: Sequence[str] | None
-    """Permissions, such as `net:pypi.org`. With a `url`, those of the server's that the session gets."""
+    """Permissions, such as `net:example.com`. With a `url`, those of the server's that the session gets."""
     deny: Sequence[str]
     config: StrPath | None
     """A configuration file that wins over the user's and the workspace's. Not with a `url`."""

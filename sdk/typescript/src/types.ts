@@ -10,7 +10,7 @@ export type Command = string | readonly string[];
 
 export interface Terms {
   mode?: Mode;
-  /** Permissions, such as `net:pypi.org`. With a `url` or for a fork, the only ones that the session keeps. */
+  /** Permissions, such as `net:example.com`. With a `url` or for a fork, the only ones that the session keeps. */
   allow?: readonly string[];
   deny?: readonly string[];
 }

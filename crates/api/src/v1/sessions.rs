@@ -20,7 +20,7 @@ pub struct ServerInfo {
 pub struct SessionTerms {
     /// The widest mode that it gets. One that is wider than the server's is refused.
     pub mode: Option<Mode>,
-    /// Which of the server's own permissions it gets, such as `net:pypi.org`. By default all.
+    /// Which of the server's own permissions it gets, such as `net:example.com`. By default all.
     #[schemars(length(max = 100))]
     pub allow: Option<Vec<String>>,
     /// Permissions that it never gets, besides those that the server denies.
