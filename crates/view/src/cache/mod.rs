@@ -35,7 +35,7 @@ pub struct Query {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     pub settings: Settings,
-    /// Unless the settings confine nothing.
+    /// Unless the settings confine nothing, or the session has yet to be given its image.
     pub layout: Option<Layout>,
 }
 
@@ -91,7 +91,10 @@ impl Cache {
             }
             let settings = Settings::read(host, &inputs.sources, &session)?;
             let config = settings.config(&inputs.sources)?;
-            let policy = policy.clone().or_else(|| FilePolicy::first_choice(&config));
+            // Nothing would run in a layout of the host's files.
+            let awaits_image = config.image.is_some() && session.image.is_none();
+            let policy =
+                policy.clone().or_else(|| FilePolicy::first_choice(&config).filter(|_| !awaits_image));
             let layout = policy.map(|policy| draw_from(host, inputs, &session, &policy)).transpose()?;
             Ok(Arc::new(View { settings, layout }))
         })?;
