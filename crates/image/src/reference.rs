@@ -101,6 +101,10 @@ fn parse_name(text: &str) -> Result<Name, &'static str> {
             "a path takes oci: before it for a layout, and oci-archive: or docker-archive: for a tar",
         );
     }
+    // Otherwise Docker Hub would be asked for a tag of an image named sha256.
+    if text.parse::<Digest>().is_ok() {
+        return Err("a digest needs the image's name and @ before it");
+    }
     if !is_registry(registry) {
         return Err("its registry is not a host with an optional port");
     }
@@ -207,11 +211,11 @@ mod tests {
     }
 
     #[test]
-    fn what_could_change_a_url_or_a_terminal_is_refused() {
-        let long = "a".repeat(255);
+    fn what_is_no_name_or_could_change_a_url_or_a_terminal_is_refused() {
+        let (long, bare_digest) = ("a".repeat(255), Digest::of(b"").to_string());
         let texts = "|Debian|a/../b|a//b|a:|a:-b|a?b|a b|a..b|a___b|-a|u@h.io/a|h.io:99999/a|h.io:+1/a|h_.io/a|[x]:1/a|\
             a@sha256:12|a@md5:00|oci:|oci::tag|oci:a\u{1b}b";
-        for text in texts.split('|').chain([&*long]) {
+        for text in texts.split('|').chain([&*long, &bare_digest]) {
             let refusal = text.parse::<Reference>().expect_err(text);
             assert!(!refusal.message.contains('\u{1b}'));
         }
