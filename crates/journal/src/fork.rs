@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use stockade_disk::{Overlays, Placement, Stack};
 
 use crate::disk::dir::Dir;
-use crate::layout::{CACHES, FORK_FILE, HOME, IMAGE_FILE, JOB_COUNTER, SESSIONS, WORKSPACES};
+use crate::layout::{
+    CACHES, FORK_FILE, HOME, IMAGE_FILE, JOB_COUNTER, SESSIONS, TERMS, WANTED_IMAGE, WORKSPACES,
+};
 use crate::session::{NO_WORKSPACE, Session, workspace_hash};
 
 /// In a workspace's folder.
@@ -69,7 +71,7 @@ impl Fork {
         let folder = state.join(WORKSPACES).join(workspace_hash(workspace));
         let has = |file: &str| folder.join(SESSIONS).join(name).join(file).exists();
         let has_namesake = || Self::id_of(state, NO_WORKSPACE.as_ref(), name).is_some();
-        !(has(JOB_COUNTER) || has(FORK_FILE) || has(IMAGE_FILE) || has(crate::layout::TERMS))
+        ![JOB_COUNTER, FORK_FILE, IMAGE_FILE, WANTED_IMAGE, TERMS].into_iter().any(has)
             && (folder.join(LAYERS).exists() || has_namesake())
     }
 

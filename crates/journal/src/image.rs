@@ -13,12 +13,11 @@ use stockade_sandbox::{ImageRoot, Users};
 
 use crate::disk::dir::Dir;
 use crate::fork::{LAYERS, Layer};
-use crate::layout::{FORK_FILE, IMAGE_FILE, IMAGES, JOB_COUNTER, SESSIONS, WORKSPACES};
+use crate::layout::{FORK_FILE, IMAGE_FILE, IMAGES, JOB_COUNTER, SESSIONS, WANTED_IMAGE, WORKSPACES};
 use crate::session::{Session, SessionFile, workspace_hash};
 
 /// In the folder of images.
 pub const ROOTS: &str = "roots";
-const WANTED: &str = "wanted-image";
 const STRAYS: &str = "strays";
 const FORMAT: u32 = 1;
 
@@ -132,12 +131,12 @@ impl Session {
     pub fn note_wanted_image(&self, reference: &str) -> io::Result<()> {
         // From here on a new name in this workspace gets a warning, as it does among forks.
         self.workspace_dir.ensure(LAYERS)?;
-        self.dir.write_atomically(WANTED, reference.as_bytes(), false)
+        self.dir.write_atomically(WANTED_IMAGE, reference.as_bytes(), false)
     }
 
     /// The image that a call has asked for, if it has not got one.
     pub fn wanted_image(&self) -> io::Result<Option<String>> {
-        Ok(self.dir.read(WANTED)?.map(|reference| String::from_utf8_lossy(&reference).into()))
+        Ok(self.dir.read(WANTED_IMAGE)?.map(|reference| String::from_utf8_lossy(&reference).into()))
     }
 
     /// Whether it has been given an image since it was opened.

@@ -33,6 +33,7 @@ pub const KEEPER_SOCKET: &str = "keeper.sock";
 pub(crate) const SESSION_FILE: &str = "session.json";
 pub(crate) const FORK_FILE: &str = "fork.json";
 pub(crate) const IMAGE_FILE: &str = "image.json";
+pub(crate) const WANTED_IMAGE: &str = "wanted-image";
 pub(crate) const TERMS: &str = "terms.json";
 /// An empty file, beside terms that hold the session to less than the configuration gives.
 pub(crate) const NARROWED: &str = "narrowed";

@@ -50,6 +50,9 @@ fn an_image_that_cannot_be_had_runs_nothing_there_or_on_the_host() {
     assert_refused(&scratch.exec("touch ran"), "invalid_config", "missing.tar, which was not pulled");
     assert!(!scratch.path("workspace/ran").exists());
     assert_contains(&scratch.run(&["--session", "typo", "run", "--", "true"]).stderr, "has no image");
+    scratch.run(&["--session", "named", "--image", "docker-archive:../missing.tar", "run", "--", "true"]);
+    let said = String::from_utf8(scratch.run(&["--session", "named", "run", "--", "true"]).stderr).unwrap();
+    assert!(said.contains("was not pulled") && !said.contains("on the host's own files"), "{said}");
     let result = scratch.call_with(&["--image", &busybox(&scratch)], "exec_command", json!({"cmd": RELEASE}));
     assert_fields(&result, json!({"stdout": "busybox\n"}));
 }
