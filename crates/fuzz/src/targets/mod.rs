@@ -20,6 +20,7 @@ mod git_index;
 mod git_pack;
 mod git_refs;
 mod git_tree;
+mod gpg_config;
 mod grep;
 mod ignore;
 mod json;
@@ -31,6 +32,7 @@ mod merge;
 mod page;
 mod patch;
 mod permission;
+mod process;
 mod proxy;
 mod read;
 mod reference;
@@ -40,6 +42,7 @@ mod schema;
 mod server;
 mod settings;
 mod ssh_config;
+mod strays;
 mod stream;
 mod tar_headers;
 mod template;
@@ -71,6 +74,7 @@ pub const TARGETS: &[Target] = targets![
     git_pack,
     git_refs,
     git_tree,
+    gpg_config,
     grep,
     ignore,
     json,
@@ -82,6 +86,7 @@ pub const TARGETS: &[Target] = targets![
     page,
     patch,
     permission,
+    process,
     proxy,
     read,
     reference,
@@ -91,6 +96,7 @@ pub const TARGETS: &[Target] = targets![
     server,
     settings,
     ssh_config,
+    strays,
     stream,
     tar_headers,
     template,

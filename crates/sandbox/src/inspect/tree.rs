@@ -31,9 +31,12 @@ pub struct Process {
 
 impl Process {
     pub(crate) fn read(pid: Pid) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+        Self::from_stat(pid, &fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?)
+    }
+
+    pub(crate) fn from_stat(pid: Pid, stat: &[u8]) -> Option<Self> {
         // The name before the last parenthesis is the process's to choose. Field 3 comes next.
-        let stat = String::from_utf8_lossy(&stat);
+        let stat = String::from_utf8_lossy(stat);
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         Some(Self {

@@ -6,7 +6,7 @@
 pub(crate) mod account;
 pub mod chores;
 pub(crate) mod id_calls;
-mod strays;
+pub(crate) mod strays;
 pub(crate) mod subordinate;
 mod sweep;
 

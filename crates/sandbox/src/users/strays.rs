@@ -95,14 +95,10 @@ impl Strays {
     fn sweep(&self, spared: BTreeSet<u32>) -> io::Result<GivenBack> {
         let mut bytes = vec![0; self.list.metadata()?.len() as usize];
         self.list.read_exact_at(&mut bytes, 0)?;
-        let (text, mut folders) = (String::from_utf8_lossy(&bytes), BTreeMap::new());
-        for entry in text.split('\0') {
-            if let [FORMAT, time, folder] = Vec::from_iter(entry.splitn(3, ' '))[..] {
-                folders.entry(Path::new(folder)).or_insert(time.parse().unwrap_or(0));
-            }
-        }
         let mut sweep = Sweep::new(spared, &self.sealed);
-        folders.into_iter().for_each(|(folder, since)| sweep.tree(folder, since - TICK));
+        for (folder, since) in listed(&String::from_utf8_lossy(&bytes)) {
+            sweep.tree(folder, since.saturating_sub(TICK));
+        }
         sweep.finish()
     }
 }
@@ -111,6 +107,18 @@ impl AsFd for Strays {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.list.as_fd()
     }
+}
+
+/// Each folder of the list, with the time of its first entry. An entry that was cut short could name a folder above
+/// the one that was meant, so it is left out.
+pub fn listed(list: &str) -> BTreeMap<&Path, i64> {
+    let mut folders = BTreeMap::new();
+    for entry in list.split_inclusive('\0').filter_map(|entry| entry.strip_suffix('\0')) {
+        if let [FORMAT, time, folder] = Vec::from_iter(entry.splitn(3, ' '))[..] {
+            folders.entry(Path::new(folder)).or_insert(time.parse().unwrap_or(0));
+        }
+    }
+    folders
 }
 
 /// The ids by which any process on this machine opens files.

@@ -51,11 +51,9 @@ impl LayoutBuilder<'_> {
         Ok(None)
     }
 
-    /// The value of an option in one of GnuPG's files of settings.
     fn option(&self, file: &Path, name: &str) -> Option<String> {
         let text = self.host.text(file).filter(|_| !self.is_changeable(&self.host.trace(file)))?;
-        let mut options = text.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
-        options.rfind(|(option, _)| *option == name).map(|(_, value)| value.trim().into())
+        option(&text, name).map(String::from)
     }
 
     /// `gpg` gives up on a signature if it cannot bring the trust database up to date, so that is a copy.
@@ -84,6 +82,13 @@ impl LayoutBuilder<'_> {
         own.at(&draft, rustix::fs::symlinkat(socket, own, &draft))?;
         own.rename(&draft, SOCKET)
     }
+}
+
+/// The value of an option in one of GnuPG's files of settings. The last line counts, and a value may be in quotes.
+pub fn option<'a>(settings: &'a str, name: &str) -> Option<&'a str> {
+    let mut options = settings.lines().filter_map(|line| line.trim().split_once(char::is_whitespace));
+    let value = options.rfind(|(option, _)| *option == name)?.1.trim();
+    Some(value.strip_prefix('"').map_or(value, |quoted| quoted.strip_suffix('"').unwrap_or(quoted)))
 }
 
 /// Several threads can draw a layout at once.

@@ -3,7 +3,7 @@
 //! The folder that holds the keys stays hidden. A folder of the session's takes its place, since the clients write
 //! locks and sockets there, and each public file is mounted in that by name.
 
-mod gpg;
+pub(crate) mod gpg;
 pub(crate) mod ssh;
 
 use std::path::{Path, PathBuf};
