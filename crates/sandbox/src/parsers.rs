@@ -4,7 +4,7 @@ use rustix::process::Pid;
 
 use crate::inspect::Process;
 use crate::users::account::Account;
-pub use crate::users::strays::listed as strays_listed;
+pub use crate::users::strays::{entries as strays_entries, listed as strays_listed};
 pub use crate::users::subordinate::{first_id, name_of};
 
 /// From its `stat` in `/proc`.

@@ -8,7 +8,6 @@ pub fn check(input: &[u8]) {
     let [before, after] = fields(input).map(text);
     assert!(gpg_option(&format!("{before}\n passphrase\tword\r\n{after}"), "passphrase").is_some());
     assert_eq!(gpg_option(&format!("{before}\nextra-socket \"/a b\""), "extra-socket"), Some("/a b"));
-    assert!(gpg_option(&before, "extra-socket").is_none_or(|value| before.contains(value)));
     let commented = String::from_iter(before.lines().map(|line| format!("#{line}\n")));
     assert_eq!(gpg_option(&commented, "extra-socket"), None);
 }

@@ -16,6 +16,8 @@ use super::sweep::{GivenBack, Sweep};
 use crate::{Access, Layout};
 
 const FORMAT: &str = "1";
+/// Ends an entry that a crash has cut short, and marks it as such. No folder's path ends so.
+const VOID: &str = "//\0";
 /// Some file systems count in steps of two seconds.
 const TICK: i64 = 2;
 
@@ -69,8 +71,7 @@ impl Strays {
             return Ok(());
         }
         self.list.lock_shared()?;
-        let entries = self.folders.iter().map(|folder| format!("{FORMAT} {time} {}\0", folder.display()));
-        (&self.list).write_all(String::from_iter(entries).as_bytes())
+        (&self.list).write_all(entries(&self.folders, time).as_bytes())
     }
 
     /// Call it from the session's user namespace, at the end of each call and of each job.
@@ -109,11 +110,18 @@ impl AsFd for Strays {
     }
 }
 
+/// What one job appends to the list.
+pub fn entries(folders: &[PathBuf], time: u64) -> String {
+    let entries = folders.iter().map(|folder| format!("{FORMAT} {time} {}\0", folder.display()));
+    format!("{VOID}{}", String::from_iter(entries))
+}
+
 /// Each folder of the list, with the time of its first entry. An entry that was cut short could name a folder above
 /// the one that was meant, so it is left out.
 pub fn listed(list: &str) -> BTreeMap<&Path, i64> {
     let mut folders = BTreeMap::new();
-    for entry in list.split_inclusive('\0').filter_map(|entry| entry.strip_suffix('\0')) {
+    let entries = list.split_inclusive('\0').filter(|entry| !entry.ends_with(VOID));
+    for entry in entries.filter_map(|entry| entry.strip_suffix('\0')) {
         if let [FORMAT, time, folder] = Vec::from_iter(entry.splitn(3, ' '))[..] {
             folders.entry(Path::new(folder)).or_insert(time.parse().unwrap_or(0));
         }
