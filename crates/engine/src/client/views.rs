@@ -24,6 +24,7 @@ pub struct CachedView {
     /// With the saved rules.
     pub config: Config,
     /// For the policy that was asked about, or else for the configuration's [`FilePolicy::first_choice`].
+    /// A session that awaits its image has no first choice yet.
     pub layout: Option<Arc<Layout>>,
     /// Dropped with the view, since the state folder may be another by then.
     pub tracker: KeptConnection,

@@ -28,7 +28,7 @@ const MAX_KEPT: usize = 64;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Query {
     pub inputs: Inputs,
-    /// `None` asks for the layout of the settings' [`FilePolicy::first_choice`].
+    /// `None` asks for the layout of the settings' [`FilePolicy::first_choice`], unless an image is awaited.
     pub policy: Option<FilePolicy>,
 }
 
