@@ -103,7 +103,9 @@ fn parse_name(text: &str) -> Result<Name, &'static str> {
     }
     // Otherwise Docker Hub would be asked for a tag of an image named sha256.
     if text.parse::<Digest>().is_ok() {
-        return Err("a digest needs the image's name and @ before it");
+        return Err(
+            "it is only an id or a digest, and `stockade image ls` has the names of the stored images",
+        );
     }
     if !is_registry(registry) {
         return Err("its registry is not a host with an optional port");

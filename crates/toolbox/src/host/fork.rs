@@ -41,6 +41,7 @@ impl Toolbox {
         let Inputs { state, workspace, session, sources, .. } = self.inputs();
         (session != DEFAULT_SESSION && sources.image.is_none() && workspace.is_on_host())
             && Fork::may_be_mistyped(state, workspace.identity(), session)
+            && !self.wants_image()
     }
 
     /// `None` unless the session is a fork or has an image. Call it before this thread gives up rights, which a keeper would lack.

@@ -43,11 +43,15 @@ fn calls_that_race_to_be_first_share_one_root() {
 #[test]
 fn an_image_that_cannot_be_had_runs_nothing_there_or_on_the_host() {
     let scratch = Scratch::new();
-    for image in ["docker-archive:../missing.tar", "Not A Name"] {
+    for image in ["Not A Name", "docker-archive:../missing.tar"] {
         let result = scratch.call_with(&["--image", image], "exec_command", json!({"cmd": "touch ran"}));
         assert_eq!(result["status"], "refused", "{result}");
+        assert_refused(
+            &scratch.exec("touch ran"),
+            "invalid_config",
+            &format!("{image}, which was not pulled"),
+        );
     }
-    assert_refused(&scratch.exec("touch ran"), "invalid_config", "missing.tar, which was not pulled");
     assert!(!scratch.path("workspace/ran").exists());
     assert_contains(&scratch.run(&["--session", "typo", "run", "--", "true"]).stderr, "has no image");
     scratch.run(&["--session", "named", "--image", "docker-archive:../missing.tar", "run", "--", "true"]);
@@ -72,6 +76,10 @@ fn a_workspaces_file_chooses_an_image_only_once_it_is_trusted() {
         ),
         "busybox\n"
     );
+    let named = scratch.run(&["--session", "named", "run", "--", "true"]);
+    assert!(named.status.success() && named.stderr.is_empty(), "{named:?}");
+    let said = scratch.run(&["--session", "before", "run", "--", "true"]).stderr;
+    assert_contains(&said, "which the configuration names");
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use stockade_api::printable;
 use stockade_forks::{LayerStore, RootsHold, create_without_workspace, remove_root};
 use stockade_image::{Images, Reference};
 use stockade_journal::{DEFAULT_WORKING_FOLDER, Session, SessionImage, SessionName, unusable, while_idle};
@@ -89,7 +90,7 @@ impl Toolbox {
         {
             check_mode(session, config)?;
             if session.is_undecided() {
-                self.fix_image(session, &wanted.parse()?)?;
+                self.fix_image(session, wanted)?;
             }
             opened = open()?;
         }
@@ -101,7 +102,7 @@ impl Toolbox {
         let name = session.name();
         let start_again = || {
             format!(
-                "Name a new session with --session, or end this one with `{} drop {name}`",
+                "To start afresh, name a new session with --session, or end this one with `{} drop {name}`",
                 self.command_for(DEFAULT_SESSION)
             )
         };
@@ -113,14 +114,16 @@ impl Toolbox {
             (None, None) => {
                 match session.wanted_image().map_err(unusable)?.filter(|_| session.is_undecided()) {
                     Some(wanted) => format!(
-                        "was to have the image {wanted:.200}, which was not pulled. To try again, name it with --image"
+                        "was to have the image {wanted:.200}, which was not pulled. To try again, name an image with --image"
                     ),
                     None => return Ok(()),
                 }
             }
             (Some(_), None) => return check_mode(session, config),
             (None, Some(wanted)) => {
-                format!("has begun on the host's files, so it cannot have the image {wanted:.200}")
+                let asker =
+                    if self.inputs.sources.image.is_some() { "" } else { ", which the configuration names" };
+                format!("has begun on the host's files, so it cannot have the image {wanted:.200}{asker}")
             }
             (Some(SessionImage { image, .. }), Some(wanted)) => {
                 let reference: Reference = wanted.parse()?;
@@ -164,9 +167,10 @@ impl Toolbox {
         Ok(())
     }
 
-    fn fix_image(&self, session: &Session, reference: &Reference) -> Result<(), Refusal> {
-        session.note_wanted_image(&reference.to_string()).map_err(unusable)?;
-        self.with_new_root(session, reference, |image| {
+    fn fix_image(&self, session: &Session, wanted: &str) -> Result<(), Refusal> {
+        // Also if the name is malformed, so that the next call does not mean the host's files.
+        session.note_wanted_image(&printable(wanted)).map_err(unusable)?;
+        self.with_new_root(session, &wanted.parse()?, |image| {
             let write = || session.is_undecided().then(|| image.write(&session.dir)).transpose();
             Ok(while_idle(&session.dir, write)?.transpose()?.flatten().is_some())
         })
